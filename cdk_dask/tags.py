@@ -1,0 +1,55 @@
+"""Each image's tags, held as one sparse matrix over the distinct tags."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+
+@dataclass(frozen=True)
+class TagLists:
+    """`incidence[i, t]` is true when image `i` carries the tag `vocabulary[t]`."""
+
+    vocabulary: Sequence[str]
+    incidence: sparse.csr_array
+
+    @classmethod
+    def from_lists(cls, lists: Iterable[Iterable[str]]) -> TagLists:
+        columns: dict[str, int] = {}
+        indices: list[int] = []
+        starts = [0]
+        for tags in lists:
+            indices.extend(sorted({columns.setdefault(tag, len(columns)) for tag in tags}))
+            starts.append(len(indices))
+        return cls.from_indices(list(columns), np.array(indices, np.int32), np.array(starts, np.int32))
+
+    @classmethod
+    def from_indices(cls, vocabulary: Sequence[str], indices: np.ndarray, starts: np.ndarray) -> TagLists:
+        shape = (len(starts) - 1, len(vocabulary))
+        return cls(vocabulary, sparse.csr_array((np.ones(len(indices), bool), indices, starts), shape=shape))
+
+    @classmethod
+    def empty(cls, images: int) -> TagLists:
+        return cls([], sparse.csr_array((images, 0), dtype=bool))
+
+    def __len__(self) -> int:
+        return int(self.incidence.shape[0])
+
+    @property
+    def tagged(self) -> np.ndarray:
+        """Which images have any tag."""
+        return np.diff(self.incidence.indptr) > 0
+
+    def take(self, rows: np.ndarray | slice) -> TagLists:
+        """These images alone, with the vocabulary cut to the tags that they use."""
+        chosen = self.incidence[rows]
+        used, indices = np.unique(chosen.indices, return_inverse=True)
+        return self.from_indices([self.vocabulary[t] for t in used], indices, chosen.indptr)
+
+    def to_lists(self) -> list[list[str]]:
+        tags = [self.vocabulary[t] for t in self.incidence.indices]
+        starts = self.incidence.indptr
+        return [tags[a:b] for a, b in zip(starts[:-1], starts[1:], strict=True)]
