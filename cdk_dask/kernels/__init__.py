@@ -1,0 +1,1 @@
+"""Kernels on arrays. Nothing here knows of Dask, Zarr or files."""

@@ -1,0 +1,143 @@
+"""The histogram intersection kernel, `k(x, y) = sum_d min(x_d, y_d)`.
+
+One side is transposed into panels that fit the first-level cache. The other side is reduced to its
+non-zero bins, so an empty bin costs nothing, and each of the rest meets a whole line of a panel at once.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from cdk_dask.errors import InputError
+from cdk_dask.kernels.jit import compiled
+from cdk_dask.kernels.simd import LINE_BYTES, add_minima
+
+DEPTH = 128  # bins summed in the rows' own type: a uint16 row may sum to 65,535 over each such run
+_SLAB = 8 * DEPTH  # bins prepared at a time
+_TILE = 256  # rows whose sums stay in the second-level cache
+
+
+def intersection_kernel(X: Any, Y: Any = None) -> np.ndarray:
+    """`K[i, j] = sum_d min(X[i, d], Y[j, d])` as float32, on one thread. `Y` defaults to `X`.
+
+    The rows are taken as they are, not scaled, and must be finite and non-negative.
+
+    >>> intersection_kernel([[1, 2], [3, 0]]).tolist()
+    [[3.0, 1.0], [1.0, 3.0]]
+    """
+    left = _checked(X, "X")
+    right = None if Y is None else _checked(Y, "Y")
+    if right is not None and left.shape[1] != right.shape[1]:
+        raise InputError(f"X has {left.shape[1]} columns and Y has {right.shape[1]}; they must agree")
+    out = np.zeros((len(left), len(left if right is None else right)), np.float32)
+    add_intersections(out, left, right)
+    return mirror(out) if right is None else out
+
+
+def add_intersections(out: np.ndarray, X: np.ndarray, Y: np.ndarray | None, weight: float = 1.0) -> None:
+    """`out += weight * k(X, Y)` for uint16 or float32 rows. With no `Y`, the lower triangle of `k(X, X)`."""
+    for start in range(0, X.shape[1], _SLAB):
+        stop = min(start + _SLAB, X.shape[1])
+        add_packed(out, X, pack(X if Y is None else Y, start, stop), start, weight, lower=Y is None)
+
+
+def pack(Y: np.ndarray, start: int, stop: int) -> np.ndarray:
+    """Bins `start:stop` of `Y` as panels x bins x lanes, for any number of calls to `add_packed`."""
+    lanes = LINE_BYTES // Y.itemsize
+    panels = _aligned_zeros((-(-len(Y) // lanes), stop - start, lanes), Y.dtype)
+    _transpose(np.ascontiguousarray(Y), start, panels)
+    return panels
+
+
+def add_packed(
+    out: np.ndarray, X: np.ndarray, panels: np.ndarray, start: int, weight: float, lower: bool = False
+) -> None:
+    """`out += weight * k(X, Y)` over the bins of `Y` that `panels` holds, which begin at `start`."""
+    sums = _aligned_zeros((_TILE, panels.shape[2]), np.dtype(np.float32))
+    _add_tiles(out, np.ascontiguousarray(X), panels, start, np.float32(weight), lower, sums)
+
+
+@compiled
+def mirror(square: np.ndarray) -> np.ndarray:
+    """Copy the lower triangle onto the upper one, in place."""
+    size = len(square)
+    for top in range(0, size, 32):
+        for j in range(top, size):
+            for i in range(top, min(top + 32, j)):
+                square[i, j] = square[j, i]
+    return square
+
+
+def _checked(rows: Any, name: str) -> np.ndarray:
+    array = np.ascontiguousarray(rows.toarray() if hasattr(rows, "toarray") else rows, dtype=np.float32)
+    if array.ndim != 2:
+        raise InputError(f"{name} must have two dimensions (images x bins), not {array.ndim}")
+    if array.size and not (array.min() >= 0 and array.max() < np.inf):
+        row, column = np.argwhere(~((array >= 0) & (array < np.inf)))[0]
+        raise InputError(
+            f"{name}[{row}, {column}] is {array[row, column]}: a histogram is finite and non-negative"
+        )
+    return array
+
+
+def _aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """A load that straddles two cache lines costs two."""
+    size = int(np.prod(shape)) * dtype.itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    offset = -raw.ctypes.data % 64
+    return raw[offset : offset + size].view(dtype).reshape(shape)
+
+
+@compiled
+def _transpose(Y: np.ndarray, start: int, panels: np.ndarray) -> None:
+    _, width, lanes = panels.shape
+    for p in range(len(panels)):
+        rows = Y[p * lanes : (p + 1) * lanes]
+        for first in range(0, width, 32):
+            lines = panels[p, first : first + 32]
+            for j in range(len(rows)):
+                bins = rows[j, start + first :]
+                for d in range(len(lines)):
+                    lines[d, j] = bins[d]
+
+
+@compiled
+def _add_tiles(
+    out: np.ndarray,
+    X: np.ndarray,
+    panels: np.ndarray,
+    start: int,
+    weight: float,
+    lower: bool,
+    sums: np.ndarray,
+) -> None:
+    _, width, lanes = panels.shape
+    runs = -(-width // DEPTH)
+    lines = np.empty(_TILE * width + 1, np.uint8)
+    values = np.empty(_TILE * width + 1, X.dtype)
+    ends = np.zeros((runs, _TILE + 1), np.intp)
+    for top in range(0, len(X), _TILE):
+        height = min(_TILE, len(X) - top)
+        count = np.uint64(0)
+        for run in range(runs):
+            ends[run, 0] = count
+            for i in range(height):
+                bins = X[top + i, start + run * DEPTH : start + min(width, (run + 1) * DEPTH)]
+                for d in range(len(bins)):  # branch-free: a zero is written, then overwritten
+                    lines[count] = d
+                    values[count] = bins[d]
+                    count += np.uint64(bins[d] != 0)
+                ends[run, i + 1] = count
+        for p in range(len(panels)):
+            first = max(0, p * lanes - top) if lower else 0
+            for run in range(runs):
+                panel = panels[p, run * DEPTH :]
+                for i in range(first, height):
+                    add_minima(sums, i, panel, lines, values, ends[run, i], ends[run, i + 1])
+            for i in range(first, height):
+                target = out[top + i, p * lanes : (p + 1) * lanes]
+                for j in range(len(target)):
+                    target[j] += weight * sums[i, j]
+                sums[i] = 0
