@@ -1,0 +1,62 @@
+"""Dense SIFT in four colour spaces (van de Sande, Gevers and Snoek, 2010).
+
+Neighbouring patches share their cells, so each cell is pooled once, by a filter over the whole image.
+OpenCV's `SIFT.compute` pools every patch afresh and takes many times longer.
+"""
+
+import cv2
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+CELL = 4  # pixels; also the step between patches
+CELLS = 4  # along a patch's side
+ORIENTATIONS = 8
+SCALES = (1.0, 0.5)
+
+_GREY = np.array([[0.299, 0.587, 0.114]], np.float32)
+_OPPONENT = (np.array([[1, -1, 0], [1, 1, -2], [1, 1, 1]]) / np.sqrt([[2], [6], [3]])).astype(np.float32)
+# Added to a patch's total gradient, in grey levels a pixel, so that noise in a clear sky stays small.
+_FLAT = 0.5
+
+
+def dense_sift(image: np.ndarray, view: str) -> list[np.ndarray]:
+    """For each scale, rows x columns x (128 a channel) RootSIFT descriptors."""
+    grids = []
+    for scale in SCALES:
+        scaled = cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+        grids.append(np.concatenate([patches(channel) for channel in _channels(scaled, view)], axis=2))
+    return grids
+
+
+def patches(channel: np.ndarray) -> np.ndarray:
+    """One channel's descriptors: rows x columns x (cell row, cell column, orientation)."""
+    cells = np.stack([_pool(plane) for plane in _orientation_planes(channel)], axis=2)
+    totals = sliding_window_view(cells.sum(axis=2), (CELLS, CELLS)).sum(axis=(2, 3))
+    roots = sliding_window_view(np.sqrt(cells), (CELLS, CELLS, ORIENTATIONS)).reshape(*totals.shape, -1)
+    return roots / np.sqrt(totals + _FLAT * CELLS**2)[..., None]
+
+
+def _channels(image: np.ndarray, view: str) -> np.ndarray:
+    planes = np.ascontiguousarray(image.transpose(2, 0, 1), dtype=np.float32)
+    if view == "rgb-sift":
+        return planes
+    channels = np.tensordot(_GREY if view == "sift" else _OPPONENT, planes, axes=1)
+    if view == "c-sift":  # Dividing by intensity takes shading out of the two colour channels.
+        channels[:2] *= 200 / (channels[2] + 20)
+    return channels
+
+
+def _orientation_planes(channel: np.ndarray) -> np.ndarray:
+    """Write each gradient as a sum of the two nearest of eight directions, 45 degrees apart."""
+    x = cv2.Sobel(channel, cv2.CV_32F, 1, 0, ksize=3, scale=1 / 8)
+    y = cv2.Sobel(channel, cv2.CV_32F, 0, 1, ksize=3, scale=1 / 8)
+    planes = np.empty((ORIENTATIONS, *channel.shape), np.float32)
+    for quarter, (along, across) in enumerate([(x, y), (y, -x), (-x, -y), (-y, x)]):
+        planes[2 * quarter] = along - np.abs(across)
+        planes[2 * quarter + 1] = np.minimum(along, across) * np.float32(np.sqrt(2))
+    return np.maximum(planes, 0, out=planes)
+
+
+def _pool(plane: np.ndarray) -> np.ndarray:
+    rows, columns = plane.shape[0] // CELL, plane.shape[1] // CELL
+    return cv2.resize(plane[: rows * CELL, : columns * CELL], (columns, rows), interpolation=cv2.INTER_AREA)

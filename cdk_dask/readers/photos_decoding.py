@@ -1,0 +1,152 @@
+"""From an image file's bytes to sRGB pixels, with Pillow."""
+
+import errno
+import io
+import struct
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache, lru_cache
+from typing import IO
+
+import numpy as np
+from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+
+from cdk_dask.errors import InputError
+
+EXTENSIONS = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".gif", ".bmp", ".tif", ".tiff", ".webp"),
+    *(".avif", ".heic", ".heif", ".hif", ".jp2", ".pbm", ".pgm", ".ppm"),
+)
+# Pixels that we decode. A JPEG is decoded at up to an eighth of its side, so only Pillow's own limit binds it.
+MAX_PIXELS = 64_000_000
+
+# Content decides the format, whatever the extension. The list keeps out EPS, which would run Ghostscript.
+_FORMATS = ("JPEG", "PNG", "GIF", "BMP", "TIFF", "WEBP", "AVIF", "HEIF", "JPEG2000", "PPM")
+_HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypmif1", b"ftypmsf1")
+_BROKEN = (
+    *(OSError, ValueError, SyntaxError, EOFError, RuntimeError),
+    *(LookupError, TypeError, ArithmeticError, struct.error),
+)
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+
+class UnreadableImage(InputError):
+    """One image cannot be used. The message is the reason alone; the caller knows the file."""
+
+
+@contextmanager
+def open_image(file: IO[bytes]) -> Iterator[Image.Image]:
+    """Read the header. A decoder's error, here or inside the `with` block, becomes `UnreadableImage`."""
+    try:
+        with Image.open(file, formats=_formats()) as image:
+            yield image
+    except UnreadableImage:
+        raise
+    except UnidentifiedImageError:
+        raise UnreadableImage(_why_unidentified(file)) from None
+    except Image.DecompressionBombError:
+        limit = 2 * (Image.MAX_IMAGE_PIXELS or 0) // 10**6
+        raise UnreadableImage(
+            f"too large: the limit is {limit} megapixels for JPEG and {MAX_PIXELS // 10**6} for other formats"
+        ) from None
+    except _BROKEN as error:
+        # A failing disk or network is not the image's fault, and must not drop it from a collection.
+        if getattr(error, "errno", None) not in (None, errno.EINVAL) or isinstance(
+            error, ConnectionError | TimeoutError
+        ):
+            raise
+        raise UnreadableImage(f"broken image: {' '.join(str(error).split())}") from None
+
+
+def to_rgb(image: Image.Image, longest: int) -> np.ndarray:
+    """Decode the first frame: reduced, upright, in sRGB, on white."""
+    scale = min(1.0, longest / max(image.size))
+    size = max(1, round(image.width * scale)), max(1, round(image.height * scale))
+    image.draft(None, size)
+    if image.width * image.height > MAX_PIXELS:
+        raise UnreadableImage(
+            f"too large: {image.width} x {image.height} pixels; the limit is {MAX_PIXELS // 10**6} megapixels"
+        )
+    stored_size = image.size
+    image.load()
+    if image.size != stored_size:  # Some decoders turn the image upright themselves.
+        size = size[::-1]
+    small = _eight_bits(image).resize(size, Image.Resampling.HAMMING, reducing_gap=2.0)
+    small = _in_srgb(small, image.info.get("icc_profile"))
+    if small.mode == "RGBA":
+        small = Image.alpha_composite(Image.new("RGBA", small.size, "white"), small)
+    with suppress(*_BROKEN):  # Damaged EXIF does not spoil the pixels.
+        small = small.transpose(_UPRIGHT[image.getexif()[ExifTags.Base.Orientation]])
+    return np.asarray(small.convert("RGB"))
+
+
+@cache
+def _formats() -> tuple[str, ...]:
+    with suppress(ImportError):
+        import pillow_heif
+
+        pillow_heif.register_heif_opener(decode_threads=1)
+    # MAX_PIXELS takes the place of this warning, which a phone's 108-megapixel JPEG would set off.
+    warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+    Image.init()
+    return tuple(name for name in _FORMATS if name in Image.OPEN)
+
+
+def _why_unidentified(file: IO[bytes]) -> str:
+    file.seek(0)
+    start = file.read(12)
+    if not start:
+        return "the file is empty"
+    if start[4:] in _HEIC_BRANDS and "HEIF" not in _formats():
+        return "HEIC needs the heic extra: pip install pillow-heif"
+    return "not an image in a known format, or its header is damaged"
+
+
+def _eight_bits(image: Image.Image) -> Image.Image:
+    """The image as L, RGB, RGBA or CMYK: the modes that Pillow resizes smoothly."""
+    if image.mode[0] in "IF":
+        return _deep_grey(image)
+    if image.has_transparency_data:
+        mode = "RGBA"
+    else:
+        mode = {"1": "L", "L": "L", "CMYK": "CMYK"}.get(image.mode, "RGB")
+    return image if image.mode == mode else image.convert(mode)
+
+
+def _deep_grey(image: Image.Image) -> Image.Image:
+    """Pillow would clip at 255. White is 65,535 for integers and 1 for floats, or the brightest pixel if higher."""
+    values = np.nan_to_num(np.array(image, dtype=np.float32), copy=False, posinf=0, neginf=0)
+    white = max(1.0 if image.mode == "F" else 65535.0, float(values.max()))
+    if "transparency" in image.info:
+        values[values == image.info["transparency"]] = white
+    values *= 255 / white
+    return Image.fromarray(values.clip(0, out=values).round(out=values).astype(np.uint8))
+
+
+def _in_srgb(image: Image.Image, profile: object) -> Image.Image:
+    if not isinstance(profile, bytes) or image.mode == "L":
+        return image
+    transform = _srgb_transform(profile, image.mode)
+    return transform.apply(image) if transform else image
+
+
+@lru_cache(maxsize=16)
+def _srgb_transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    try:
+        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        if ImageCms.getProfileDescription(source).startswith("sRGB"):
+            return None
+        return ImageCms.buildTransform(
+            source, ImageCms.createProfile("sRGB"), mode, "RGB" if mode == "CMYK" else mode
+        )
+    except (ImageCms.PyCMSError, OSError):  # Viewers, too, ignore a profile that does not fit.
+        return None
