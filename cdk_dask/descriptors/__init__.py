@@ -11,9 +11,10 @@ import numpy as np
 from cdk_dask.errors import InputError
 
 VERSION = 1  # Stored with a model. Raise it when any view's values change.
-LONGEST = 192  # Every image is described with its longer side at this many pixels.
+LONGEST = 384  # Load images at this size: it is enough for a pretrained model too.
 CODEBOOK_IMAGES = 200
 
+_SIDE = 192  # Every image is described with its longer side at this many pixels.
 _WORD_VIEWS = ("sift", "c-sift", "rgb-sift", "opponent-sift")
 ALL_VIEWS = ("colour", "gist", "texture", *_WORD_VIEWS)
 DEFAULT_VIEWS = ("colour", "gist", "texture", "opponent-sift")
@@ -60,10 +61,10 @@ def _describer(view: str, codebooks: Mapping[str, np.ndarray]) -> Callable[[np.n
 
 
 def _standard_size(image: np.ndarray) -> np.ndarray:
-    """Scale up or down to `LONGEST`. A very thin image is stretched, so that every patch fits."""
+    """Scale up or down to `_SIDE`. A very thin image is stretched, so that every patch fits."""
     import cv2
 
     cv2.setNumThreads(0)  # Dask supplies the parallelism.
-    scale = LONGEST / max(image.shape[:2])
-    height, width = (max(round(side * scale), LONGEST // 3) for side in image.shape[:2])
+    scale = _SIDE / max(image.shape[:2])
+    height, width = (max(round(side * scale), _SIDE // 3) for side in image.shape[:2])
     return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)

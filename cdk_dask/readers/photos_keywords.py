@@ -1,0 +1,73 @@
+"""The keywords that photo managers keep in an image (XMP, IPTC) or beside it (`.xmp` sidecars)."""
+
+import posixpath
+from contextlib import suppress
+from xml.etree import ElementTree
+
+from PIL import Image, IptcImagePlugin
+
+from cdk_dask.readers.photos import Folder, UnreadableImage, open_file
+from cdk_dask.readers.photos_decoding import open_image
+
+MAX_XMP_BYTES = 16 * 2**20
+
+_SUBJECT = "{http://purl.org/dc/elements/1.1/}subject"
+_ITEM = "{http://www.w3.org/1999/02/22-rdf-syntax-ns#}li"
+_MACHINE_MADE = "{urn:cdk-dask}MachineKeywords"
+_IPTC_KEYWORDS, _IPTC_CHARSET, _IPTC_UTF8 = (2, 25), (1, 90), b"\x1b%G"
+
+
+def embedded_keywords(folder: Folder, id: str) -> list[str]:
+    """The distinct keywords of the image and its sidecars. Whatever is broken contributes none."""
+    keywords = []
+    with suppress(UnreadableImage), open_file(folder, id) as file, open_image(file) as image:
+        keywords += _people_made(_xmp_packet(image), _iptc_keywords(image))
+    for stem in (id, posixpath.splitext(id)[0]):
+        for extension in (".xmp", ".XMP"):
+            with suppress(UnreadableImage), open_file(folder, stem + extension) as file:
+                keywords += _people_made(file.read(MAX_XMP_BYTES), [])
+    return list(dict.fromkeys(keywords))
+
+
+def _people_made(packet: bytes, iptc: list[str]) -> list[str]:
+    """One file's keywords, less our own annotations: a model must not learn from its predictions."""
+    root = _parse(packet)
+    machine_made = set(_items(root, _MACHINE_MADE))
+    return [word for word in _items(root, _SUBJECT) + iptc if word and word not in machine_made]
+
+
+def _xmp_packet(image: Image.Image) -> bytes:
+    packet = image.info.get("xmp")
+    return packet if isinstance(packet, bytes) else b""
+
+
+def _iptc_keywords(image: Image.Image) -> list[str]:
+    try:
+        fields = IptcImagePlugin.getiptcinfo(image) or {}
+    except (OSError, SyntaxError, LookupError, TypeError):
+        return []
+    values = fields.get(_IPTC_KEYWORDS) or []
+    encoding = "utf-8" if fields.get(_IPTC_CHARSET) == _IPTC_UTF8 else "cp1252"
+    listed = values if isinstance(values, list) else [values]
+    return [value.decode(encoding, "replace").strip("\0 ") for value in listed if value]
+
+
+class _NoDoctype(ElementTree.TreeBuilder):
+    """XMP has no document type. Refusing one rules out entities, internal and external."""
+
+    def doctype(self, name: str, pubid: str, system: str) -> None:
+        raise ElementTree.ParseError("document type in XMP")
+
+
+def _parse(packet: bytes) -> ElementTree.Element:
+    try:
+        # Cameras pad the packet with zero bytes.
+        return ElementTree.fromstring(
+            packet.rstrip(b"\0").lstrip(), ElementTree.XMLParser(target=_NoDoctype())
+        )
+    except (ElementTree.ParseError, ValueError, LookupError):
+        return ElementTree.Element("empty")
+
+
+def _items(root: ElementTree.Element, name: str) -> list[str]:
+    return [(item.text or "").strip() for bag in root.iter(name) for item in bag.iter(_ITEM)]
