@@ -5,12 +5,16 @@ training with train, because a tag has no sentence around it to tell its part of
 """
 
 import re
+from collections.abc import Iterable
 
 from cdk_dask.concepts.text import fold, words
+from cdk_dask.concepts.vocabulary import STOP_WORDS
 
 # Pairs that the lexicon inflects into each other, though their everyday meanings differ.
 _UNRELATED = [
     {"leave", "leaves"},
+    {"opus", "opera"},
+    {"see", "saw"},
     {"basis", "bases"},
     {"axis", "axes"},
     *(
@@ -22,6 +26,9 @@ _UNRELATED = [
 # Forms that the lexicon lacks. No rule derives the adjectives safely: it would make busy of bus, tiny of tin.
 _RELATED = {
     "person": ("people",),
+    "ox": ("oxen",),
+    "indoor": ("indoors",),
+    "outdoor": ("outdoors",),
     "cloud": ("cloudy",),
     "fog": ("foggy",),
     "frost": ("frosty",),
@@ -66,6 +73,8 @@ def _phrase_forms(phrase: list[str]) -> set[str]:
         for at in [*heads, len(phrase) - 1]
         for form in _inflections(phrase[at])
     }
+    if phrase[-1] in STOP_WORDS:
+        found.add(" ".join(phrase) + "s")  # close-ups
     return found | {form.replace(" and ", " ") for form in found}
 
 
@@ -79,24 +88,32 @@ def _relatives(word: str) -> set[str]:
 
 def _inflections(word: str) -> set[str]:
     """A noun's singular and plurals, or the tenses of a verb that is no noun. English only."""
-    if len(word) < 3 and word not in ("ox", "ax", "tv") or not (word.isascii() and word.isalpha()):
+    if len(word) < 2 or word in STOP_WORDS or not (word.isascii() and word.isalpha()):
         return {word}
     import lemminflect
 
     lemmas = lemminflect.getAllLemmas(word)
     if "NOUN" in lemmas:
-        bases = [base for base in lemmas["NOUN"] if {base, word} not in _UNRELATED]
-        tables = [lemminflect.getAllInflections(base, "NOUN") for base in bases]
+        singulars = [noun for noun in lemmas["NOUN"] if {noun, word} not in _UNRELATED]
+        found = _spellings(lemminflect.getAllInflections(noun, "NOUN") for noun in singulars)
     elif word in lemmas.get("VERB", ()) and "ADJ" not in lemmas:
-        bases, tables = [word], [lemminflect.getAllInflections(word, "VERB")]
+        found = _spellings([lemminflect.getAllInflections(word, "VERB")])
     else:
-        bases = [word] if lemmas or not word.endswith("s") else _guess_singulars(word)
-        tables = [] if word.endswith("s") else [lemminflect.getAllInflectionsOOV(word, "NOUN")]
-    found = {word, *bases, *(form for table in tables for spellings in table.values() for form in spellings)}
-    return {form for form in found if {form, word} not in _UNRELATED}
+        found = set() if lemmas else _guesses(word)
+    return {word} | {form for form in found if {form, word} not in _UNRELATED}
 
 
-def _guess_singulars(word: str) -> list[str]:
+def _guesses(word: str) -> set[str]:
+    """The likely singulars or plurals of a word that the lexicon lacks: selfies gives selfie and selfy."""
     import lemminflect
 
-    return list(lemminflect.getAllLemmasOOV(word, "NOUN").get("NOUN", ()))
+    if len(word) > 2 and word.endswith("s") and not word.endswith(("ss", "us")):
+        found = {word[:-1]} | _spellings([lemminflect.getAllLemmasOOV(word, "NOUN")])
+    else:
+        found = _spellings([lemminflect.getAllInflectionsOOV(word, "NOUN")])
+    # A guess that the lexicon knows is another word: James is no plural of jam.
+    return {form for form in found if form not in STOP_WORDS and not lemminflect.getAllLemmas(form)}
+
+
+def _spellings(tables: Iterable[dict[str, tuple[str, ...]]]) -> set[str]:
+    return {form for table in tables for spellings in table.values() for form in spellings}

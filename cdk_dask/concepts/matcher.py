@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from cdk_dask.concepts.concept import Concept
-from cdk_dask.concepts.forms import forms
+from cdk_dask.concepts.forms import alternatives, forms
 from cdk_dask.concepts.text import clauses, fold
 from cdk_dask.tags import TagLists
 
@@ -110,7 +110,10 @@ def _expand(concept: Concept) -> dict[str, Any]:
     terms = (concept.name, *concept.synonyms)
     named = set().union(*map(forms, terms))
     excluded = set().union(*map(forms, concept.excluded))
-    return {"name": concept.name, "forms": sorted(named), "excluded": sorted(excluded)}
+    # Where the two sides share a form, as in `rock: -rocks`, only the spelling given is excluded.
+    spelled = {" ".join(phrase) for term in concept.excluded for phrase in alternatives(term)}
+    excluded -= named - spelled
+    return {"name": concept.name, "forms": sorted(named - spelled), "excluded": sorted(excluded)}
 
 
 def _copy(entry: dict[str, Any]) -> dict[str, Any]:

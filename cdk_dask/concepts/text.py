@@ -5,7 +5,8 @@ import unicodedata
 import regex
 
 _INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
-_POSSESSIVE = regex.compile(r"(?<=\w)['’]s\b")
+_LOOKALIKES = str.maketrans({"’": "'", "´": "'", "\u200b": " "})
+_POSSESSIVE = regex.compile(r"(?<=\w)'s\b")
 _CLAUSE_END = regex.compile(r"[,;:!?()\[\]|\"“”、。]|\. | [-–—] ")
 _SOUTHEAST_ASIAN = r"\p{Line_Break=Complex_Context}"  # Thai, Lao, Khmer, Burmese
 _UNSPACED = rf"\p{{Han}}\p{{Hiragana}}\p{{Katakana}}ー{_SOUTHEAST_ASIAN}"
@@ -17,17 +18,19 @@ _WORD = regex.compile(
     regex.VERBOSE | regex.V1,
 )
 # Without spaces, a run of one script counts as a word up to these lengths, and as a sentence past them.
-_SENTENCE = regex.compile(rf"\p{{Han}}{{5}}|{_SOUTHEAST_ASIAN}{{13}}")
+_SENTENCE = regex.compile(rf"\p{{Han}}{{5}}|{_SOUTHEAST_ASIAN}{{10}}")
 _CHARACTER = regex.compile(r"\X")
 
 
 def fold(text: str) -> str:
     """One spelling for texts that differ in case, Unicode form, spacing or invisible characters."""
-    if not text.isascii():
-        text = unicodedata.normalize("NFKD", _INVISIBLE.sub("", text.replace("\u200b", " "))).casefold()
+    if text.isascii():
+        text = text.lower()
+    else:
+        text = unicodedata.normalize("NFKD", _INVISIBLE.sub("", text.translate(_LOOKALIKES))).casefold()
         # Case folding leaves the dot of the Turkish İ behind.
         text = unicodedata.normalize("NFKC", regex.sub("i\u0307+", "i", text))
-    return " ".join(text.lower().split()) if text.isascii() else " ".join(text.split())
+    return " ".join(text.split())
 
 
 def runs(folded: str) -> list[list[str]]:

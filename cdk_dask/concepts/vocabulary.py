@@ -1,5 +1,6 @@
 """The keywords that link images in the tag graph."""
 
+from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
@@ -27,7 +28,12 @@ def keywords(tags: TagLists) -> TagLists:
     >>> keywords(TagLists.from_lists([["New York", "A dog in the PARK."]])).to_lists()
     [['dog', 'new york', 'park']]
     """
-    of_tags = TagLists.from_lists(map(_tag_keywords, tags.vocabulary))
+    return rewrite(tags, _tag_keywords)
+
+
+def rewrite(tags: TagLists, replacements: Callable[[str], list[str]]) -> TagLists:
+    """The same images with each distinct tag replaced by any number of others. The vocabulary is sorted."""
+    of_tags = TagLists.from_lists(map(replacements, tags.vocabulary))
     order = sorted(range(len(of_tags.vocabulary)), key=of_tags.vocabulary.__getitem__)
     incidence = tags.incidence @ of_tags.incidence
     incidence.indices = np.argsort(order).astype(incidence.indices.dtype)[incidence.indices]

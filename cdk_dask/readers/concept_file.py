@@ -3,28 +3,109 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 
 import fsspec
 
 from cdk_dask.concepts import Concept
+from cdk_dask.concepts.forms import alternatives
+from cdk_dask.concepts.text import fold
+from cdk_dask.errors import InputError
+from cdk_dask.readers.concept_lines import SYNTAX, parse_line, split_terms, with_terms
+from cdk_dask.readers.concept_table import concepts_in_text
 
 ConceptSource = str | os.PathLike[str] | Iterable[str | Concept] | Mapping[str, Iterable[str] | str | None]
 
+LARGEST_FILE = 2_000_000  # characters
+LONGEST_TERM = 200
+
 
 def read_concepts(source: ConceptSource) -> list[Concept]:
+    """The concepts, in order, of a file or URL, of lines or Concepts, or of a mapping to synonyms.
+
+    >>> read_concepts(["cat: kitten, -tiger"]) == read_concepts({"cat": ["kitten", "-tiger"]})
+    True
+    """
     if isinstance(source, str | os.PathLike):
-        with fsspec.open(os.fspath(source), "rt", encoding="utf-8-sig") as file:
-            source = [line.split("\t")[0] for line in file]
-    if isinstance(source, Mapping):
-        source = [f"{k}: {v if isinstance(v, str) else ','.join(v or ())}" for k, v in source.items()]
-    concepts = []
-    for line in source:
-        if isinstance(line, Concept):
-            concepts.append(line)
-        elif line.strip() and not line.startswith("#"):
-            name, _, rest = line.partition(":")
-            terms = [term.strip() for term in rest.split(",") if term.strip()]
-            synonyms = tuple(term for term in terms if term[0] != "-")
-            concepts.append(Concept(name.strip(), synonyms, tuple(t[1:] for t in terms if t[0] == "-")))
+        path = os.fspath(source)
+        origin = re.sub(r"(?<=://)[^/]*@|\?.*", "", path) if "://" in path else path
+        placed = concepts_in_text(_read_text(path, origin), origin)
+    else:
+        origin = "concepts"
+        placed = _concepts_in_mapping(source) if isinstance(source, Mapping) else _concepts_in_items(source)
+    concepts = _checked(placed)
+    if not concepts:
+        raise InputError(f"{origin}: no concept is listed. {SYNTAX}")
     return concepts
+
+
+def _read_text(path: str, origin: str) -> str:
+    advice = "Save it as UTF-8 text or CSV."
+    try:
+        with fsspec.open(path, "rt", encoding="utf-8-sig", compression="infer", expand=False) as file:
+            text: str = file.read(LARGEST_FILE + 1)
+    except UnicodeDecodeError:
+        raise InputError(f"{origin}: the concept file is not UTF-8 text. {advice}") from None
+    except FileNotFoundError:
+        raise InputError(f"{origin}: there is no such concept file.") from None
+    except (OSError, EOFError) as error:
+        cause = getattr(error, "strerror", None) or type(error).__name__
+        raise InputError(f"{origin}: the concept file cannot be read ({cause}).") from None
+    if "\0" in text:
+        raise InputError(f"{origin}: the concept file is not UTF-8 text. {advice}")
+    if len(text) > LARGEST_FILE:
+        raise InputError(f"{origin}: a concept file holds at most {LARGEST_FILE:,} characters.")
+    return text
+
+
+def _concepts_in_items(items: Iterable[str | Concept]) -> Iterator[tuple[str, Concept]]:
+    for number, item in enumerate(items, 1):
+        place = f"concepts, item {number}"
+        if isinstance(item, Concept):
+            yield place, item
+        elif (line := _text(item, place).strip()) and not line.startswith("#"):
+            yield place, parse_line(line, place)
+
+
+def _concepts_in_mapping(mapping: Mapping[str, Iterable[str] | str | None]) -> Iterator[tuple[str, Concept]]:
+    for name, given in mapping.items():
+        place = f"concepts, key {name!r}"
+        if isinstance(given, Iterable) and not isinstance(given, str):
+            terms = [_text(term, place).strip() for term in given]
+        else:
+            terms = [] if given is None else split_terms(_text(given, place), place)
+        yield place, with_terms(Concept(_text(name, place).strip()), terms)
+
+
+def _text(value: object, place: str) -> str:
+    if not isinstance(value, str):
+        raise InputError(f"{place}: expected text, found {value!r}.")
+    return str(value)
+
+
+def _checked(placed: Iterable[tuple[str, Concept]]) -> list[Concept]:
+    concepts, places = [], dict[str, str]()
+    for place, concept in placed:
+        _check_terms(concept, place)
+        name = fold(concept.name)
+        if name in places:
+            first = places[name].rpartition(", ")[2]
+            raise InputError(f"{place}: the concept {concept.name!r} is already listed, at {first}.")
+        places[name] = place
+        concepts.append(concept)
+    return concepts
+
+
+def _check_terms(concept: Concept, place: str) -> None:
+    if not concept.name:
+        raise InputError(f"{place}: the concept has no name.")
+    wanted = (concept.name, *concept.synonyms)
+    for term in (*wanted, *concept.excluded):
+        if len(term) > LONGEST_TERM:
+            raise InputError(f"{place}: {term[:30]!r}... is longer than {LONGEST_TERM} characters.")
+        if not alternatives(term):
+            raise InputError(f"{place}: {term!r} holds no word that a tag could match.")
+    for term in concept.excluded:
+        if fold(term) in map(fold, wanted):
+            raise InputError(f"{place}: {term!r} both names the concept and is excluded from it.")
