@@ -1,0 +1,113 @@
+"""The result of annotating: each image's score for each concept, and the concepts assigned."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cdk_dask.errors import InputError
+
+if TYPE_CHECKING:
+    import dask.array as da
+    import pandas as pd
+
+# Annotation tables: a column a concept, and what stands between the assigned concepts in a CSV cell.
+SCORE_PREFIX = "score:"
+SEPARATOR = ";"
+
+
+def listed_name(concept: str) -> str:
+    """A concept as a CSV cell's list spells it."""
+    return concept.replace(SEPARATOR, ",")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Annotations:
+    """`scores` (float32, finite) and `assigned` (bool) are images x concepts.
+
+    `visual_only` counts the images that had no known keyword.
+    """
+
+    ids: Sequence[str]
+    concepts: Sequence[str]
+    scores: np.ndarray
+    assigned: np.ndarray
+    visual_only: int = 0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "scores", np.asarray(self.scores, np.float32))
+        object.__setattr__(self, "assigned", np.asarray(self.assigned, bool))
+        shape = (len(self.ids), len(self.concepts))
+        if not self.scores.shape == self.assigned.shape == shape:
+            raise InputError(
+                f"{shape[0]:,} ids and {shape[1]:,} concepts do not fit scores of shape {self.scores.shape} "
+                f"and decisions of shape {self.assigned.shape}."
+            )
+        if not np.isfinite(self.scores).all():
+            image, concept = np.argwhere(~np.isfinite(self.scores))[0]
+            raise InputError(
+                f"The score of {self.ids[image]!r} for {self.concepts[concept]!r} is not finite."
+            )
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, rows: slice) -> Annotations:
+        return Annotations(self.ids[rows], self.concepts, self.scores[rows], self.assigned[rows])
+
+    def assigned_lists(self) -> list[list[str]]:
+        """Each image's assigned concepts, best first."""
+        images, concepts = np.nonzero(self.assigned)
+        order = np.lexsort((-self.scores[images, concepts], images))
+        names = np.array(self.concepts, object)[concepts[order]].tolist()
+        starts = np.searchsorted(images, np.arange(len(self) + 1)).tolist()
+        return [names[a:b] for a, b in zip(starts[:-1], starts[1:], strict=True)]
+
+    def to_frame(self) -> pd.DataFrame:
+        """The columns `id` and `concepts`, a list with the best first."""
+        import pandas as pd
+
+        return pd.DataFrame({"id": list(self.ids), "concepts": self.assigned_lists()})
+
+    def scores_frame(self) -> pd.DataFrame:
+        """The scores, indexed by id, with a column a concept."""
+        import pandas as pd
+
+        return pd.DataFrame(self.scores, pd.Index(list(self.ids), name="id"), list(self.concepts))
+
+    def to_dask(self) -> da.Array:
+        """The scores as a Dask array."""
+        import dask.array as da
+
+        return da.from_array(self.scores, chunks=("auto", -1))
+
+    def top(self, concept: str, k: int = 10) -> pd.DataFrame:
+        """The `id`, `score` and `assigned` of a concept's best `k` images."""
+        import pandas as pd
+
+        if concept not in self.concepts:
+            raise InputError(f"{concept!r} is not one of the concepts: {', '.join(self.concepts[:20])}.")
+        if k < 0:
+            raise InputError(f"k cannot be negative, but is {k}.")
+        column = list(self.concepts).index(concept)
+        best = np.argsort(-self.scores[:, column], kind="stable")[:k]
+        ids = [self.ids[row] for row in best]
+        return pd.DataFrame(
+            {"id": ids, "score": self.scores[best, column], "assigned": self.assigned[best, column]}
+        )
+
+    def __repr__(self) -> str:
+        visual = f", {self.visual_only:,} from pixels alone" if self.visual_only else ""
+        return (
+            f"Annotations({len(self):,} images{visual}, {len(self.concepts):,} concepts, "
+            f"{self.assigned.sum() / max(len(self), 1):.1f} assigned an image)"
+        )
+
+    def _repr_html_(self) -> str:
+        head = self[:10].to_frame()
+        head["concepts"] = [", ".join(names) for names in head["concepts"]]
+        return f"<p>{html.escape(repr(self))}</p>{head.to_html(index=False, escape=True)}"

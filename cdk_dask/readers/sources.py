@@ -1,0 +1,82 @@
+"""Opening a user's table or list, by path or URL, with one clear message when that fails."""
+
+from __future__ import annotations
+
+import io
+import lzma
+import os
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import IO, Any
+
+from cdk_dask.errors import InputError
+
+PathLike = str | os.PathLike[str]
+_PACKED = re.compile(r"\.(gz|bz2|xz|zip)$")
+
+
+def is_path(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def label_of(path: PathLike) -> str:
+    """The path as messages show it: without a URL's password or signature."""
+    text = os.fspath(path)
+    return re.sub(r"(?<=://)[^/]*@|\?.*", "", text) if "://" in text else text
+
+
+def name_of(path: PathLike) -> str:
+    """The file's own name in lower case, without the suffix of its compression."""
+    return _PACKED.sub("", label_of(path).split("::")[0].rsplit("/", 1)[-1].lower())
+
+
+def cause_of(error: Exception, path: PathLike) -> str:
+    if isinstance(error, FileNotFoundError):
+        return "no such file"
+    if label_of(path) != os.fspath(path):  # A library's message may repeat the URL's secret.
+        return type(error).__name__
+    return getattr(error, "strerror", None) or str(error)
+
+
+@contextmanager
+def open_bytes(path: PathLike) -> Iterator[IO[bytes]]:
+    """The file, unpacked if its suffix says so."""
+    from fsspec.core import url_to_fs
+
+    label = label_of(path)
+    try:
+        with ExitStack() as stack:
+            fs, inner = url_to_fs(os.fspath(path))
+            if inner.lower().endswith(".zip"):
+                archive = stack.enter_context(zipfile.ZipFile(stack.enter_context(fs.open(inner, "rb"))))
+                yield stack.enter_context(archive.open(_only_member(archive, label)))
+            else:
+                yield stack.enter_context(fs.open(inner, "rb", compression="infer"))
+    except (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        raise InputError(f"{label} is cut short or damaged ({error}). Copy it again.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {label}: {cause_of(error, path)}.") from None
+
+
+@contextmanager
+def open_text(path: PathLike) -> Iterator[IO[str]]:
+    label = label_of(path)
+    if name_of(path).endswith((".xlsx", ".xls", ".ods", ".numbers")):
+        raise InputError(f"{label} is a workbook. Save its sheet as CSV UTF-8.")
+    with open_bytes(path) as file:
+        try:
+            yield io.TextIOWrapper(file, encoding="utf-8-sig", newline="")
+        except UnicodeDecodeError as error:
+            near = error.object[max(error.start - 20, 0) : error.end + 10].decode("utf-8", "replace")
+            raise InputError(f"{label} is not UTF-8 text, near {near!r}. Save it as UTF-8.") from None
+
+
+def _only_member(archive: zipfile.ZipFile, label: str) -> str:
+    names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
+    if len(names) != 1:
+        example = names[0] if names else "FILE"
+        raise InputError(f"{label} holds {len(names)} files. Name one, as in zip://{example}::{label}")
+    return names[0]

@@ -1,0 +1,102 @@
+"""Choosing a format and writing through it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from numbers import Number
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cdk_dask.annotations import SEPARATOR, Annotations
+from cdk_dask.errors import InputError
+from cdk_dask.readers.sources import PathLike, label_of, name_of
+from cdk_dask.spreadsheet import escape
+from cdk_dask.writers import atomic, xmp
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMATS = ("csv", "parquet", "imageclef", "xmp")
+_BY_SUFFIX = {"parquet": "parquet", "pq": "parquet", "res": "imageclef", "run": "imageclef"}
+_ROWS_PER_WRITE = 2**14
+
+
+@dataclass(frozen=True)
+class Writer:
+    path: PathLike
+    concepts: list[str]
+    sink: Any
+
+    def write(self, block: Annotations) -> None:
+        if list(block.concepts) != self.concepts:
+            raise InputError(f"A block for {label_of(self.path)} has other concepts than the file's.")
+        with atomic.naming(self.path):
+            try:
+                for start in range(0, len(block), _ROWS_PER_WRITE):
+                    self.sink.write(block[start : start + _ROWS_PER_WRITE])
+            except UnicodeEncodeError as error:
+                raise InputError(f"The id {error.object!a} is not valid Unicode. Rename its file.") from None
+
+
+def format_of(path: PathLike, format: str | None = None) -> str:
+    if format is None:
+        return _BY_SUFFIX.get(name_of(path).partition(".")[2].rpartition(".")[2], "csv")
+    if format not in FORMATS:
+        raise InputError(f"The format must be one of {', '.join(FORMATS)}, not {format!r}.")
+    return format
+
+
+def check_output(path: PathLike, format: str | None = None, overwrite: bool = False) -> None:
+    """Refuse now, before any work, an output that would be refused later."""
+    check = xmp.check_folder if format_of(path, format) == "xmp" else atomic.check_file
+    check(path, overwrite)
+
+
+@contextmanager
+def open_writer(
+    path: PathLike, format: str | None, concepts: Sequence[str], overwrite: bool = False
+) -> Iterator[Writer]:
+    """Takes blocks of annotations. The output appears when the `with` block ends without an error."""
+    from cdk_dask.writers.formats import Csv, Parquet, RunFile
+
+    format = format_of(path, format)
+    if format == "xmp":
+        with xmp.whole_folder(path, overwrite) as sidecars:
+            yield Writer(path, list(concepts), sidecars)
+        return
+    with atomic.whole_file(path, overwrite) as file:
+        with atomic.naming(path):
+            sink: Any = {"csv": Csv, "parquet": Parquet, "imageclef": RunFile}[format](file, concepts)
+        try:
+            yield Writer(path, list(concepts), sink)
+            with atomic.naming(path):
+                sink.close()
+        finally:
+            atomic.close_quietly(sink)
+
+
+def write_table(frame: pd.DataFrame, path: PathLike, overwrite: bool = False) -> None:
+    """A DataFrame without its index, as Parquet if the suffix says so and otherwise as formula-safe CSV."""
+    with atomic.whole_file(path, overwrite) as file, atomic.naming(path):
+        if format_of(path) == "parquet":
+            file.write(frame.to_parquet(index=False))
+            return
+        safe = frame.apply(lambda column: column if column.dtype.kind in "biuf" else column.map(_safe_cell))
+        safe.columns = [escape(str(name)) for name in frame.columns]
+        file.write(safe.to_csv(index=False, lineterminator="\r\n").encode())
+
+
+def write_text(text: str, path: PathLike, overwrite: bool = False) -> None:
+    with atomic.whole_file(path, overwrite) as file, atomic.naming(path):
+        file.write(text.encode())
+
+
+def _safe_cell(value: Any) -> Any:
+    import pandas as pd
+
+    if isinstance(value, list | tuple | np.ndarray):
+        return escape(SEPARATOR.join(map(str, value)))
+    return value if isinstance(value, Number) or pd.isna(value) else escape(str(value))
