@@ -1,0 +1,134 @@
+"""What every format provides, and the checks that they share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from cdk_dask.errors import InputError
+from cdk_dask.readers.features.files import File
+
+MAX_ROWS = 100_000_000
+MAX_WIDTH = 1_000_000
+PIECE_VALUES = 1 << 20
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FeatureSource(ABC):
+    """A matrix with a row an image. It holds no open file, so it can be sent to a worker."""
+
+    file: File | None
+    rows: int
+    width: int
+    ids: list[str] | None = field(default=None, repr=False)
+    seekable: bool = False  # whether a range of rows costs only what it reads
+
+    def __post_init__(self) -> None:
+        check_shape(self.label, self.rows, self.width)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "ids": None}
+
+    @property
+    def name(self) -> str:
+        return self.file.stem if self.file else "features"
+
+    @property
+    def label(self) -> str:
+        return self.file.label if self.file else "the array"
+
+    @property
+    def location(self) -> str | None:
+        return self.file.location if self.file else None
+
+    def widened(self, width: int) -> "FeatureSource":
+        """This source with `width` columns, if its format leaves the width open."""
+        return self
+
+    def blocks(self, size: int, start: int = 0, stop: int | None = None) -> Iterator[np.ndarray]:
+        """Rows `start` to `stop` as dense C-order blocks of `size` rows, the last one shorter."""
+        stop = self.rows if stop is None else min(stop, self.rows)
+        if start >= stop:
+            return
+        with self.file.reading() if self.file else nullcontext():
+            for block in self._blocks(size, start, stop):
+                yield np.ascontiguousarray(block, dtype=plain_dtype(block.dtype, self.label))
+
+    @abstractmethod
+    def _blocks(self, size: int, start: int, stop: int) -> Iterator[np.ndarray]: ...
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class StreamedSource(FeatureSource):
+    """A file that is read from its start, in pieces of whatever length suits its parser."""
+
+    file: File
+
+    @abstractmethod
+    def _pieces(self) -> Iterator[np.ndarray]: ...
+
+    def _blocks(self, size: int, start: int, stop: int) -> Iterator[np.ndarray]:
+        pieces = self._counted(self._pieces())
+        piece, first = np.empty((0, self.width)), 0
+        for low, high in row_ranges(size, start, stop):
+            block, row = None, low
+            while row < high:
+                while row >= first + len(piece):
+                    first, piece = first + len(piece), next(pieces)
+                if block is None:
+                    block = np.empty((high - low, self.width), piece.dtype)
+                part = piece[row - first : high - first]
+                block[row - low : row - low + len(part)] = part
+                row += len(part)
+            if high == self.rows:
+                next(pieces, None)  # reach the end, where surplus rows and a bad checksum show
+            assert block is not None
+            yield block
+
+    def _counted(self, pieces: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        seen = 0
+        for piece in filter(len, pieces):
+            seen += len(piece)
+            if seen > self.rows:
+                raise InputError(f"{self.label}: has more than the {self.rows:,} rows expected.")
+            yield piece
+        if seen < self.rows:
+            raise InputError(f"{self.label}: ends after {seen:,} of the {self.rows:,} rows expected.")
+
+    @property
+    def piece_rows(self) -> int:
+        return max(1, PIECE_VALUES // self.width)
+
+
+def row_ranges(size: int, start: int, stop: int) -> Iterator[tuple[int, int]]:
+    return ((low, min(low + size, stop)) for low in range(start, stop, size))
+
+
+def check_shape(label: str, rows: int, width: int) -> None:
+    if rows < 1 or width < 1:
+        raise InputError(f"{label}: holds no features ({rows:,} rows of {width:,} values).")
+    if rows > MAX_ROWS:
+        raise InputError(f"{label}: claims {rows:,} rows; the limit is {MAX_ROWS:,}.")
+    if width > MAX_WIDTH:
+        raise InputError(f"{label}: claims {width:,} values a row; the limit is {MAX_WIDTH:,}.")
+
+
+def matrix_shape(label: str, shape: tuple[int, ...]) -> tuple[int, int]:
+    if len(shape) != 2:
+        raise InputError(f"{label}: has shape {shape}, but features are a matrix with a row an image.")
+    check_shape(label, *shape)
+    return int(shape[0]), int(shape[1])
+
+
+def plain_dtype(dtype: np.dtype, label: str) -> np.dtype:
+    """The nearest type that compiled code takes."""
+    if dtype.kind not in "biuf":
+        raise InputError(f"{label}: holds values of type {dtype}, but features are real numbers.")
+    if dtype.kind == "b":
+        return np.dtype(np.uint8)
+    if dtype.kind == "f":
+        return np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64)
+    return dtype.newbyteorder("=")
