@@ -30,7 +30,8 @@ def survey(tags: TagLists, matcher: Matcher, top: int) -> Iterator[ConceptSurvey
     has_name, has_exclusion = folded.incidence @ named, folded.incidence @ excluded
     positives = sparse.csr_array((has_name > has_exclusion).T)
     tags_named = sparse.csr_array(named.T)
-    words_listed = sparse.csr_array(sum(matcher.mentions(words.vocabulary)).T)
+    words_named, words_excluded = matcher.mentions(words.vocabulary)
+    words_listed = sparse.csr_array((words_named + words_excluded).T)
     named_images, word_images = has_name.sum(axis=0), _images_of_each(words, slice(None))
     tagged = int(tags.tagged.sum())
     for concept, name in enumerate(matcher.names):

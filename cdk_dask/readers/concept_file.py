@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping
-
-import fsspec
 
 from cdk_dask.concepts import Concept
 from cdk_dask.concepts.forms import alternatives
@@ -14,8 +11,9 @@ from cdk_dask.concepts.text import fold
 from cdk_dask.errors import InputError
 from cdk_dask.readers.concept_lines import SYNTAX, parse_line, split_terms, with_terms
 from cdk_dask.readers.concept_table import concepts_in_text
+from cdk_dask.readers.sources import PathLike, label_of, open_text
 
-ConceptSource = str | os.PathLike[str] | Iterable[str | Concept] | Mapping[str, Iterable[str] | str | None]
+ConceptSource = PathLike | Iterable[str | Concept] | Mapping[str, Iterable[str] | str | None]
 
 LARGEST_FILE = 2_000_000  # characters
 LONGEST_TERM = 200
@@ -28,9 +26,10 @@ def read_concepts(source: ConceptSource) -> list[Concept]:
     True
     """
     if isinstance(source, str | os.PathLike):
-        path = os.fspath(source)
-        origin = re.sub(r"(?<=://)[^/]*@|\?.*", "", path) if "://" in path else path
-        placed = concepts_in_text(_read_text(path, origin), origin)
+        origin = label_of(source)
+        placed = concepts_in_text(_read_text(source, origin), origin)
+    elif hasattr(source, "columns"):  # iterating over a DataFrame would give its headings
+        raise InputError("concepts: pass the table's column of concepts, not the whole table.")
     else:
         origin = "concepts"
         placed = _concepts_in_mapping(source) if isinstance(source, Mapping) else _concepts_in_items(source)
@@ -40,20 +39,11 @@ def read_concepts(source: ConceptSource) -> list[Concept]:
     return concepts
 
 
-def _read_text(path: str, origin: str) -> str:
-    advice = "Save it as UTF-8 text or CSV."
-    try:
-        with fsspec.open(path, "rt", encoding="utf-8-sig", compression="infer", expand=False) as file:
-            text: str = file.read(LARGEST_FILE + 1)
-    except UnicodeDecodeError:
-        raise InputError(f"{origin}: the concept file is not UTF-8 text. {advice}") from None
-    except FileNotFoundError:
-        raise InputError(f"{origin}: there is no such concept file.") from None
-    except (OSError, EOFError) as error:
-        cause = getattr(error, "strerror", None) or type(error).__name__
-        raise InputError(f"{origin}: the concept file cannot be read ({cause}).") from None
+def _read_text(path: PathLike, origin: str) -> str:
+    with open_text(path) as file:
+        text = file.read(LARGEST_FILE + 1)
     if "\0" in text:
-        raise InputError(f"{origin}: the concept file is not UTF-8 text. {advice}")
+        raise InputError(f"{origin} is not UTF-8 text. Save it as UTF-8.")
     if len(text) > LARGEST_FILE:
         raise InputError(f"{origin}: a concept file holds at most {LARGEST_FILE:,} characters.")
     return text
@@ -100,6 +90,8 @@ def _checked(placed: Iterable[tuple[str, Concept]]) -> list[Concept]:
 def _check_terms(concept: Concept, place: str) -> None:
     if not concept.name:
         raise InputError(f"{place}: the concept has no name.")
+    if isinstance(concept.synonyms, str) or isinstance(concept.excluded, str):
+        raise InputError(f"{place}: synonyms and exclusions are tuples of terms, not one string.")
     wanted = (concept.name, *concept.synonyms)
     for term in (*wanted, *concept.excluded):
         if len(term) > LONGEST_TERM:

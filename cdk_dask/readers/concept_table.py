@@ -19,6 +19,7 @@ _SYNONYM_HEADING = re.compile(r".*(synonym|alias|alternat|variant|includ|also|ak
 _EXCLUDED_HEADING = re.compile(r".*(exclu|except).*")
 _TITLE = re.compile(r".*\b(concepts|concept list|exported|generated (on|by))\b.*|(\S+ ){6}.*")
 _LIKE_A_CONCEPT = re.compile(r"[^\W\d]+(:\D+)?")
+_NEWLINE = re.compile(r"\r\n?|\n")
 _COMMENT = re.compile(r"\s#(\s.*)?$")
 _LIST_MARK = re.compile(r"(?:[-*•]|(\d+)[.):]?)\s+(?=\S)")
 _TITLE_LINES = 5
@@ -35,10 +36,11 @@ class _Line(NamedTuple):
 
 def concepts_in_text(text: str, origin: str) -> Iterator[tuple[str, Concept]]:
     """Each concept with its place in the file."""
-    numbered = (_Line(number, line.lstrip("\ufeff")) for number, line in enumerate(text.split("\n"), 1))
+    numbered = (_Line(number, line.lstrip("\ufeff")) for number, line in enumerate(_NEWLINE.split(text), 1))
     lines = [line for line in numbered if not re.fullmatch(r'[\s,;|"]*|"?sep=."?\s*', line.text)]
     try:
-        yield from _table(lines, origin) or _plain_list(lines, origin)
+        rows = _table(lines, origin)
+        yield from _plain_list(lines, origin) if rows is None else rows
     except csv.Error as error:
         raise InputError(f"{origin}: the concept file is not valid CSV ({error}).") from None
 
@@ -92,7 +94,7 @@ def _rows(
 
 def _plain_list(lines: list[_Line], origin: str) -> Iterator[tuple[str, Concept]]:
     occupied = {line.number for line in lines}
-    lines = [_Line(line.number, _content(line.text)) for line in lines if not line.is_comment]
+    lines = [_Line(line.number, _content(line, origin)) for line in lines if not line.is_comment]
     headers = [line for line in lines if _NAME_HEADINGS[0].fullmatch(fold(line.text).rstrip(":"))]
     if headers and (at := lines.index(headers[0])) <= _TITLE_LINES:
         _refuse_rows_above(lines[:at], ",", origin)
@@ -104,11 +106,13 @@ def _plain_list(lines: list[_Line], origin: str) -> Iterator[tuple[str, Concept]
         yield place, parse_line(line.text, place)
 
 
-def _content(text: str) -> str:
+def _content(line: _Line, origin: str) -> str:
     """A line without its comment, and without a spreadsheet's empty cells and quotes."""
-    text = _COMMENT.sub("", text).strip().strip(",;\t ")
+    text = _COMMENT.sub("", line.text).strip().strip(",;\t ")
     if not text.startswith('"'):
         return text
+    if text.count('"') % 2:
+        raise InputError(f"{origin}, line {line.number}: the quotation mark is not closed on this line.")
     delimiter = re.search(r'"\s*([,;\t])', text)
     return ",".join(filter(None, _cells(text, delimiter[1] if delimiter else ",")))
 

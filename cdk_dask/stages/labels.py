@@ -8,7 +8,7 @@ from cdk_dask.concepts import Matcher
 from cdk_dask.concepts.survey import survey
 from cdk_dask.errors import InputError
 from cdk_dask.readers.concept_file import ConceptSource, read_concepts
-from cdk_dask.tags import TagLists
+from cdk_dask.readers.tables import read_tags
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,6 +22,7 @@ def labels(tags: Any, concepts: ConceptSource, *, top: int = 8) -> pd.DataFrame:
     last two hold the `top` best as {text: images}: the positives that a tag gave, or that a keyword would
     add.
 
+    >>> from cdk_dask.tags import TagLists
     >>> labels(TagLists.from_lists([["Cats"], ["cat"], ["cats"]]), ["cat"]).matched[0]
     {'cats': 2, 'cat': 1}
     """
@@ -30,8 +31,4 @@ def labels(tags: Any, concepts: ConceptSource, *, top: int = 8) -> pd.DataFrame:
     if top < 1:
         raise InputError(f"top must be at least 1, not {top}.")
     matcher = Matcher.from_concepts(read_concepts(concepts))
-    if not isinstance(tags, TagLists):
-        from cdk_dask.readers.tables import read_tags
-
-        tags = read_tags(tags).tags
-    return pd.DataFrame(survey(tags, matcher, top))
+    return pd.DataFrame(survey(read_tags(tags).tags, matcher, top))

@@ -1,6 +1,7 @@
 import contextlib
 
 import fsspec
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -90,6 +91,8 @@ def test_names_that_are_only_names(text, names):
         ("cat: kitten\nconcept\ndog\n", "line 1: .*heading or a concept"),
         ("concept,synonyms\ncat,kitten,puss\n", "line 2: more cells"),
         ('concept,synonyms\ncat,"kitten\ndog,puppy\n', "never closed"),
+        ('"cat:\nkitten"\ndog\n', "line 1: .*not closed"),
+        ("concept,synonyms\n", "no concept"),
         ("cat\n: kitten\n", "line 2: .*no name"),
         ("cat\n???\n", "line 2: .*no word"),
         ("cat: -Cat\n", "line 1: .*both names"),
@@ -106,12 +109,16 @@ def test_bad_files_get_a_message(content, message):
 
 
 def test_bad_paths_and_values(tmp_path):
-    with pytest.raises(InputError, match="none.txt: there is no such"):
+    with pytest.raises(InputError, match="none.txt: no such file"):
         read_concepts(tmp_path / "none.txt")
-    with pytest.raises(InputError, match="cannot be read"):
+    with pytest.raises(InputError, match="Cannot read"):
         read_concepts(tmp_path)
     with pytest.raises(InputError, match="item 2: expected text"):
         read_concepts(["cat", 3])
+    with pytest.raises(InputError, match="not one string"):
+        read_concepts([Concept("cat", "kitten")])
+    with pytest.raises(InputError, match="column of concepts"):
+        read_concepts(pd.DataFrame({"concept": ["cat"]}))
     with pytest.raises(InputError) as caught:
         read_concepts("memory://user:secret@host/none.txt?token=secret")
     assert "secret" not in str(caught.value)
