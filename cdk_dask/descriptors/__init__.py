@@ -4,7 +4,6 @@ OpenCV and scikit-learn are imported by the first call that needs them, not with
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
 
 import numpy as np
 
@@ -17,7 +16,7 @@ CODEBOOK_IMAGES = 200
 _SIDE = 192  # Every image is described with its longer side at this many pixels.
 _WORD_VIEWS = ("sift", "c-sift", "rgb-sift", "opponent-sift")
 ALL_VIEWS = ("colour", "gist", "texture", *_WORD_VIEWS)
-DEFAULT_VIEWS = ("colour", "gist", "texture", "opponent-sift")
+DEFAULT_VIEWS = ("colour", "texture", "sift", "c-sift")
 
 
 def needs_codebook(view: str) -> bool:
@@ -56,8 +55,8 @@ def _describer(view: str, codebooks: Mapping[str, np.ndarray]) -> Callable[[np.n
         return {"colour": histograms.colour, "gist": gist.gist, "texture": histograms.texture}[view]
     if view not in codebooks:
         raise InputError(f"the view {view!r} needs a codebook")
-    count = partial(words.pyramid, codebook=np.asarray(codebooks[view], dtype=np.float32))
-    return lambda image: count(sift.dense_sift(image, view))
+    vocabulary = words.Vocabulary(codebooks[view])
+    return lambda image: vocabulary.pyramid(sift.dense_sift(image, view))
 
 
 def _standard_size(image: np.ndarray) -> np.ndarray:

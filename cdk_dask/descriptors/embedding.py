@@ -34,7 +34,7 @@ def embed(name_or_folder: str | os.PathLike[str], images: Sequence[np.ndarray]) 
         pictures = [_picture(image) for image in images[start : start + _BATCH]]
         pixels = processor(images=pictures, return_tensors="pt")["pixel_values"]
         with torch.inference_mode():
-            rows.append(_pooled(model, pixels).flatten(1).numpy())
+            rows.append(_pooled(model, pixels).numpy())
     return np.concatenate(rows)
 
 
@@ -48,13 +48,15 @@ def _picture(image: np.ndarray) -> Any:
 
 
 def _pooled(model: Any, pixels: Any) -> Any:
+    """A transformer's summary of the image beside the mean of its tokens, which together beat either."""
+    import torch
+
     # Image-and-text models such as CLIP have a separate tower for images.
     output = getattr(model, "vision_model", model)(pixel_values=pixels)
-    pooled = getattr(output, "pooler_output", None)
-    if pooled is not None:
-        return pooled
-    states = output.last_hidden_state
-    return states.mean(dim=(2, 3) if states.ndim == 4 else 1)
+    states, pooled = output.last_hidden_state, getattr(output, "pooler_output", None)
+    if states.ndim == 4:  # a convolutional network's feature map
+        return states.mean(dim=(2, 3))
+    return torch.cat([states[:, 0] if pooled is None else pooled, states.mean(dim=1)], dim=1)
 
 
 @lru_cache(maxsize=2)

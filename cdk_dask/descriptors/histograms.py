@@ -6,27 +6,31 @@ import numpy as np
 BANDS = 3
 
 _NEIGHBOURS = ((-1, -1), (-1, 0), (-1, 1), (0, 1), (1, 1), (1, 0), (1, -1), (0, -1))
-_NOISE = 3  # grey levels
+_NOISE, _TEXTURED, _EDGE = 3, 8, 32  # differences in grey level
 
 
 def colour(image: np.ndarray) -> np.ndarray:
-    """Square roots of joint HSV counts (12 x 4 x 4) in each horizontal band."""
-    hsv = cv2.cvtColor(image, cv2.COLOR_RGB2HSV_FULL)
+    """Square roots of joint HSV counts in each horizontal band; smooth, textured and edge pixels apart."""
+    grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+    contrast = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    kind = (contrast > _TEXTURED).astype(np.uint8) + (contrast > _EDGE)
+    codes = cv2.merge([cv2.cvtColor(image, cv2.COLOR_RGB2HSV_FULL), kind])
     counts = [
-        cv2.calcHist([band], [0, 1, 2], None, [12, 4, 4], [0, 256] * 3) for band in np.array_split(hsv, BANDS)
+        cv2.calcHist([band], [0, 1, 2, 3], None, [12, 4, 4, 3], [0, 256] * 3 + [0, 3])
+        for band in np.array_split(codes, BANDS)
     ]
     return np.sqrt(np.ravel(counts))
 
 
 def texture(image: np.ndarray) -> np.ndarray:
-    """Square roots of the counts of local binary patterns, at full, half and quarter size."""
+    """Square roots of the shares of local binary patterns in each horizontal band, at full and half size."""
     grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
-    parts = []
-    for _ in range(3):
-        patterns = binary_patterns(grey)
-        parts.append(cv2.calcHist([patterns], [0], None, [256], [0, 256]) / patterns.size)
-        grey = cv2.pyrDown(grey)
-    return np.sqrt(np.ravel(parts))
+    shares = [
+        cv2.calcHist([band], [0], None, [256], [0, 256]) / band.size
+        for scaled in (grey, cv2.pyrDown(grey))
+        for band in np.array_split(binary_patterns(scaled), BANDS)
+    ]
+    return np.sqrt(np.ravel(shares))
 
 
 def binary_patterns(grey: np.ndarray) -> np.ndarray:

@@ -8,7 +8,8 @@ import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-CELL = 4  # pixels; also the step between patches
+CELL = 2  # pixels
+STEP = 2  # cells from one patch to the next
 CELLS = 4  # along a patch's side
 ORIENTATIONS = 8
 SCALES = (1.0, 0.5)
@@ -16,7 +17,7 @@ SCALES = (1.0, 0.5)
 _GREY = np.array([[0.299, 0.587, 0.114]], np.float32)
 _OPPONENT = (np.array([[1, -1, 0], [1, 1, -2], [1, 1, 1]]) / np.sqrt([[2], [6], [3]])).astype(np.float32)
 # Added to a patch's total gradient, in grey levels a pixel, so that noise in a clear sky stays small.
-_FLAT = 0.5
+_FLAT = 3.0
 
 
 def dense_sift(image: np.ndarray, view: str) -> list[np.ndarray]:
@@ -31,9 +32,9 @@ def dense_sift(image: np.ndarray, view: str) -> list[np.ndarray]:
 def patches(channel: np.ndarray) -> np.ndarray:
     """One channel's descriptors: rows x columns x (cell row, cell column, orientation)."""
     cells = np.stack([_pool(plane) for plane in _orientation_planes(channel)], axis=2)
-    totals = sliding_window_view(cells.sum(axis=2), (CELLS, CELLS)).sum(axis=(2, 3))
-    roots = sliding_window_view(np.sqrt(cells), (CELLS, CELLS, ORIENTATIONS)).reshape(*totals.shape, -1)
-    return roots / np.sqrt(totals + _FLAT * CELLS**2)[..., None]
+    windows = sliding_window_view(np.sqrt(cells), (CELLS, CELLS, ORIENTATIONS))[::STEP, ::STEP]
+    roots = windows.reshape(*windows.shape[:2], -1)
+    return roots / np.sqrt(np.vecdot(roots, roots) + _FLAT * CELLS**2)[..., None]
 
 
 def _channels(image: np.ndarray, view: str) -> np.ndarray:

@@ -22,7 +22,8 @@ Grids = list[np.ndarray]  # one image's descriptors: for each scale, rows x colu
 def learn(images: Iterable[Grids], seed: int) -> np.ndarray:
     """Principal axes and k-means on a sample of each image's descriptors."""
     random = np.random.default_rng(seed)
-    samples = [random.choice(_flat(grids), _SAMPLES_AN_IMAGE, replace=False) for grids in images]
+    descriptors = (np.concatenate([_flat(grid) for grid in grids]) for grids in images)
+    samples = [random.choice(rows, _SAMPLES_AN_IMAGE, replace=False) for rows in descriptors]
     if not samples:
         raise InputError("no readable image to learn visual words from")
     sample = np.concatenate(samples)
@@ -31,25 +32,30 @@ def learn(images: Iterable[Grids], seed: int) -> np.ndarray:
     return np.concatenate([axes, _cluster(sample @ axes.T, random) @ axes]).astype(np.float32)
 
 
-def pyramid(grids: Grids, codebook: np.ndarray) -> np.ndarray:
-    """Square roots of the word counts in the whole image, then in each horizontal band."""
-    axes = codebook[:AXES]
-    words = codebook[AXES:] @ axes.T
-    counts = np.zeros((BANDS, WORDS))
-    for grid in grids:
-        for band, rows in enumerate(np.array_split(grid, BANDS)):
-            counts[band] += np.bincount(_nearest(_flat([rows]) @ axes.T, words), minlength=WORDS)
-    return np.sqrt(np.concatenate([counts.sum(axis=0), counts.ravel()]))
+class Vocabulary:
+    """A codebook, unpacked for counting."""
+
+    def __init__(self, codebook: np.ndarray) -> None:
+        self._axes = np.asarray(codebook[:AXES], dtype=np.float32).T
+        self._words = np.asarray(codebook[AXES:], dtype=np.float32) @ self._axes
+        self._half_norms = np.vecdot(self._words, self._words) / 2
+
+    def pyramid(self, grids: Grids) -> np.ndarray:
+        """Word counts in the whole image, then in each horizontal band."""
+        counts = np.zeros((BANDS, WORDS))
+        for grid in grids:
+            for band, rows in enumerate(np.array_split(grid, BANDS)):
+                counts[band] += np.bincount(self._nearest(_flat(rows)), minlength=WORDS)
+        return np.concatenate([counts.sum(axis=0), counts.ravel()])
+
+    def _nearest(self, descriptors: np.ndarray) -> np.ndarray:
+        closeness = descriptors @ self._axes @ self._words.T
+        closeness -= self._half_norms
+        return closeness.argmax(axis=1)
 
 
-def _flat(grids: Grids) -> np.ndarray:
-    return np.concatenate([grid.reshape(-1, grid.shape[2]) for grid in grids])
-
-
-def _nearest(points: np.ndarray, words: np.ndarray) -> np.ndarray:
-    closeness = points @ words.T
-    closeness -= 0.5 * np.einsum("ij,ij->i", words, words)
-    return closeness.argmax(axis=1)
+def _flat(grid: np.ndarray) -> np.ndarray:
+    return grid.reshape(-1, grid.shape[2])
 
 
 def _cluster(points: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -10,7 +10,7 @@ from functools import cache, lru_cache
 from typing import IO
 
 import numpy as np
-from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageFile, UnidentifiedImageError
 
 from cdk_dask.errors import InputError
 
@@ -18,7 +18,7 @@ EXTENSIONS = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".gif", ".bmp", ".tif", ".tiff", ".webp"),
     *(".avif", ".heic", ".heif", ".hif", ".jp2", ".pbm", ".pgm", ".ppm"),
 )
-# Pixels that we decode. A JPEG is decoded at up to an eighth of its side, so only Pillow's own limit binds it.
+# Pixels that we decode. A JPEG is decoded at up to an eighth of its side, so only Pillow's limit binds it.
 MAX_PIXELS = 64_000_000
 
 # Content decides the format, whatever the extension. The list keeps out EPS, which would run Ghostscript.
@@ -44,7 +44,7 @@ class UnreadableImage(InputError):
 
 
 @contextmanager
-def open_image(file: IO[bytes]) -> Iterator[Image.Image]:
+def open_image(file: IO[bytes]) -> Iterator[ImageFile.ImageFile]:
     """Read the header. A decoder's error, here or inside the `with` block, becomes `UnreadableImage`."""
     try:
         with Image.open(file, formats=_formats()) as image:
@@ -123,7 +123,7 @@ def _eight_bits(image: Image.Image) -> Image.Image:
 
 
 def _deep_grey(image: Image.Image) -> Image.Image:
-    """Pillow would clip at 255. White is 65,535 for integers and 1 for floats, or the brightest pixel if higher."""
+    """Pillow would clip at 255. White is 65,535 (1 for floats), or the brightest pixel if higher."""
     values = np.nan_to_num(np.array(image, dtype=np.float32), copy=False, posinf=0, neginf=0)
     white = max(1.0 if image.mode == "F" else 65535.0, float(values.max()))
     if "transparency" in image.info:
@@ -143,8 +143,6 @@ def _in_srgb(image: Image.Image, profile: object) -> Image.Image:
 def _srgb_transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
     try:
         source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-        if ImageCms.getProfileDescription(source).startswith("sRGB"):
-            return None
         return ImageCms.buildTransform(
             source, ImageCms.createProfile("sRGB"), mode, "RGB" if mode == "CMYK" else mode
         )

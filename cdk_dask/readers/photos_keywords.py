@@ -4,16 +4,18 @@ import posixpath
 from contextlib import suppress
 from xml.etree import ElementTree
 
-from PIL import Image, IptcImagePlugin
+from PIL import ImageFile, IptcImagePlugin
 
 from cdk_dask.readers.photos import Folder, UnreadableImage, open_file
 from cdk_dask.readers.photos_decoding import open_image
 
+# Our sidecars file their keywords under this parent, which photo managers keep when they rewrite a file.
+KEYWORD_ROOT = "cdk-dask (machine-made)"
 MAX_XMP_BYTES = 16 * 2**20
 
 _SUBJECT = "{http://purl.org/dc/elements/1.1/}subject"
 _ITEM = "{http://www.w3.org/1999/02/22-rdf-syntax-ns#}li"
-_MACHINE_MADE = "{urn:cdk-dask}MachineKeywords"
+_HIERARCHY = "{http://ns.adobe.com/lightroom/1.0/}hierarchicalSubject"
 _IPTC_KEYWORDS, _IPTC_CHARSET, _IPTC_UTF8 = (2, 25), (1, 90), b"\x1b%G"
 
 
@@ -32,16 +34,20 @@ def embedded_keywords(folder: Folder, id: str) -> list[str]:
 def _people_made(packet: bytes, iptc: list[str]) -> list[str]:
     """One file's keywords, less our own annotations: a model must not learn from its predictions."""
     root = _parse(packet)
-    machine_made = set(_items(root, _MACHINE_MADE))
-    return [word for word in _items(root, _SUBJECT) + iptc if word and word not in machine_made]
+    paths = [path.split("|") for path in _items(root, _HIERARCHY)]
+    ours = {word for path in paths if path[0] == KEYWORD_ROOT for word in path}
+    theirs = {word for path in paths if path[0] != KEYWORD_ROOT for word in path}
+    machine_made = ours - theirs
+    keywords = _items(root, _SUBJECT) + iptc
+    return [word for word in keywords if word and word.replace("|", "/") not in machine_made]
 
 
-def _xmp_packet(image: Image.Image) -> bytes:
+def _xmp_packet(image: ImageFile.ImageFile) -> bytes:
     packet = image.info.get("xmp")
-    return packet if isinstance(packet, bytes) else b""
+    return packet.rstrip(b"\0") if isinstance(packet, bytes) else b""  # Cameras pad it with zero bytes.
 
 
-def _iptc_keywords(image: Image.Image) -> list[str]:
+def _iptc_keywords(image: ImageFile.ImageFile) -> list[str]:
     try:
         fields = IptcImagePlugin.getiptcinfo(image) or {}
     except (OSError, SyntaxError, LookupError, TypeError):
@@ -61,10 +67,7 @@ class _NoDoctype(ElementTree.TreeBuilder):
 
 def _parse(packet: bytes) -> ElementTree.Element:
     try:
-        # Cameras pad the packet with zero bytes.
-        return ElementTree.fromstring(
-            packet.rstrip(b"\0").lstrip(), ElementTree.XMLParser(target=_NoDoctype())
-        )
+        return ElementTree.fromstring(packet.lstrip(), ElementTree.XMLParser(target=_NoDoctype()))
     except (ElementTree.ParseError, ValueError, LookupError):
         return ElementTree.Element("empty")
 
