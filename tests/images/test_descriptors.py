@@ -105,7 +105,7 @@ def test_binary_patterns_equal_a_pixel_by_pixel_computation():
 
 def test_colour_counts_each_pixel_in_its_band():
     image = np.full((30, 10, 3), (255, 0, 0), np.uint8)
-    image[20:] = (0, 60, 255)
+    image[20:] = (0, 20, 255)
     counts = histograms.colour(image).reshape(3, 12, 4, 4, 3) ** 2
     expected = np.zeros_like(counts)
     expected[0, 0, 3, 3], expected[1, 0, 3, 3], expected[2, 7, 3, 3] = (100, 0, 0), (90, 0, 10), (90, 0, 10)
