@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from cdk_dask.readers.tables import TagTable
 
 MIN_MATCHED_SHARE = 0.2
-_EXTENSION = re.compile(r"\.(jpe?g|jfif|jp2|png|gif|bmp|tiff?|webp|hei[cf]|avif|p[bgp]m)$", re.IGNORECASE)
+_EXTENSION = re.compile(
+    r"\.(jpe?g|jpe|jfif|jp2|png|gif|bmp|tiff?|webp|hei[cf]|hif|avif|p[bgp]m)$", re.IGNORECASE
+)
 _ROUNDED_NUMBER = re.compile(r"\d[.,]\d+E\+\d\d")
 
 
@@ -68,6 +70,7 @@ def _match_other_spellings(
     for position, image in enumerate(ids):
         stem, extension = _parts(image)
         by_stem[stem].append((position, extension))
+    unmatched = []
     for name, row in left.items():
         stem, extension = _parts(name)
         near = by_stem.get(stem, [])
@@ -84,11 +87,20 @@ def _match_other_spellings(
             )
         if fits:
             rows[fits[0]] = row
-        elif _ROUNDED_NUMBER.fullmatch(name):
-            raise InputError(
-                f"{label}: the id {name!r} is a long number that a spreadsheet rounded. "
-                "Import the ids as text, and save the table again."
-            )
+        else:
+            unmatched.append(name)
+    _refuse_mangled(unmatched, [ids[at] for at in np.flatnonzero(rows < 0)], label)
+
+
+def _refuse_mangled(names: list[str], images: list[str], label: str) -> None:
+    """A spreadsheet takes an id for a number: it rounds a long one and drops leading zeros."""
+    padded = {_parts(image)[0].lstrip("0"): image for image in images if image.startswith("0")}
+    advice = "Keep the ids as text, and save the table again."
+    for name in names:
+        if images and _ROUNDED_NUMBER.fullmatch(name):
+            raise InputError(f"{label}: the id {name!r} is a long number that was rounded. {advice}")
+        if name.isdecimal() and name in padded:
+            raise InputError(f"{label}: the id {name!r} looks like {padded[name]!r} without zeros. {advice}")
 
 
 def _parts(image: str) -> tuple[str, str]:

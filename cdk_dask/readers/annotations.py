@@ -96,8 +96,8 @@ def _run_block(lines: list[tuple[int, list[str]]], concepts: list[str], label: s
     for number, words in lines:
         if len(words) != 1 + width:
             raise InputError(
-                f"{label}, line {number}: {len(words) - 1} values follow the id, but {len(concepts)} concepts "
-                f"need {width}, a score and a decision each."
+                f"{label}, line {number}: {len(words) - 1} values follow the id, but "
+                f"{len(concepts)} concepts need {width}, a score and a decision each."
             )
     cells = pa.array([words[1:] for _, words in lines], pa.list_(pa.string())).flatten()
     values = _numbers(cells, lambda at: f"{label}, line {lines[at // width][0]}").reshape(-1, width)

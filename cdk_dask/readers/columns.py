@@ -13,6 +13,7 @@ _ID = (
 )
 _TAGS = re.compile(r"(user)?(tag|keyword|subject)s?\d*")
 _TRUTH = re.compile(r"(true)?(concept|label)s?\d*|(ground)?truth|class(es)?|categor(y|ies)")
+_VERDICTS = re.compile(r"(is)?(present|relevant|correct|positive|true|truth|label|value|confidence|keep)")
 _CAPTIONS = re.compile(r"(caption|description|title|text|alt|alttext)s?\d*")
 
 
@@ -36,6 +37,10 @@ def tag_columns(names: Sequence[str], truth: bool = False) -> list[int]:
         if found := [number for number, name in enumerate(names) if kind.fullmatch(plain(name))]:
             return found
     return []
+
+
+def holds_verdicts(name: str) -> bool:
+    return bool(_VERDICTS.fullmatch(plain(name)))
 
 
 def holds_captions(name: str) -> bool:

@@ -65,6 +65,11 @@ def read_batches(
 ) -> Iterator[tuple[pa.Table, np.ndarray]]:
     """The rows below the header as trimmed text, each with the number that a spreadsheet gives it."""
     width = len(header.names)
+    if header.line > 1 and all(len(_split(line, header.delimiter)) == width for line in head[: header.line]):
+        raise InputError(
+            f"{label}: the rows above the header in line {header.line + 1} look like data. "
+            "Move the header to the top, or put an empty line below a title."
+        )
     lines = chain(head[header.line + 1 :], rest)
     # Unlike Arrow's parser, the strict one refuses a stray quote that would swallow the rows below.
     reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True, strict=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence, Set
 from itertools import chain
 from typing import Any
 
@@ -29,6 +29,10 @@ def read_ids(source: Any) -> list[str]:
         sheet = sheets.read_sheet(source, _TABLE)
     elif is_path(source):
         return _read_list(source)
+    elif isinstance(source, Set) or not isinstance(source, Iterable):
+        raise InputError(
+            f"Give the ids as a file or a list, in the rows' order, not as this {type(source).__name__}."
+        )
     else:
         sheet = sheets.from_columns("the ids", [("id", list(source))])
     column = 0 if len(sheet.names) == 1 else id_column(sheet.names)

@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 from cdk_dask.errors import InputError
 from cdk_dask.readers.alignment import match_rows
 from cdk_dask.readers.ids import read_ids
-from cdk_dask.readers.sources import PathLike, cause_of, label_of
+from cdk_dask.readers.sources import PathLike, cause_of, label_of, locate
 from cdk_dask.readers.tables import TagTable, read_tags
 
 SPLITS = ("train", "devel", "test")
@@ -52,10 +52,8 @@ class _Files:
     """The names and addresses of the folder's files, and of those inside its zipped lists."""
 
     def __init__(self, folder: PathLike) -> None:
-        from fsspec.core import url_to_fs
-
         self.label = label_of(folder)
-        fs, root = url_to_fs(os.fspath(folder))
+        fs, root = locate(folder)
         self.loose: list[tuple[str, str]] = []
         self.zipped: list[tuple[str, str]] = []
         try:

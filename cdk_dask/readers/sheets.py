@@ -15,11 +15,10 @@ import pyarrow.compute as pc
 
 from cdk_dask.errors import InputError
 from cdk_dask.readers import delimited
-from cdk_dask.readers.columns import names_id
+from cdk_dask.readers.columns import names_id, tag_columns
 from cdk_dask.readers.sources import PathLike, is_path, label_of, name_of, open_bytes, open_text
 
-PARQUET = (".parquet", ".pq", ".parq")
-JSON = (".jsonl", ".ndjson", ".json")
+_JSON = (".jsonl", ".ndjson", ".json")
 
 
 @dataclass(frozen=True)
@@ -67,7 +66,7 @@ def is_frame(source: Any) -> bool:
 
 
 def is_delimited(source: Any) -> bool:
-    return is_path(source) and not name_of(source).endswith(PARQUET + JSON)
+    return is_path(source) and not name_of(source).endswith(_JSON) and not _is_parquet(source)
 
 
 def as_text(value: Any) -> str:
@@ -93,9 +92,9 @@ def read_parts(source: Any, layout: Layout) -> Iterator[Sheet]:
         yield _from_frame(source)
     elif not is_path(source):
         raise InputError(f"Expected a file or a DataFrame, not a {type(source).__name__}.")
-    elif name_of(source).endswith(PARQUET):
+    elif _is_parquet(source):
         yield _from_parquet(source)
-    elif name_of(source).endswith(JSON):
+    elif name_of(source).endswith(_JSON):
         yield _from_json(source)
     else:
         yield from _from_text(source, layout)
@@ -131,11 +130,19 @@ def _as_arrow(values: Sequence[Any], place: str) -> pa.Array:
 
 
 def _from_frame(frame: Any) -> Sheet:
+    if frame.index.nlevels > 1:
+        frame = frame.reset_index(allow_duplicates=True)
     columns = [(str(name), values.tolist()) for name, values in frame.items()]
     # A filtered frame keeps its old row numbers as an index. Those are not ids.
     if frame.index.name is not None or frame.index.dtype.kind not in "iu":
-        columns.append((str(frame.index.name or ""), frame.index.tolist()))
+        name = str(frame.index.name)
+        columns.append((name if names_id(name) or tag_columns([name]) else "", frame.index.tolist()))
     return from_columns("the DataFrame", columns)
+
+
+def _is_parquet(path: PathLike) -> bool:
+    with open_bytes(path) as file:
+        return file.read(5) == b"PAR1\x15"  # The magic word, and the first byte of a page or of the footer.
 
 
 def _from_parquet(path: PathLike) -> Sheet:

@@ -10,6 +10,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import IO, Any
 
 from cdk_dask.errors import InputError
@@ -41,15 +42,26 @@ def cause_of(error: Exception, path: PathLike) -> str:
     return getattr(error, "strerror", None) or str(error)
 
 
+def locate(path: PathLike) -> tuple[Any, str]:
+    """The path's fsspec file system, and its name there."""
+    from fsspec.core import url_to_fs
+
+    try:
+        fs, inner = url_to_fs(os.fspath(path))
+    except (ValueError, ImportError) as error:  # An unknown protocol, or its package is missing.
+        raise InputError(f"Cannot open {label_of(path)}: {cause_of(error, path)}") from None
+    return fs, inner
+
+
 @contextmanager
 def open_bytes(path: PathLike) -> Iterator[IO[bytes]]:
     """The file, unpacked if its suffix says so."""
-    from fsspec.core import url_to_fs
-
     label = label_of(path)
     try:
+        if "://" not in label and Path(path).is_fifo():  # Readers open a file more than once.
+            raise InputError(f"{label} is a pipe. Save its content to a file.")
         with ExitStack() as stack:
-            fs, inner = url_to_fs(os.fspath(path))
+            fs, inner = locate(path)
             if inner.lower().endswith(".zip"):
                 archive = stack.enter_context(zipfile.ZipFile(stack.enter_context(fs.open(inner, "rb"))))
                 yield stack.enter_context(archive.open(_only_member(archive, label)))

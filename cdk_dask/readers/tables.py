@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from scipy import sparse
 
 from cdk_dask.errors import InputError
 from cdk_dask.readers import columns, delimited, sheets, tag_cells, word_lines
 from cdk_dask.readers.sheets import Layout, Sheet
 from cdk_dask.readers.sources import PathLike, is_path, label_of, name_of, open_text
+from cdk_dask.readers.tag_shapes import tag_pieces
 from cdk_dask.spreadsheet import unescape
 from cdk_dask.tags import TagLists
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_YES, _NO = ("1", "1.0", "true", "yes", "x"), ("0", "0.0", "false", "no", "")
 _TAG_TABLE = Layout(
     "id,tags",
     certain=lambda names: any(map(columns.names_id, names)) and bool(columns.tag_columns(names)),
@@ -56,7 +54,7 @@ def read_tags(source: Any, truth: bool = False) -> TagTable:
     if key is not None:
         coded = sheet.ids(key).dictionary_encode().combine_chunks()
         ids, owners = coded.dictionary.to_pylist(), coded.indices.to_numpy()
-    pieces = _pieces(sheet, key, owners, truth)
+    pieces = tag_pieces(sheet, key, owners, truth)
     return TagTable(ids, tag_cells.collect(pieces, int(owners.max()) + 1), sheet.label)
 
 
@@ -100,12 +98,21 @@ def _from_word_lines(path: PathLike) -> TagTable | None:
 
 
 def _as_sheet(source: Any, label: str) -> Sheet:
+    for convert in ("compute", "to_pandas"):  # Dask, Arrow and Polars tables.
+        if hasattr(type(source), convert):
+            source = getattr(source, convert)()
     if hasattr(source, "to_frame") and not sheets.is_frame(source):
         source = source.to_frame()
         if source.shape[1] == 1 and not columns.tag_columns(list(source)):
             source = source.set_axis(["tags"], axis=1)
     if is_path(source) or sheets.is_frame(source):
-        return sheets.read_sheet(source, _TAG_TABLE)
+        sheet = sheets.read_sheet(source, _TAG_TABLE)
+        if not is_path(source) and columns.id_column(sheet.names) is None and _is_renumbered(source):
+            raise InputError(
+                f"The index of {label} may hold ids or old row numbers. Call rename_axis('id') to match by "
+                "them, or reset_index(drop=True) to match by order."
+            )
+        return sheet
     if isinstance(source, Mapping):
         return sheets.from_columns(label, [("id", list(source)), ("tags", list(source.values()))])
     if not isinstance(source, Iterable) or sparse.issparse(source) or _is_matrix(source):
@@ -116,52 +123,9 @@ def _as_sheet(source: Any, label: str) -> Sheet:
     return sheets.from_columns(label, [("tags", list(source))])
 
 
+def _is_renumbered(frame: Any) -> bool:
+    return not np.array_equal(frame.index, np.arange(len(frame)))
+
+
 def _is_matrix(source: Any) -> bool:
     return isinstance(source, np.ndarray) and source.ndim > 1 and source.dtype.kind in "biuf"
-
-
-def _pieces(
-    sheet: Sheet, key: int | None, owners: np.ndarray, truth: bool
-) -> Iterator[tuple[np.ndarray, pa.Array]]:
-    others = [column for column in range(len(sheet.names)) if column != key and sheet.names[column]]
-    chosen = columns.tag_columns(sheet.names, truth)
-    # Beside other ticks, `text` or `sign` is a concept, not a column of captions.
-    if len(others) > 1 and all(_holds_ticks(sheet, column) for column in others):
-        for column in others:
-            ticked = owners[_is_among(sheet, column, _YES)]
-            yield ticked, pa.repeat(pa.scalar([sheet.names[column]]), len(ticked))
-        return
-    if not chosen and (len(others) != 1 or _holds_ticks(sheet, others[0])):
-        raise InputError(
-            f"{sheet.label} needs a column named 'tags', 'concepts' or 'caption'. It has {sheet.names[:10]}."
-        )
-    for column in chosen or others:
-        lists = tag_cells.tag_lists(sheet, column)
-        _check_repeats(sheet, column, lists, key, owners)
-        for start in range(0, len(lists), 2**16):
-            yield owners[start : start + 2**16], lists.slice(start, 2**16).combine_chunks()
-
-
-def _is_among(sheet: Sheet, column: int, words: Sequence[str]) -> np.ndarray:
-    return np.asarray(pc.is_in(pc.ascii_lower(sheet.text(column)), pa.array(words)))
-
-
-def _holds_ticks(sheet: Sheet, column: int) -> bool:
-    nested = pa.types.is_nested(sheet.table.column(column).type)
-    return not nested and bool(_is_among(sheet, column, _YES + _NO).all())
-
-
-def _check_repeats(sheet: Sheet, column: int, lists: Any, key: int | None, owners: np.ndarray) -> None:
-    """With a row an image, two different rows for one id may be two images. With a row a tag, they add up."""
-    if key is None or owners.max() + 1 == len(owners) or columns.holds_one_tag(sheet.names[column]):
-        return
-    if np.mean(pc.list_value_length(lists).fill_null(0).to_numpy() > 1) < 0.1:
-        return
-    first = np.unique(owners, return_index=True)[1][owners]
-    for row in np.flatnonzero(first != np.arange(len(owners))):
-        if lists[row] != lists[first[row]]:
-            raise InputError(
-                f"{sheet.label}, rows {sheet.rows[first[row]]} and {sheet.rows[row]}: the id "
-                f"{sheet.text(key)[row].as_py()!r} is repeated with other tags. Keep one row, or name the "
-                "column 'tag' to add the rows up."
-            )

@@ -11,11 +11,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
-from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
 from cdk_dask.errors import InputError, StoreError
-from cdk_dask.readers.sources import PathLike, cause_of, label_of
+from cdk_dask.readers.sources import PathLike, cause_of, label_of, locate
 
 
 @contextmanager
@@ -29,7 +28,7 @@ def naming(path: PathLike) -> Iterator[None]:
 
 def check_file(path: PathLike, overwrite: bool) -> None:
     with naming(path):
-        fs, target = url_to_fs(os.fspath(path))
+        fs, target = locate(path)
         if fs.isdir(target):
             raise InputError(f"{label_of(path)} is a folder. Name a file for the output.")
         if fs.exists(target) and not overwrite:
@@ -70,7 +69,7 @@ def whole_file(path: PathLike, overwrite: bool) -> Iterator[IO[bytes]]:
     from fsspec.utils import infer_compression
 
     check_file(path, overwrite)
-    fs, target = url_to_fs(os.fspath(path))
+    fs, target = locate(path)
     with ExitStack() as stack:
         with naming(path):
             draft = stack.enter_context(staging(fs, target))

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from numbers import Number
+from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,7 +21,14 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FORMATS = ("csv", "parquet", "imageclef", "xmp")
-_BY_SUFFIX = {"parquet": "parquet", "pq": "parquet", "res": "imageclef", "run": "imageclef"}
+_BY_SUFFIX = {
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".res": "imageclef",
+    ".run": "imageclef",
+    ".xmp": "xmp",
+}
+_MISLEADING = (".json", ".jsonl", ".ndjson", ".xlsx", ".xls", ".ods")
 _ROWS_PER_WRITE = 2**14
 
 
@@ -43,7 +51,10 @@ class Writer:
 
 def format_of(path: PathLike, format: str | None = None) -> str:
     if format is None:
-        return _BY_SUFFIX.get(name_of(path).partition(".")[2].rpartition(".")[2], "csv")
+        suffix = PurePosixPath(name_of(path)).suffix
+        if suffix in _MISLEADING:
+            raise InputError(f"Cannot write a {suffix} file. End {label_of(path)} in .csv or .parquet.")
+        return _BY_SUFFIX.get(suffix, "csv")
     if format not in FORMATS:
         raise InputError(f"The format must be one of {', '.join(FORMATS)}, not {format!r}.")
     return format

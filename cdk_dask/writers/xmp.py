@@ -11,12 +11,11 @@ from typing import Any
 from xml.sax.saxutils import escape
 
 import xxhash
-from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
 from cdk_dask.annotations import Annotations
 from cdk_dask.errors import InputError
-from cdk_dask.readers.sources import PathLike, label_of
+from cdk_dask.readers.sources import PathLike, label_of, locate
 from cdk_dask.writers.atomic import check_parent, naming, staging
 
 KEYWORD_ROOT = "cdk-dask (machine-made)"
@@ -64,10 +63,12 @@ def check_folder(path: PathLike, overwrite: bool) -> None:
     """The folder must be new or empty; with `overwrite`, it may hold our own sidecars, unedited."""
     label = label_of(path)
     with naming(path):
-        fs, folder = url_to_fs(os.fspath(path))
+        fs, folder = locate(path)
         if isinstance(fs, LocalFileSystem):
             folder = str(Path(folder).resolve())
             check_parent(Path(folder))
+            if os.path.ismount(folder) or Path(folder) == Path.cwd():  # It could not be swapped whole.
+                raise InputError(f"Sidecars need a folder of their own. Name a new one inside {label}.")
         if fs.isfile(folder):
             raise InputError(f"{label} is a file. Name a new folder for the sidecars.")
         for file in fs.find(folder):
@@ -83,7 +84,7 @@ def check_folder(path: PathLike, overwrite: bool) -> None:
 @contextmanager
 def whole_folder(path: PathLike, overwrite: bool) -> Iterator[Sidecars]:
     check_folder(path, overwrite)
-    fs, target = url_to_fs(os.fspath(path))
+    fs, target = locate(path)
     with ExitStack() as stack:
         with naming(path):
             draft = stack.enter_context(staging(fs, target))
