@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from cdk_dask.errors import CdkError, InputError
+from cdk_dask.readers.sources import cause_of, label_of
 
 # Suffix -> the module that reads it.
 FORMATS = {
@@ -33,6 +34,8 @@ FORMATS = {
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz"}
 MAX_LINE_BYTES = 32 << 20
 
+Line = tuple[int, str]  # its number and its text
+
 
 @dataclass(frozen=True)
 class File:
@@ -44,7 +47,7 @@ class File:
     def find(cls, path: str) -> "File":
         if "://" in path:
             location, part = _split_part(path)
-            return cls(location, without_secrets(path), part)
+            return cls(location, label_of(path), part)
         location, part = (path, None) if Path(path).exists() else _split_part(path)
         local = Path(location).expanduser().absolute()
         if not local.exists():
@@ -57,7 +60,7 @@ class File:
 
     @property
     def _name(self) -> PurePosixPath:
-        return PurePosixPath(Path(without_secrets(self.location)).name)
+        return PurePosixPath(Path(label_of(self.location)).name)
 
     @property
     def compression(self) -> str | None:
@@ -107,18 +110,21 @@ class File:
             with filesystem.open(path, "rb", compression=self.compression) as stream:
                 yield stream
 
-    def lines(self) -> Iterator[tuple[int, str]]:
-        """The lines that are not blank, with their numbers."""
+    def lines(self, keep: str | None = None) -> Iterator[Line]:
+        """The lines with their numbers, less the blank ones other than `keep`."""
         with self.open() as stream:
             text = io.TextIOWrapper(stream, encoding="utf-8-sig")
             for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_BYTES), ""), 1):
-                self.check_line_length(number, len(line))
-                if not line.isspace():
-                    yield number, line.rstrip("\n")
+                if len(line) == MAX_LINE_BYTES:
+                    raise self.too_long(number)
+                if "\0" in line:
+                    raise self.error(number, "holds zero bytes, so is not UTF-8 text. Save it as UTF-8")
+                line = line.rstrip("\n")
+                if line.strip() or line == keep:
+                    yield number, line
 
-    def check_line_length(self, number: int, length: int) -> None:
-        if length >= MAX_LINE_BYTES:
-            raise self.error(number, f"is longer than the limit of {MAX_LINE_BYTES >> 20} MiB")
+    def too_long(self, line: int) -> InputError:
+        return self.error(line, f"is longer than the limit of {MAX_LINE_BYTES >> 20} MiB")
 
     def error(self, line: int, cause: str) -> InputError:
         return InputError(f"{self.label}, line {line:,}: {cause}.")
@@ -137,21 +143,16 @@ class File:
         except (EOFError, zlib.error, zipfile.BadZipFile) as error:
             raise InputError(f"{self.label}: is truncated or damaged ({error}).") from None
         except Exception as error:
-            cause = without_secrets(str(error)) or type(error).__name__
+            cause = cause_of(error, self.location) or type(error).__name__
             raise InputError(f"{self.label}: cannot be read as {self.suffix or 'Zarr'} ({cause}).") from (
                 error if self.is_local else None
             )
 
 
-def without_secrets(text: str) -> str:
-    """Drop the user, password and query of every URL in `text`."""
-    return re.sub(r"(://)(?:[^/\s]*@)?([^?\s]*)(?:\?[^\s#]*)?", r"\1\2", text)
-
-
 def _split_part(path: str) -> tuple[str, str | None]:
     """A "#" starts a part only after a known suffix or a folder, since names may hold one too."""
     location, _, part = path.rpartition("#")
-    suffix = PurePosixPath(without_secrets(location)).suffix.lower()
+    suffix = PurePosixPath(label_of(location)).suffix.lower()
     if suffix in FORMATS | COMPRESSIONS or (location and Path(location).is_dir()):
         return location, part or None
     return path, None

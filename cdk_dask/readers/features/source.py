@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from cdk_dask.errors import InputError
-from cdk_dask.readers.features.files import File
+from cdk_dask.readers.features.files import File, Line
 
 MAX_ROWS = 100_000_000
 MAX_WIDTH = 1_000_000
-PIECE_VALUES = 1 << 20
+BATCH_CHARACTERS = 1 << 22
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -68,25 +68,22 @@ class StreamedSource(FeatureSource):
     file: File
 
     @abstractmethod
-    def _pieces(self) -> Iterator[np.ndarray]: ...
+    def _pieces(self, size: int) -> Iterator[np.ndarray]:
+        """Every row, in order. Pieces of `size` rows are passed on without a copy."""
 
     def _blocks(self, size: int, start: int, stop: int) -> Iterator[np.ndarray]:
-        pieces = self._counted(self._pieces())
+        pieces = self._counted(self._pieces(size))
         piece, first = np.empty((0, self.width)), 0
         for low, high in row_ranges(size, start, stop):
-            block, row = None, low
+            parts, row = [], low
             while row < high:
                 while row >= first + len(piece):
                     first, piece = first + len(piece), next(pieces)
-                if block is None:
-                    block = np.empty((high - low, self.width), piece.dtype)
-                part = piece[row - first : high - first]
-                block[row - low : row - low + len(part)] = part
-                row += len(part)
+                parts.append(piece[row - first : high - first])
+                row += len(parts[-1])
             if high == self.rows:
                 next(pieces, None)  # reach the end, where surplus rows and a bad checksum show
-            assert block is not None
-            yield block
+            yield parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def _counted(self, pieces: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         seen = 0
@@ -98,13 +95,22 @@ class StreamedSource(FeatureSource):
         if seen < self.rows:
             raise InputError(f"{self.label}: ends after {seen:,} of the {self.rows:,} rows expected.")
 
-    @property
-    def piece_rows(self) -> int:
-        return max(1, PIECE_VALUES // self.width)
-
 
 def row_ranges(size: int, start: int, stop: int) -> Iterator[tuple[int, int]]:
     return ((low, min(low + size, stop)) for low in range(start, stop, size))
+
+
+def batches(lines: Iterable[Line], size: int) -> Iterator[list[Line]]:
+    """Up to `size` lines at a time, and fewer if they are long."""
+    batch, characters = [], 0
+    for line in lines:
+        batch.append(line)
+        characters += len(line[1])
+        if len(batch) == size or characters > BATCH_CHARACTERS:
+            yield batch
+            batch, characters = [], 0
+    if batch:
+        yield batch
 
 
 def check_shape(label: str, rows: int, width: int) -> None:
