@@ -89,7 +89,7 @@ def _match_other_spellings(
             rows[fits[0]] = row
         else:
             unmatched.append(name)
-    _refuse_mangled(unmatched, [ids[at] for at in np.flatnonzero(rows < 0)], label)
+    _refuse_mangled(unmatched, [ids[at] for at in np.flatnonzero(rows < 0).tolist()], label)
 
 
 def _refuse_mangled(names: list[str], images: list[str], label: str) -> None:

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import csv
+import io
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain
 from typing import IO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 
 from cdk_dask.errors import InputError
 
 DELIMITERS = "\t,;|"
 HEADER_WITHIN_LINES = 50
 MAX_LINE_CHARACTERS = 2**22
-_CELLS_PER_BATCH = 2**15
+_CHARACTERS_PER_BATCH = 2**21
 
 HeaderTest = Callable[[Sequence[str]], bool]
 
@@ -31,10 +33,8 @@ class Header:
 
 def read_head(file: IO[str], label: str) -> list[str]:
     """The first lines, among which the header must be."""
-    head = []
-    while len(head) < HEADER_WITHIN_LINES and (line := file.readline(MAX_LINE_CHARACTERS + 1)):
-        if len(line) > MAX_LINE_CHARACTERS:
-            raise InputError(f"{label}, line {len(head) + 1}: over {MAX_LINE_CHARACTERS:,} characters long.")
+    head: list[str] = []
+    while len(head) < HEADER_WITHIN_LINES and (line := _read_line(file, label)):
         if "\0" in line:
             raise InputError(f"{label} is not UTF-8 text: it holds zero bytes. Save it as UTF-8.")
         head.append(line)
@@ -70,29 +70,67 @@ def read_batches(
             f"{label}: the rows above the header in line {header.line + 1} look like data. "
             "Move the header to the top, or put an empty line below a title."
         )
-    lines = chain(head[header.line + 1 :], rest)
-    # Unlike Arrow's parser, the strict one refuses a stray quote that would swallow the rows below.
-    reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True, strict=True)
     first = header.line + 2
-    while True:
-        rows: list[list[str]] = []
-        try:
-            rows.extend(islice(reader, max(_CELLS_PER_BATCH // width, 2048)))
-        except csv.Error as error:
-            raise InputError(
-                f"{label}, row {first + len(rows)}: a quote is out of place or a cell is too long ({error}). "
-                'Put such a cell in quotes, and double the quotes inside it ("").'
-            ) from None
-        if not rows:
-            return
-        if set(map(len, rows)) != {width}:
-            rows = [_fitted(row, width, label, number) for number, row in enumerate(rows, first)]
-        cells = pc.utf8_trim_whitespace(pa.array(list(chain.from_iterable(rows)), pa.string()))
-        filled = pc.binary_length(cells).to_numpy().reshape(-1, width).any(axis=1)
-        starts = np.flatnonzero(filled & ~_repeats_header(cells, header.names)) * width
-        columns = [cells.take(starts + column) for column in range(width)]
-        yield pa.table(columns, names=header.names), first + starts // width
-        first += len(rows)
+    text = "".join(head[header.line + 1 :]) + _read_lines(rest, label)
+    while text:
+        columns = _parse_tidy(text, header) or _parse_any(text, rest, header, label, first)
+        columns = [pc.utf8_trim_whitespace(column) for column in columns]
+        filled = np.any([pc.binary_length(column).to_numpy() for column in columns], axis=0)
+        kept = filled & ~_repeats_header(columns, header.names)
+        table = pa.table(columns, names=header.names)
+        yield table if kept.all() else table.filter(kept), first + np.flatnonzero(kept)
+        first += len(kept)
+        text = _read_lines(rest, label)
+
+
+def _read_lines(file: IO[str], label: str) -> str:
+    return file.read(_CHARACTERS_PER_BATCH) + _read_line(file, label)
+
+
+def _read_line(file: IO[str], label: str) -> str:
+    line = file.readline(MAX_LINE_CHARACTERS + 1)
+    if len(line) > MAX_LINE_CHARACTERS:
+        raise InputError(f"{label} has a line of over {MAX_LINE_CHARACTERS:,} characters.")
+    return line
+
+
+def _parse_tidy(text: str, header: Header) -> list[pa.Array] | None:
+    """Arrow is fast, but lets a stray quote swallow the rows below: it gets only lines that have none."""
+    cell = rf'(?:"(?:[^"\r\n]|"")*"|[^"{header.delimiter}\r\n]*)'
+    tidy = rf"^{cell}(?:[{header.delimiter}\r\n]{cell})*$"
+    if '"' in text and not pc.match_substring_regex(text, tidy).as_py():
+        return None
+    names = [str(number) for number in range(len(header.names))]
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(content := text.encode()),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(content) + 1),
+            pyarrow.csv.ParseOptions(delimiter=header.delimiter, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid:
+        return None
+    columns = [column.combine_chunks() for column in table.columns]
+    longest = max(pc.binary_length(column).to_numpy().max(initial=0) for column in columns)
+    return columns if longest <= csv.field_size_limit() else None
+
+
+def _parse_any(text: str, rest: IO[str], header: Header, label: str, first: int) -> list[pa.Array]:
+    """These lines, and any more that a quoted cell runs on into."""
+    width, lines = len(header.names), io.StringIO(text, newline="").readlines()
+    reader = csv.reader(chain(lines, rest), delimiter=header.delimiter, skipinitialspace=True, strict=True)
+    cells: list[str] = []
+    try:
+        for number, row in enumerate(reader, first):
+            cells += row if len(row) == width else _fitted(row, width, label, number)
+            if reader.line_num >= len(lines):
+                break
+    except csv.Error as error:
+        raise InputError(
+            f"{label}, row {first + len(cells) // width}: a quote is out of place or a cell is too long "
+            f'({error}). Put such a cell in quotes, and double the quotes inside it ("").'
+        ) from None
+    return [pa.array(cells[column::width], pa.string()) for column in range(width)]
 
 
 def _split(line: str, delimiter: str) -> list[str]:
@@ -118,13 +156,9 @@ def _fitted(row: list[str], width: int, label: str, number: int) -> list[str]:
     return row[:width]
 
 
-def _repeats_header(cells: pa.Array, names: Sequence[str]) -> np.ndarray:
+def _repeats_header(columns: list[pa.Array], names: Sequence[str]) -> np.ndarray:
     """Files joined end to end repeat their header, perhaps after a byte-order mark."""
-    width = len(names)
-    last = cells.take(np.arange(width - 1, len(cells), width))
-    repeats = pc.equal(last, names[-1]).to_numpy(zero_copy_only=False).copy()
+    repeats = np.array(pc.equal(columns[-1], names[-1]))
     for row in np.flatnonzero(repeats):
-        repeats[row] = [
-            cell.lstrip("\ufeff") for cell in cells.slice(row * width, width).to_pylist()
-        ] == names
+        repeats[row] = [column[row].as_py().lstrip("\ufeff") for column in columns] == names
     return repeats

@@ -123,7 +123,7 @@ def evaluate(
     table = read_tags(truth, truth=True)
     images, rows = _shared_images(table, annotations.ids, partial)
     true, ignored = concept_matrix(table.tags.take(rows), names, table.label)
-    chosen = np.ix_(images, columns)
+    chosen = np.ix_(images, np.array(columns))
     scores, assigned = annotations.scores[chosen], annotations.assigned[chosen]
 
     ap = measures.ap_by_concept(scores, true)

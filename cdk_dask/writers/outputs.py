@@ -15,7 +15,7 @@ from cdk_dask.annotations import SEPARATOR, Annotations
 from cdk_dask.errors import InputError
 from cdk_dask.readers.sources import PathLike, label_of, name_of
 from cdk_dask.spreadsheet import escape
-from cdk_dask.writers import atomic, xmp
+from cdk_dask.writers import atomic
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -62,8 +62,12 @@ def format_of(path: PathLike, format: str | None = None) -> str:
 
 def check_output(path: PathLike, format: str | None = None, overwrite: bool = False) -> None:
     """Refuse now, before any work, an output that would be refused later."""
-    check = xmp.check_folder if format_of(path, format) == "xmp" else atomic.check_file
-    check(path, overwrite)
+    if format_of(path, format) == "xmp":
+        from cdk_dask.writers.xmp import check_folder
+
+        check_folder(path, overwrite)
+    else:
+        atomic.check_file(path, overwrite)
 
 
 @contextmanager
@@ -75,7 +79,9 @@ def open_writer(
 
     format = format_of(path, format)
     if format == "xmp":
-        with xmp.whole_folder(path, overwrite) as sidecars:
+        from cdk_dask.writers.xmp import whole_folder
+
+        with whole_folder(path, overwrite) as sidecars:
             yield Writer(path, list(concepts), sidecars)
         return
     with atomic.whole_file(path, overwrite) as file:

@@ -15,10 +15,10 @@ from fsspec.implementations.local import LocalFileSystem
 
 from cdk_dask.annotations import Annotations
 from cdk_dask.errors import InputError
+from cdk_dask.readers.photos_keywords import KEYWORD_ROOT
 from cdk_dask.readers.sources import PathLike, label_of, locate
 from cdk_dask.writers.atomic import check_parent, naming, staging
 
-KEYWORD_ROOT = "cdk-dask (machine-made)"
 _SIDECAR = """\
 <x:xmpmeta xmlns:x="adobe:ns:meta/" x:xmptk="cdk-dask">
  <rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">

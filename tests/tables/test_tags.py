@@ -13,6 +13,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from cdk_dask.errors import InputError
+from cdk_dask.readers import delimited
 from cdk_dask.readers.tables import read_rows, read_tags
 
 seeded = settings(
@@ -130,7 +131,7 @@ def test_tags_and_truth_each_take_their_own_column(save):
         ("t.csv", 'id,tags\na,"cat\nb,dog\nc,"bird"\n', "row 2: a quote"),
         ("t.csv", 'id,tags\na,cat\nb,"dog\n', "row 3: a quote"),
         pytest.param("t.csv", "id,tags\na," + "x" * 140_000, "row 2.*too long", id="long cell"),
-        pytest.param("t.csv", "x" * 5_000_000, "line 1: over", id="long line"),
+        pytest.param("t.csv", "x" * 5_000_000, "a line of over", id="long line"),
         ("t.csv", "a,cat\nb,image\n", "needs a header line"),
         ("t.csv", "1,cat\n2,dog\nid,tags\nz,sky\n", "above the header in line 3"),
         ("t.csv", "id,owner,camera\na,b,c\n", "needs a column named 'tags'"),
@@ -181,10 +182,19 @@ def test_a_message_shows_no_secret():
     assert "secret" not in str(caught.value)
 
 
-def test_rows_and_their_numbers_carry_across_batches(save):
+def test_rows_and_their_numbers_carry_across_batches(save, monkeypatch):
+    monkeypatch.setattr(delimited, "_CHARACTERS_PER_BATCH", 5000)
     lines = "id,tag\n" + "".join(f"i{n % 1000},t{n % 7}\n" for n in range(70_000))
     assert content(save(lines)) == {f"i{n}": {f"t{t}" for t in range(7)} for n in range(1000)}
     with pytest.raises(InputError, match="row 70002:"):
+        read_tags(save(lines + "a,b,c\n"))
+
+
+def test_a_quoted_cell_may_run_past_a_batch(save, monkeypatch):
+    monkeypatch.setattr(delimited, "_CHARACTERS_PER_BATCH", 7)
+    lines = "id,tags\n" + "".join(f'i{n},"cat\nblack dog\nsky"\n\nj{n},sea\n' for n in range(30))
+    assert list(content(save(lines)).values()) == [{"cat", "black dog", "sky"}, {"sea"}] * 30
+    with pytest.raises(InputError, match="row 92:"):
         read_tags(save(lines + "a,b,c\n"))
 
 
@@ -234,6 +244,17 @@ def test_any_table_survives_the_imageclef_forms(save, table):
     triples = "".join(" ".join(f"{tag} 3 g" for tag in tags) + "\n" for tags in table.values())
     assert content(save(truth, "devel_gnd.txt")) == content(save(scored, "t.scofeat")) == table
     assert list(map(set, read_tags(save(triples, "t.keywords")).tags.to_lists())) == list(table.values())
+
+
+@settings(seeded, max_examples=300)
+@given(st.lists(st.sampled_from(["a,b\n", '"a","b"\r\n', '"a,""",\n', *'a", \n\r']), min_size=1))
+def test_the_fast_parser_agrees_with_the_strict_one(pieces):
+    text, header = "".join(pieces), delimited.Header(0, ",", ["id", "tags"])
+    if fast := delimited._parse_tidy(text, header):
+        strict = delimited._parse_any(text, io.StringIO(), header, "", 1)
+        assert [[cell.strip() for cell in column.to_pylist()] for column in fast] == [
+            [cell.strip() for cell in column.to_pylist()] for column in strict
+        ]
 
 
 PIECES = ["id", "tags", "a", "1", *',;\t\n\r" []{}:\0', '"id"', '"tags"', "null", "id,tags\n", '"\\ud800"']
