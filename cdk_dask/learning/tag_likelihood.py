@@ -1,0 +1,94 @@
+"""Logistic regression for labels that miss many positives, with the concepts sharing a prior.
+
+An image shows a concept with probability `expit(features @ slopes)`. If it does, its tags say so with
+probability `expit(rate + effort)`. The rate is told by how often even the best-scoring images lack the tag.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+MAX_STEPS = 30
+TOLERANCE = 0.01
+# The most images kept of: the positives, the negatives that score highest, the other negatives.
+STRATA = (1000, 300, 700)
+
+
+class Evidence(NamedTuple):
+    """One concept's sampled images. `offset` adds to the logit of being there; `importance` undoes sampling."""
+
+    features: np.ndarray
+    offset: float
+    effort: np.ndarray
+    labels: np.ndarray
+    importance: np.ndarray
+
+
+class Prior(NamedTuple):
+    """Each concept's parameters lie about `spread` from a centre, which lies about `doubt` from `guess`."""
+
+    guess: np.ndarray
+    doubt: np.ndarray
+    spread: np.ndarray
+
+
+def sample_evidence(features: np.ndarray, offset: float, effort: np.ndarray, labels: np.ndarray) -> Evidence:
+    """Keep evenly spaced images of each stratum, so that fitting costs the same in any collection."""
+    order = np.argsort(-features.sum(axis=1))
+    strata = [order[labels[order]], *np.split(order[~labels[order]], [STRATA[1]])]
+    rows, importance = [], []
+    for members, limit in zip(strata, STRATA, strict=True):
+        kept = min(len(members), limit)
+        stride = len(members) / max(kept, 1)
+        rows.append(members[((np.arange(kept) + 0.5) * stride).astype(int)])
+        importance.append(np.full(kept, stride))
+    chosen = np.concatenate(rows)
+    return Evidence(features[chosen], offset, effort[chosen], labels[chosen], np.concatenate(importance))
+
+
+def fit_concepts(
+    evidence: Sequence[Evidence], prior: Prior, centre: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The most probable parameters (a row a concept: the slopes, then the rate) and their centre.
+
+    Given a `centre`, it stays fixed, and the concepts do not affect each other.
+    """
+    pull, anchor = np.diag(prior.spread**-2.0), np.diag(prior.doubt**-2.0)
+    learn_centre = centre is None
+    centre = prior.guess if centre is None else centre
+    parameters = np.tile(centre, (len(evidence), 1))
+    pace, last = np.ones((len(evidence), 1)), np.zeros_like(parameters)
+    for _ in range(MAX_STEPS):
+        information, gradient = map(np.array, zip(*map(_fisher, evidence, parameters), strict=True))
+        covariance = np.linalg.inv(information + pull)
+        target = np.einsum("cij,cj->ci", information, parameters) + gradient
+        if learn_centre:
+            # Newton's step for the centre, with every concept's own step eliminated.
+            centre = np.linalg.solve(
+                (pull - pull @ covariance @ pull).sum(axis=0) + anchor,
+                pull @ np.einsum("cij,cj->i", covariance, target) + anchor @ prior.guess,
+            )
+        step = np.einsum("cij,cj->ci", covariance, target + pull @ centre) - parameters
+        # Fisher scoring can overshoot: bound the steps, and slow a concept that turns back.
+        turned = (step * last).sum(axis=1, keepdims=True) < 0
+        pace = np.where(turned, pace / 2, np.minimum(pace * 1.25, 1))
+        last = pace * step / np.maximum(np.abs(step).max(axis=1, keepdims=True), 1)
+        parameters += last
+        if np.abs(last).max() < TOLERANCE:
+            break
+    return parameters, centre
+
+
+def _fisher(evidence: Evidence, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The Fisher information and the gradient of one concept's log likelihood."""
+    shown = expit(evidence.features @ parameters[:-1] + evidence.offset)
+    told = expit(evidence.effort + parameters[-1])
+    chance = shown * told
+    log_derivative = np.column_stack([evidence.features * (1 - shown)[:, None], 1 - told])
+    weight = evidence.importance / np.maximum(1 - chance, 1e-9)
+    information = (log_derivative.T * (weight * chance)) @ log_derivative
+    return information, log_derivative.T @ (weight * (evidence.labels - chance))
