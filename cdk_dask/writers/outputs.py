@@ -108,7 +108,7 @@ def write_table(frame: pd.DataFrame, path: PathLike, overwrite: bool = False) ->
 
 def write_text(text: str, path: PathLike, overwrite: bool = False) -> None:
     with atomic.whole_file(path, overwrite) as file, atomic.naming(path):
-        file.write(text.encode())
+        file.write(text.encode(errors="backslashreplace"))  # File names need not be valid Unicode.
 
 
 def _safe_cell(value: Any) -> Any:

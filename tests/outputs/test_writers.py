@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from cdk_dask.annotations import Annotations
 from cdk_dask.errors import InputError, StoreError
 from cdk_dask.readers.annotations import read_annotations
+from cdk_dask.readers.photos_keywords import embedded_keywords
 from cdk_dask.readers.tables import read_rows
 from cdk_dask.spreadsheet import escape, unescape
 from cdk_dask.writers import FORMATS, check_output, open_writer, write_table, write_text
@@ -182,6 +183,14 @@ def test_a_sidecar_holds_the_keywords_marked_as_machine_made(tmp_path):
     root = ElementTree.parse(tmp_path / "x/trip/a.jpg.xmp")
     assert [item.text for item in root.findall(".//{*}subject//{*}li")] == ["<b> & c", "cat"]
     assert root.findall(".//{*}hierarchicalSubject//{*}li")[1].text == "cdk-dask (machine-made)|cat"
+
+
+def test_our_own_keywords_are_not_read_back_as_tags(tmp_path):
+    write(tmp_path / "x", Annotations(["a.jpg"], ["cat"], [[1]], [[1]]), "xmp")
+    assert embedded_keywords(tmp_path / "x", "a.jpg") == []
+    sidecar = tmp_path / "x/a.jpg.xmp"
+    sidecar.write_text(sidecar.read_text().replace("<rdf:li>cat", "<rdf:li>mine</rdf:li><rdf:li>cat"))
+    assert embedded_keywords(tmp_path / "x", "a.jpg") == ["mine"]
 
 
 def test_no_id_leads_out_of_the_folder(tmp_path):

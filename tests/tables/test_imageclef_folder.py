@@ -5,6 +5,7 @@ import fsspec
 import pytest
 
 from cdk_dask.errors import InputError
+from cdk_dask.readers.concept_file import read_concepts
 from cdk_dask.readers.imageclef import find_split
 from cdk_dask.readers.tables import read_tags
 
@@ -64,8 +65,7 @@ def test_the_development_lists_are_found(folder, place, monkeypatch):
     split = find_split(folder, "devel")
     assert (split.ids, split.tags) == (["d"], None)
     assert read_tags(split.truth).tags.to_lists() == [["cat", "sunrise/sunset"]]
-    with fsspec.open(split.concepts, "rt") as file:
-        assert file.read() == LISTS["devel"]["concepts"]
+    assert [concept.name for concept in read_concepts(split.concepts)] == ["cat", "sunrise/sunset"]
 
 
 def test_faults_are_named(folder):
