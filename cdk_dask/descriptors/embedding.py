@@ -10,7 +10,6 @@ import numpy as np
 
 from cdk_dask.errors import InputError
 
-_BATCH = 8
 _MAX_ASPECT = 3
 _loading = Lock()  # Threads that start together must not each load the model.
 
@@ -30,9 +29,8 @@ def embed(name_or_folder: str | os.PathLike[str], images: Sequence[np.ndarray]) 
 
     torch.set_num_threads(1)  # Dask supplies the parallelism.
     rows = []
-    for start in range(0, len(images), _BATCH):
-        pictures = [_picture(image) for image in images[start : start + _BATCH]]
-        pixels = processor(images=pictures, return_tensors="pt")["pixel_values"]
+    for image in images:  # One at a time, so that rounding cannot depend on an image's neighbours.
+        pixels = processor(images=_picture(image), return_tensors="pt")["pixel_values"]
         with torch.inference_mode():
             rows.append(_pooled(model, pixels).numpy())
     return np.concatenate(rows)

@@ -22,19 +22,18 @@ _FLAT = 3.0
 
 def dense_sift(image: np.ndarray, view: str) -> list[np.ndarray]:
     """For each scale, rows x columns x (128 a channel) RootSIFT descriptors."""
-    grids = []
-    for scale in SCALES:
-        scaled = cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-        grids.append(np.concatenate([patches(channel) for channel in _channels(scaled, view)], axis=2))
-    return grids
+    scaled = (cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA) for scale in SCALES)
+    return [patches(_channels(picture, view)) for picture in scaled]
 
 
-def patches(channel: np.ndarray) -> np.ndarray:
-    """One channel's descriptors: rows x columns x (cell row, cell column, orientation)."""
-    cells = np.stack([_pool(plane) for plane in _orientation_planes(channel)], axis=2)
-    windows = sliding_window_view(np.sqrt(cells), (CELLS, CELLS, ORIENTATIONS))[::STEP, ::STEP]
-    roots = windows.reshape(*windows.shape[:2], -1)
-    return roots / np.sqrt(np.vecdot(roots, roots) + _FLAT * CELLS**2)[..., None]
+def patches(channels: np.ndarray) -> np.ndarray:
+    """Descriptors as rows x columns x (channel, cell row, cell column, orientation)."""
+    cells = np.array([cv2.merge([_pool(plane) for plane in _orientation_planes(one)]) for one in channels])
+    windows = sliding_window_view(np.sqrt(cells, out=cells), (CELLS, CELLS, ORIENTATIONS), axis=(1, 2, 3))
+    grid = np.moveaxis(windows[:, ::STEP, ::STEP], 0, 2).copy()
+    roots = grid.reshape(*grid.shape[:3], -1)
+    roots *= ((np.vecdot(roots, roots) + _FLAT * CELLS**2) ** -0.5)[..., None]
+    return roots.reshape(*grid.shape[:2], -1)
 
 
 def _channels(image: np.ndarray, view: str) -> np.ndarray:

@@ -77,7 +77,7 @@ def test_sift_equals_a_pixel_by_pixel_computation():
         shares = np.linalg.solve([np.cos(bins * np.pi / 4), np.sin(bins * np.pi / 4)], gradient)
         cells[y // sift.CELL, x // sift.CELL, bins % 8] += shares / sift.CELL**2
     expected = cells.ravel() / (cells.sum() + 16 * sift._FLAT)
-    np.testing.assert_allclose(sift.patches(channel)[3, 5] ** 2, expected, atol=1e-6)
+    np.testing.assert_allclose(sift.patches(channel[None])[3, 5] ** 2, expected, atol=1e-6)
 
 
 def test_colour_sifts_see_an_edge_that_grey_sift_cannot():
