@@ -48,7 +48,7 @@ def parse_lines(
     try:
         values = np.loadtxt(
             [dialect.dotted(dialect.trimmed(text)) for _, text in lines],
-            delimiter=dialect.delimiter,
+            delimiter=dialect.delimiter and dialect.dotted(dialect.delimiter),
             quotechar=dialect.quote,
             comments=None,
             converters=dict.fromkeys(skipped, len),

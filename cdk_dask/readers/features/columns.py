@@ -61,9 +61,9 @@ def find_id_column(names: Sequence[object], is_text: Sequence[bool]) -> int | No
 
 
 def column_ids(label: str, name: object, values: Iterable[Any]) -> list[str] | None:
-    """Ids as text, or None for an index that only counts the rows."""
+    """Ids as text, or None for an index that only counts the rows from 0."""
     ids = ["" if value is None or value != value else _text(value) for value in values]
-    if is_index_name(name) and any(ids == [str(first + i) for i in range(len(ids))] for first in (0, 1)):
+    if is_index_name(name) and ids == [str(row) for row in range(len(ids))]:
         return None
     if "" in ids:
         raise InputError(f"{label}: row {ids.index('') + 1:,} has no id.")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import dropwhile, islice
 
 import numpy as np
 
@@ -32,7 +32,7 @@ class TextSource(StreamedSource):
 
 
 def open_file(file: File) -> FeatureSource:
-    head = list(islice(_lines(file), HEAD_LINES))
+    head = list(islice(dropwhile(lambda line: line[1].startswith("# "), _lines(file)), HEAD_LINES))
     if not head:
         raise InputError(f"{file.label}: is empty.")
     if 2 * sum(bool(_LIBSVM_PAIR.search(line[-200:])) for _, line in head) >= len(head):
@@ -41,11 +41,13 @@ def open_file(file: File) -> FeatureSource:
     column = layout.id_column or 0
     keys = [_cell(file, line, layout, column) for line in _rows(file, layout)]
     ids = None if layout.id_column is None else column_ids(file.label, layout.id_name, keys)
+    if ids and ids[-1].lower() in ("total", "totals", "sum", "grand total"):
+        raise InputError(f"{file.label}: the last row, {ids[-1]!r}, is not an image. Remove it.")
     source = TextSource(
         file=file, rows=len(keys), width=layout.cells - len(layout.skipped), ids=ids, layout=layout
     )
     first = next(source._pieces(HEAD_LINES))
-    if not (layout.id_column is not None or file.part or 0 in layout.skipped) and _may_be_ids(keys, first):
+    if layout.doubtful and _may_be_ids(keys, first):
         raise InputError(
             f"{file.label}: the first column ({', '.join(keys[:3])}, ...) may be ids or features. "
             f"Head it 'id', or name the file as {file.label}#ids or {file.label}#no-ids"
@@ -54,7 +56,7 @@ def open_file(file: File) -> FeatureSource:
 
 
 def _lines(file: File) -> Iterator[Line]:
-    return (line for line in file.lines() if line[1].strip(' \t,;|"') and not line[1].startswith("# "))
+    return (line for line in file.lines() if line[1].strip(' \t,;|"'))
 
 
 def _rows(file: File, layout: Layout) -> Iterator[Line]:
@@ -73,6 +75,6 @@ def _may_be_ids(keys: list[str], first_rows: np.ndarray) -> bool:
     others = first_rows[:, 1:]
     if not (others.size and all(key.isdecimal() for key in keys) and len(set(keys)) == len(keys)):
         return False
-    unlike = bool((others % 1).any()) or first_rows[:, 0].min() > 100 * max(others.max(), 1)
-    counting = len(keys) > 4 and bool((np.diff(first_rows[:, 0]) == 1).all())
-    return unlike or counting or len(keys) >= _DISTINCT_ROWS
+    huge = first_rows[:, 0].min() > 100 * max(others.max(), 1)
+    unlike = (others % 1).any() or (np.diff(first_rows[:, 0]) == 1).all()
+    return bool(huge or (unlike and len(keys) > 4) or len(keys) >= _DISTINCT_ROWS)

@@ -37,7 +37,7 @@ class FeatSource(StreamedSource):
                     if row == len(out):
                         yield out
                         out, row = np.zeros(out.shape, out.dtype), 0
-                line += np.count_nonzero(text == ord("\n")) - 1
+                line += int(np.count_nonzero(text == ord("\n"))) - 1
         yield out[:row]
 
     def _error(self, text: bytes, at: int, first_line: int, fault: int) -> InputError:

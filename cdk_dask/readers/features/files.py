@@ -1,5 +1,6 @@
 """A feature file by path or URL: its name, its format, its bytes and its failures."""
 
+import gzip
 import io
 import re
 import zipfile
@@ -140,7 +141,7 @@ class File:
             raise InputError(f"{self.label}: no such file.") from None
         except UnicodeDecodeError:
             raise InputError(f"{self.label}: is not UTF-8 text. Save it as UTF-8.") from None
-        except (EOFError, zlib.error, zipfile.BadZipFile) as error:
+        except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
             raise InputError(f"{self.label}: is truncated or damaged ({error}).") from None
         except Exception as error:
             cause = cause_of(error, self.location) or type(error).__name__

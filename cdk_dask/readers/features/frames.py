@@ -21,8 +21,7 @@ def open_object(frame: Any) -> FeatureSource:
         ids = column_ids(LABEL, names[id_column], _listed(frame.iloc[:, id_column]))
     else:
         ids = None
-    # An unnamed index of integers is what sorting or filtering leaves of the row numbers.
-    if ids is None and (frame.index.name is not None or frame.index.dtype.kind not in "iu"):
+    if ids is None and (frame.index.name is not None or not isinstance(frame.index, pd.RangeIndex)):
         ids = column_ids(LABEL, frame.index.name or "", _listed(frame.index))
     columns = value_columns(LABEL, names, kinds, id_column)
     if kinds[columns[0]] == "list":
@@ -44,5 +43,5 @@ def _listed(values: Any) -> list[Any]:
 def _kind(column: pd.Series) -> str:
     if pd.api.types.is_numeric_dtype(column):
         return "number"
-    first = column.iloc[0] if len(column) else None
+    first = column.iloc[0] if len(column) else ""
     return "list" if np.ndim(first) == 1 and np.asarray(first).dtype.kind in "biuf" else "other"

@@ -8,10 +8,13 @@ from typing import Any
 import h5py
 import numpy as np
 
+from cdk_dask.errors import InputError
 from cdk_dask.readers.features.arrays import checked_rows, choose_variable, id_variable, sliced
 from cdk_dask.readers.features.columns import column_ids
 from cdk_dask.readers.features.files import File
 from cdk_dask.readers.features.source import FeatureSource, matrix_shape, plain_dtype, row_ranges
+
+CHUNK_CACHE_BYTES = 64 << 20  # a tall compressed chunk serves several blocks
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -34,7 +37,7 @@ class Hdf5Source(FeatureSource):
         from scipy.sparse import csc_array
 
         # MATLAB leaves out both arrays when every value is zero.
-        values, rows = (group[name][:] if name in group else [] for name in ("data", "ir"))
+        values, rows = (group["data"][:], group["ir"][:]) if "data" in group else ([], [])
         return checked_rows(csc_array((values, rows, group["jc"][:]), shape=(self.rows, self.width)))
 
 
@@ -46,6 +49,9 @@ def open_file(file: File, matlab: bool = False) -> FeatureSource:
         dense = isinstance(root[variable], h5py.Dataset)
         if dense:
             plain_dtype(root[variable].dtype, file.label)
+            # HDF5 reads zeros in place of a part that it cannot find.
+            if root[variable].is_virtual or root[variable].external:
+                raise InputError(f"{file.label}: {variable} is stored in other files. Copy it into one.")
         name = id_variable(shapes, variable)
         ids = column_ids(file.label, name, root[name][:].tolist()) if name else None
     seekable = dense and not file.compression
@@ -56,12 +62,12 @@ def open_file(file: File, matlab: bool = False) -> FeatureSource:
 
 @contextmanager
 def _open(file: File) -> Iterator[h5py.File]:
-    with file.open() as stream, h5py.File(stream, "r") as root:
+    with file.open() as stream, h5py.File(stream, "r", rdcc_nbytes=CHUNK_CACHE_BYTES) as root:
         yield root
 
 
 def _shapes(root: h5py.File, matlab: bool) -> dict[str, tuple[int, ...]]:
-    shapes = {}
+    shapes: dict[str, tuple[int, ...]] = {}
 
     def note(name: str, node: Any) -> None:
         if name.startswith("#") or node.attrs.get("MATLAB_class") in (b"char", b"cell", b"string"):

@@ -15,7 +15,7 @@ import numpy as np
 from cdk_dask.readers.features.files import File, Line
 from cdk_dask.readers.features.source import MAX_WIDTH, FeatureSource, StreamedSource, batches
 
-_LABELS = re.compile(r"\s*(?:[^\s:]+(?:\s+|$))*")
+_LABELS = re.compile(r"\s*(?:(?:[^\s:,]++,\s*)*[^\s:,]++(?!:))?")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -61,8 +61,7 @@ def open_file(file: File) -> FeatureSource:
         if kinds[columns[0]] == "list":
             vectors = names[columns[0]]
             width = len(next(table.iter_batches(1, columns=[vectors])).column(0)[0].as_py() or ())
-        # An unnamed index of integers is what sorting or filtering leaves of the row numbers.
-        if id_column is not None and (names[id_column], kinds[id_column]) != ("__index_level_0__", "number"):
+        if id_column is not None:
             name = names[id_column]
             ids = column_ids(file.label, name, table.read([name]).column(0).to_pylist())
     skipped = frozenset(names) - {names[column] for column in columns}

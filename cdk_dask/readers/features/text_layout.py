@@ -11,6 +11,9 @@ from cdk_dask.readers.features.files import File, Line
 _COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _MISSING = {"", "na", "n/a", "#n/a", "null", "none", "?", "-"}
+_WIDE = 16  # no real row counts up through this many columns
+
+Row = tuple[int, list[str]]  # a line's number and its cells
 
 
 @dataclass(frozen=True)
@@ -21,41 +24,42 @@ class Layout:
     skipped: list[int]
     id_column: int | None
     id_name: str
+    doubtful: bool  # nothing says whether the first column holds ids or features
 
 
 def find_layout(file: File, head: list[Line]) -> Layout:
     dialect = _dialect(file, head)
-    rows = [(number, cells) for number, line in head if (cells := dialect.split(line))]
-    # A title is a line of words with fewer cells than the table.
+    rows = [(number, row) for number, line in head if (row := dialect.split(line))]
     while len(rows) > 1 and _is_title(rows[0][1], rows[-1][1], dialect):
         rows.pop(0)
-    names = None
-    if _is_header(file, rows, dialect):
-        names = rows.pop(0)[1]
-        if not rows:
-            raise InputError(f"{file.label}: has a header but no rows.")
-        if all(len(cells) == len(names) + 1 for _, cells in rows) and not is_id_name(names[0]):
-            names = ["", *names]  # R gives the row names no heading
-    cells = len(names or rows[0][1])
-    is_text = [
-        any(not (dialect.is_number(row[column]) or row[column].lower() in _MISSING) for row in sample)
-        for sample in [[row for _, row in rows if len(row) == cells]]
-        for column in range(cells)
-    ]
-    if names is None:
-        names = [f"column {column + 1}" for column in range(cells)]
-    if file.part is None:
-        id_column = find_id_column(names, is_text)
-        if id_column is None and any(re.fullmatch(r"0\d+", row[0]) for _, row in rows):
-            id_column = 0
-        elif id_column == 0 and not (is_id_name(names[0]) or is_index_name(names[0])):
-            _check_not_a_typo(file, rows, dialect)
-    elif file.part in ("ids", "no-ids"):
-        id_column = 0 if file.part == "ids" else None
-    else:
+    headed = _is_header(file, rows, dialect)
+    names = rows.pop(0)[1] if headed else [f"column {column + 1}" for column in range(len(rows[0][1]))]
+    if not rows:
+        raise InputError(f"{file.label}: has a header but no rows.")
+    if all(len(row) == len(names) + 1 for _, row in rows) and not is_id_name(names[0]):
+        names = ["", *names]  # R gives the row names no heading
+    id_column = _id_column(file, names, rows, dialect)
+    skipped = sorted(set(range(len(names))) - set(feature_columns(names, id_column)))
+    numbered = headed and len({name.rstrip("0123456789") for name in names[:2]}) == 1
+    doubtful = id_column is None and not (file.part or numbered or 0 in skipped)
+    return Layout(dialect, rows[0][0], len(names), skipped, id_column, names[id_column or 0], doubtful)
+
+
+def _id_column(file: File, names: list[str], rows: list[Row], dialect: Dialect) -> int | None:
+    if file.part in ("ids", "no-ids"):
+        return 0 if file.part == "ids" else None
+    if file.part:
         raise InputError(f"{file.label}: a text table takes only #ids or #no-ids after its name.")
-    skipped = sorted(set(range(cells)) - set(feature_columns(names, id_column)))
-    return Layout(dialect, rows[0][0], cells, skipped, id_column, names[id_column or 0])
+    firsts = [row[0] for _, row in rows]
+    words = [(n, row[0]) for n, row in rows if not (dialect.is_number(row[0]) or row[0].lower() in _MISSING)]
+    padded = any(re.fullmatch(r"0\d+", cell) for cell in firsts)
+    column = find_id_column(names, [bool(words) or padded] + [False] * (len(names) - 1))
+    if words and column == 0 and not (is_id_name(names[0]) or is_index_name(names[0])):
+        # Among decimals or repeated numbers, a word is damage and not an id.
+        repeated = 2 * len(words) <= len(rows) and len(set(firsts)) < len(firsts)
+        if repeated or any(re.fullmatch(r"-?\d+[.,]\d+", cell) for cell in firsts):
+            raise file.error(words[0][0], f"column 1 holds {words[0][1][:40]!r}, which is not a number")
+    return column
 
 
 def _dialect(file: File, head: list[Line]) -> Dialect:
@@ -78,44 +82,32 @@ def _dialect(file: File, head: list[Line]) -> Dialect:
     if commas and all(_THOUSANDS.fullmatch(cell) for _, cell in commas):
         cause = f"the comma in {commas[0][1]!r} may mark decimals or thousands. Save plain numbers"
         raise file.error(commas[0][0], cause)
-    return Dialect(delimiter, decimal_comma=bool(commas) and delimiter != ",")
+    return Dialect(delimiter, decimal_comma=bool(commas))
 
 
 def _spaced_decimals(line: str) -> bool:
     return bool(re.search(r"\d,\d+ +-?\d", line))
 
 
-def _is_title(cells: list[str], last: list[str], dialect: Dialect) -> bool:
-    if cells[0].startswith("sep=") and len(cells) == 1:
-        return True
-    if len(cells) == 1 or dialect.delimiter is None and len(cells) not in (len(last), len(last) - 1):
-        return len(last) > 1 and not any(map(dialect.is_number, cells[:2]))
-    return len(cells) < len(last) - 1 and not any(map(dialect.is_number, cells))
+def _is_title(row: list[str], last: list[str], dialect: Dialect) -> bool:
+    """A line that starts with words and has too few or too many cells for a header."""
+    if len(row) == 1 < len(last):
+        return not dialect.is_number(row[0])
+    misfit = len(row) < len(last) - 1 or (dialect.delimiter is None and len(row) > len(last))
+    return misfit and not any(map(dialect.is_number, row[:2]))
 
 
-def _is_header(file: File, rows: list[tuple[int, list[str]]], dialect: Dialect) -> bool:
+def _is_header(file: File, rows: list[Row], dialect: Dialect) -> bool:
     number, first = rows[0]
-    if is_id_name(first[0]) or not any(map(dialect.is_number, first)):
-        return True
-    named = not dialect.is_number(first[0])
     numbers = [cell for cell in first if dialect.is_number(cell)]
-    # pandas heads unnamed columns with their numbers.
-    if numbers != [str(column) for column in range(len(numbers))]:
-        return first[0] == "" and numbers == [str(column + 1) for column in range(len(numbers))]
-    fractions = any(re.search(r"\d[.,]\d", cell) for _, row in rows[1:] for cell in row[named:])
-    if fractions or len(numbers) > 4 or first[0] == "" or any(map(is_id_name, first)):
+    if not numbers or any(map(is_id_name, first)):
         return True
-    raise file.error(
-        number, "may be a row or the columns' numbers. Put a header of names in its place or above it"
-    )
-
-
-def _check_not_a_typo(file: File, rows: list[tuple[int, list[str]]], dialect: Dialect) -> None:
-    """A first column of decimals with a word in it is damaged, not a list of ids."""
-    words = [(number, row[0]) for number, row in rows if not dialect.is_number(row[0])]
-    if (
-        2 * len(words) <= len(rows)
-        and len({row[0] for _, row in rows}) < len(rows)
-        or any(re.fullmatch(r"-?\d+[.,]\d+", row[0]) for _, row in rows)
-    ):
-        raise file.error(words[0][0], f"column 1 holds {words[0][1][:40]!r}, which is not a number")
+    # pandas heads unnamed columns with their numbers from 0, and people with those from 1.
+    counts = [numbers == [str(start + column) for column in range(len(numbers))] for start in (0, 1)]
+    if any(counts) and (first[0] == "" or len(numbers) >= _WIDE):
+        return True
+    if not counts[0] or not dialect.is_number(first[0]):
+        return False
+    if len(rows) > 1 and not any(cell.lstrip("-").isdecimal() for cell in rows[1][1][: len(numbers)]):
+        return True
+    raise file.error(number, "may be a row or the columns' numbers. Give the columns names")
