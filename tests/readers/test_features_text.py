@@ -23,7 +23,8 @@ matrices = arrays(
 )
 X = np.array([[0.5, -1.25, 3], [0, 2e-7, 4], [7, 8.5, 0]])
 IDS = ["007", "1e5", "NA"]
-MULAN = '<labels xmlns="http://mulan.sourceforge.net/labels"><label name="sky"><label name="name"/></label></labels>'
+MULAN = """<labels xmlns="http://mulan.sourceforge.net/labels">
+<label name="sky"><label name="name"/></label></labels>"""
 
 
 @pytest.fixture(scope="module")
