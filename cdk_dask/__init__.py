@@ -12,6 +12,8 @@ _HOMES = {
     "Model": "stages.model",
     "annotate": "stages.annotate",
     "context_kernel": "kernels.context",
+    "connect": "cluster",
+    "drop_concepts": "stages.model",
     "evaluate": "stages.evaluate",
     "gram": "stages.gram",
     "ingest": "stages.ingest",

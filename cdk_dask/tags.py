@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import json
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
+from xxhash import xxh3_128
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,26 @@ class TagLists:
     @classmethod
     def empty(cls, images: int) -> TagLists:
         return cls([], sparse.csr_array((images, 0), dtype=bool))
+
+    @classmethod
+    def stack(cls, parts: Sequence[TagLists]) -> TagLists:
+        """The parts' images, end to end."""
+        vocabulary = list(dict.fromkeys(tag for part in parts for tag in part.vocabulary))
+        columns = {tag: column for column, tag in enumerate(vocabulary)}
+        return cls(vocabulary, sparse.vstack([part.over(columns) for part in parts], format="csr"))
+
+    def over(self, columns: Mapping[str, int]) -> sparse.csr_array:
+        """The incidence with another vocabulary's columns. Tags that it lacks are left out."""
+        moved = np.array([columns.get(tag, -1) for tag in self.vocabulary], np.int32)[self.incidence.indices]
+        starts = np.concatenate([[0], np.cumsum(moved >= 0)]).astype(np.int32)[self.incidence.indptr]
+        parts = (np.ones(starts[-1], bool), moved[moved >= 0], starts)
+        return sparse.csr_array(parts, shape=(len(self), len(columns))).sorted_indices()
+
+    def digest(self) -> str:
+        digest = xxh3_128(json.dumps(list(self.vocabulary)).encode())
+        for part in (self.incidence.indices, self.incidence.indptr):
+            digest.update(part.astype(np.int64))
+        return digest.hexdigest()
 
     def __len__(self) -> int:
         return int(self.incidence.shape[0])

@@ -14,8 +14,8 @@ from cdk_dask.errors import InputError
 from cdk_dask.kernels.jit import compiled
 from cdk_dask.kernels.simd import LINE_BYTES, add_minima
 
-DEPTH = 128  # bins summed in the rows' own type: a uint16 row may sum to 65,535 over each such run
-_SLAB = 8 * DEPTH  # bins prepared at a time
+DEPTH = 96  # bins summed in the rows' own type: a uint16 row may sum to 65,535 over each such run
+_SLAB = 1024  # bins prepared at a time
 _TILE = 256  # rows whose sums stay in the second-level cache
 
 
@@ -104,6 +104,28 @@ def _transpose(Y: np.ndarray, start: int, panels: np.ndarray) -> None:
 
 
 @compiled
+def _list_bins(bins: np.ndarray, lines: np.ndarray, values: np.ndarray) -> int:
+    """Write the positions and values of the bins worth visiting, and return their number."""
+    zeros = np.uint16(0)
+    for d in range(len(bins)):
+        zeros = np.uint16(zeros + (bins[d] == 0))
+    if zeros == len(bins):
+        return 0
+    if zeros < 8:  # too few to pay for the scalar loop below
+        for d in range(len(bins)):
+            lines[d] = d
+        for d in range(len(bins)):
+            values[d] = bins[d]
+        return len(bins)
+    count = np.uint64(0)
+    for d in range(len(bins)):  # branch-free: a zero is written, then overwritten
+        lines[count] = d
+        values[count] = bins[d]
+        count += np.uint64(bins[d] != 0)
+    return int(np.intp(count))
+
+
+@compiled
 def _add_tiles(
     out: np.ndarray,
     X: np.ndarray,
@@ -120,15 +142,12 @@ def _add_tiles(
     ends = np.zeros((runs, _TILE + 1), np.intp)
     for top in range(0, len(X), _TILE):
         height = min(_TILE, len(X) - top)
-        count = np.uint64(0)
+        count = 0
         for run in range(runs):
             ends[run, 0] = count
             for i in range(height):
                 bins = X[top + i, start + run * DEPTH : start + min(width, (run + 1) * DEPTH)]
-                for d in range(len(bins)):  # branch-free: a zero is written, then overwritten
-                    lines[count] = d
-                    values[count] = bins[d]
-                    count += np.uint64(bins[d] != 0)
+                count += _list_bins(bins, lines[count:], values[count:])
                 ends[run, i + 1] = count
         for p in range(len(panels)):
             first = max(0, p * lanes - top) if lower else 0

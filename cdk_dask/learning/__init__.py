@@ -1,0 +1,1 @@
+"""Folds, SVMs and the default recipe's parts. Arrays in, arrays out."""

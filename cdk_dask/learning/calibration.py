@@ -10,17 +10,23 @@ from scipy.special import expit, log_expit, logit
 
 from cdk_dask.learning.tag_likelihood import Evidence, Prior, fit_concepts, sample_evidence
 
-# What tags alone cannot tell: how often a tag is right when nothing else speaks for or against it.
-TAG_PRECISION = 0.9
+# What tags alone cannot tell: the trust put in a tag when nothing else speaks for or against it.
+TAG_TRUST = 0.95
 # The odds that a concept is tagged grow as this power of the image's number of keywords.
 EFFORT = 0.5
+# People tag in clusters: whoever writes "sunset" and "clouds" also writes "sky". So only a share of what the
+# other keywords foretell is the concept's presence, and the best-scoring images overstate the log odds of
+# being tagged, the more so the steeper the keyword slope. MIRFLICKR's truth gives 0.6 and about 1; the bias is
+# halved because tags that go missing at random have none.
+KEYWORD_SHARE = 0.6
+RATE_BIAS = 0.5
 MIN_SLOPE = 0.02
 # Parameters: intercept, slopes of the standardised visual and keyword scores, logit of the tagging rate.
 TAGGED_PRIOR = Prior(
-    guess=np.array([0, 1, 0.5, -1]), doubt=np.array([3, 1, 1, 0.7]), spread=np.array([2, 0.3, 0.3, 0.5])
+    guess=np.array([0, 1, 0.5, -1]), doubt=np.array([3, 1, 1, 0.7]), spread=np.array([1, 0.3, 0.3, 0.5])
 )
 # Without keywords: intercept, visual slope, and a rate held at what the first fit found.
-UNTAGGED_PRIOR = Prior(np.array([0, 1.0, 0]), np.array([3, 1, 1e-3]), np.array([2, 0.3, 1e-3]))
+UNTAGGED_PRIOR = Prior(np.array([0, 1.0, 0]), np.array([3, 1, 1e-3]), np.array([1, 0.3, 1e-3]))
 
 
 class Parts(NamedTuple):
@@ -105,16 +111,18 @@ def fit_calibration(
     untagged, untagged_centre = fit_concepts(bare, UNTAGGED_PRIOR, centres[1])
 
     offsets = np.array([e.offset for e in evidence])
+    bias = RATE_BIAS * tagged[:, 2].clip(0, 1)
+    overlooked = log_expit(rates) - log_expit(rates - bias)
     prevalence = np.array(list(map(_prevalence, evidence, tagged)))
     # A part that looks harmful does so by chance, and must not turn a ranking upside down.
     columns = [
         means,
-        tagged[:, 0] + offsets,
-        tagged[:, 1:3].clip(MIN_SLOPE) * scales,
-        untagged[:, 0] + offsets,
+        tagged[:, 0] + offsets + overlooked,
+        tagged[:, 1:3].clip(MIN_SLOPE) * scales * [1, KEYWORD_SHARE],
+        untagged[:, 0] + offsets + overlooked,
         untagged[:, 1].clip(MIN_SLOPE) * np.array(scales)[:, 0],
-        rates - typical,
-        logit(TAG_PRECISION) - logit(prevalence.clip(1e-9, 0.5)),
+        rates - bias - typical,
+        logit(TAG_TRUST) - logit(prevalence.clip(1e-9, 0.5)) - overlooked,
     ]
     return Calibration(np.column_stack(columns), np.concatenate([tagged_centre, untagged_centre]))
 

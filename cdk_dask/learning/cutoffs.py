@@ -10,9 +10,11 @@ import numpy as np
 from scipy.special import expit, logit
 
 from cdk_dask.learning.calibration import Calibration
+from cdk_dask.measures import mf_samples
 
-LEVELS = 1000
-BLOCK = 4096
+MAX_IMAGES = 20_000
+SIMULATED_CELLS = 1_000_000
+LEVELS = np.geomspace(0.01, 0.8, 24)
 LOWEST = 0.05
 # A concept needs this many true examples for its own best cut-off to count as much as the common shift.
 TRUST = 20
@@ -27,27 +29,21 @@ def fit_cutoffs(
     counts: np.ndarray,
     shared: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The cut-offs, and the pair common to all concepts, to be passed as `shared` when concepts are added.
+    """The cut-offs, and the two levels common to all concepts, to be passed as `shared` when adding concepts.
 
-    Each lies midway between the concept's own best and the best for all concepts together, since a hard
-    concept's own best would put it on most images. The arguments are those of `fit_calibration`.
+    A cut-off is the concept's own best, drawn towards a common level that gives the best F measure by
+    image. The arguments are those of `fit_calibration`.
     """
-    concepts = labels.shape[1]
-    images, mass = np.zeros((2, concepts * 2 * LEVELS))
-    first_level = np.arange(concepts * 2).reshape(concepts, 2) * LEVELS
     tagged = np.flatnonzero(counts)
-    for rows in np.split(tagged, range(BLOCK, len(tagged), BLOCK)):
-        # Every tagged image is also scored as if it had no tags.
-        for column, keep in enumerate((False, True)):
-            parts = calibration.parts(visual[rows], keyword[rows], labels[rows] & keep, counts[rows] * keep)
-            scores = parts.scores()
-            levels = ((1 - scores) * (LEVELS - 1)).astype(int) + first_level[:, column]
-            images += np.bincount(levels.ravel(), minlength=len(images))
-            mass += np.bincount(levels.ravel(), scores.ravel(), len(mass))
-    images, mass = images.reshape(concepts, 2, LEVELS), mass.reshape(concepts, 2, LEVELS)
-    if shared is None:
-        shared = _best_expected_f(images.sum(axis=0), mass.sum(axis=0)) / 2
-    return np.maximum((_best_expected_f(images, mass) / 2 + shared) / 2, LOWEST), shared
+    rows = np.sort(np.random.default_rng(0).permutation(tagged)[:MAX_IMAGES])
+    cutoffs, levels = [], []
+    # Every tagged image is also scored as if it had no tags.
+    for column, keep in enumerate((False, True)):
+        scores = calibration.parts(visual[rows], keyword[rows], labels[rows] & keep, counts[rows] * keep).scores()
+        own = _best_expected_f(scores) / 2
+        levels.append(_best_level(own, scores) if shared is None else shared[column])
+        cutoffs.append(_towards(own, levels[-1]))
+    return np.column_stack(cutoffs), np.array(levels)
 
 
 def image_cutoffs(cutoffs: np.ndarray, tagged: np.ndarray) -> np.ndarray:
@@ -81,7 +77,21 @@ def refine_cutoffs(
     return refined
 
 
-def _best_expected_f(images: np.ndarray, mass: np.ndarray) -> np.ndarray:
-    """From the count and the summed probability at each score level, the highest level first."""
-    right = mass.cumsum(axis=-1)
-    return (2 * right / np.maximum(images.cumsum(axis=-1) + right[..., -1:], 1)).max(axis=-1)
+def _best_expected_f(scores: np.ndarray) -> np.ndarray:
+    right = np.sort(scores, axis=0)[::-1].cumsum(axis=0)
+    return (2 * right / (np.arange(1, len(scores) + 1)[:, None] + right[-1])).max(axis=0)
+
+
+def _towards(own: np.ndarray, level: float) -> np.ndarray:
+    # The F measure by image ignores images that show no concept, so with few concepts it would give them all.
+    return np.maximum(np.sqrt(own * level), np.maximum(own / 2, LOWEST))
+
+
+def _best_level(own: np.ndarray, scores: np.ndarray) -> float:
+    """Try each level against truths drawn from the scores themselves."""
+    generator = np.random.default_rng(0)
+    drawn = scores[generator.integers(len(scores), size=SIMULATED_CELLS // len(own) + 1)]
+    truth = generator.random(drawn.shape) < drawn
+    if not truth.any():
+        return float(LEVELS[-1])
+    return float(max(LEVELS, key=lambda level: mf_samples(drawn >= _towards(own, level), truth)))

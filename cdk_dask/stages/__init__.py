@@ -1,0 +1,1 @@
+"""The stages: they plan blocks and memory and hold the task functions. Files and terminals are elsewhere."""

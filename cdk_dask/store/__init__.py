@@ -1,0 +1,23 @@
+"""Zarr stores: layout, format version, checksums, claims and completion records. Knows nothing of Dask."""
+
+from cdk_dask.store.arrays import Array, load, load_sparse, save, save_sparse
+from cdk_dask.store.folder import Folder
+from cdk_dask.store.manifest import FORMAT, read_manifest, store_kind
+from cdk_dask.store.metadata import fingerprint
+from cdk_dask.store.writing import Work, Writer, writing
+
+__all__ = [
+    "FORMAT",
+    "Array",
+    "Folder",
+    "Work",
+    "Writer",
+    "fingerprint",
+    "load",
+    "load_sparse",
+    "read_manifest",
+    "save",
+    "save_sparse",
+    "store_kind",
+    "writing",
+]

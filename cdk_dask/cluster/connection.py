@@ -1,0 +1,97 @@
+"""Finding a cluster: the one asked for, the caller's, the one in Dask's configuration, or a local one."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cdk_dask.cluster.runner import Cluster
+from cdk_dask.errors import ClusterError, InputError
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+def is_attached(scheduler: str | None = None, scheduler_file: str | os.PathLike[str] | None = None) -> bool:
+    """Whether `connect` would use a cluster that is already there."""
+    return bool(scheduler or scheduler_file or _callers_client() or any(_configured()))
+
+
+@contextmanager
+def connect(
+    scheduler: str | None = None,
+    scheduler_file: str | os.PathLike[str] | None = None,
+    workers: int | None = None,
+    memory: str | int | None = None,
+) -> Iterator[Cluster]:
+    """Use a cluster for every verb inside the block.
+
+    `workers` asks for that many local processes, and `memory` (such as "8GB") limits them together.
+    With neither, and no cluster to attach to, one worker in this process uses every core.
+    """
+    if bool(scheduler) + bool(scheduler_file) + (workers is not None or memory is not None) > 1:
+        raise InputError("give a scheduler, a scheduler file or a local cluster's size, not two of them")
+    if workers is not None and workers < 1:
+        raise InputError(f"workers must be 1 or more, not {workers}")
+    with ExitStack() as stack:
+        own_size = workers is not None or memory is not None
+        client = None if scheduler or scheduler_file or own_size else _callers_client()
+        if client is None and not own_size and is_attached(scheduler, scheduler_file):
+            client = stack.enter_context(_attach(scheduler, scheduler_file))
+        if client is None:
+            from cdk_dask.cluster.local import local_client
+
+            client = stack.enter_context(local_client(workers, memory))
+        yield Cluster(client)
+
+
+def _attach(address: str | None, file: str | os.PathLike[str] | None) -> Client:
+    import dask
+    from distributed import Client
+
+    if not (address or file):
+        address, file = _configured()
+    try:
+        if address:
+            return Client(address)
+        _wait_for_file(Path(str(file)), dask.config.get("distributed.comm.timeouts.connect"))
+        return Client(scheduler_file=str(file))
+    except (OSError, RuntimeError, TypeError, ValueError) as error:
+        raise ClusterError(
+            f"cannot connect to the scheduler {address or f'named in {file}'}: {error}. Check that it is "
+            "running and, for tls://, that distributed.comm.tls names this client's certificate"
+        ) from None
+
+
+def _wait_for_file(file: Path, timeout: str) -> None:
+    """A scheduler that is just starting writes its file late, but Dask would wait for it for ever."""
+    import time
+
+    from dask.utils import parse_timedelta
+
+    deadline = time.monotonic() + parse_timedelta(timeout)
+    while not file.exists():
+        if time.monotonic() > deadline:
+            raise FileNotFoundError(f"the file did not appear within {timeout}")
+        time.sleep(0.2)
+
+
+def _configured() -> tuple[str | None, str | None]:
+    import dask
+
+    return dask.config.get("scheduler-address", None), dask.config.get("scheduler-file", None)
+
+
+def _callers_client() -> Client | None:
+    if "distributed" not in sys.modules:  # then there can be none, and the import is slow
+        return None
+    from distributed import default_client
+
+    try:
+        return default_client()
+    except ValueError:
+        return None

@@ -1,0 +1,102 @@
+# The job file. deploy/build_values_schema.py copies this into the Helm chart's schema.
+# A `description` beside a pattern or a combination of keys completes the message "KEY must be ...".
+$schema: http://json-schema.org/draft-07/schema#
+type: object
+additionalProperties: false
+required: [inputs, concepts, outputs]
+properties:
+  inputs: {$ref: "#/definitions/inputs"}
+  concepts: {$ref: "#/definitions/place"}
+  recipe:
+    type: object
+    additionalProperties: false
+    properties:
+      run: {type: integer, minimum: 1, maximum: 6}
+      gamma: {type: number, minimum: 0}
+      folds: {$ref: "#/definitions/count"}
+      seed: {type: integer, minimum: 0}
+      threshold: {type: number}
+      landmarks: {$ref: "#/definitions/count"}
+  outputs:
+    type: object
+    additionalProperties: false
+    required: [directory]
+    properties:
+      directory: {$ref: "#/definitions/place"}
+      format: {enum: [csv, parquet, imageclef]}
+      top: {$ref: "#/definitions/count"}
+      truth: {$ref: "#/definitions/place"}
+  annotate:
+    type: object
+    propertyNames:
+      pattern: ^[A-Za-z0-9][A-Za-z0-9_-]*$
+      description: a mapping whose names hold only letters, digits, - and _
+    additionalProperties: {$ref: "#/definitions/inputs"}
+  cluster:
+    type: object
+    additionalProperties: false
+    maxProperties: 1
+    description: just one of workers, scheduler, scheduler_file and queue
+    properties:
+      workers: {$ref: "#/definitions/count"}
+      scheduler: {$ref: "#/definitions/place"}
+      scheduler_file: {$ref: "#/definitions/place"}
+      queue: {$ref: "#/definitions/queue"}
+
+definitions:
+  count: {type: integer, minimum: 1}
+  line:
+    type: string
+    pattern: ^[^\n]+$
+    description: one line of text
+  lines: {type: array, items: {$ref: "#/definitions/line"}}
+  place:
+    type: string
+    minLength: 1
+    not: {type: string, pattern: "://([^/]*@|[^/]*:[^/]*[^0-9/\\]]/[^@]*@|.*\\?)"}
+    description: a path, or a URL without credentials or a query (give credentials in the environment)
+  inputs:
+    type: object
+    additionalProperties: false
+    anyOf: [{required: [features]}, {required: [images]}, {required: [imageclef]}]
+    description: a mapping with features, images or imageclef
+    dependencies: {imageclef: [split], split: [imageclef], embed: [images]}
+    properties:
+      features:
+        type: [object, array]
+        minProperties: 1
+        minItems: 1
+        additionalProperties: {$ref: "#/definitions/place"}
+        items: {$ref: "#/definitions/place"}
+      ids: {$ref: "#/definitions/place"}
+      tags: {$ref: "#/definitions/place"}
+      images: {$ref: "#/definitions/place"}
+      embed: {$ref: "#/definitions/line"}
+      views: {$ref: "#/definitions/lines"}
+      imageclef: {$ref: "#/definitions/place"}
+      split: {enum: [train, devel, test]}
+  queue:
+    type: object
+    additionalProperties: false
+    required: [system, jobs, cores, memory]
+    not: {type: object, required: [host, interface]}
+    description: given a host or an interface, not both
+    properties:
+      system: {enum: [slurm, pbs, sge, lsf]}
+      jobs: {$ref: "#/definitions/count"}
+      cores: {$ref: "#/definitions/count"}
+      memory:
+        type: string
+        pattern: ^[0-9]+(\.[0-9]+)? ?[MGT]i?B$
+        description: a size such as 16GB or 16GiB
+      walltime:
+        type: string
+        pattern: ^[0-9]+:[0-5][0-9]:[0-5][0-9]$
+        description: hours:minutes:seconds, such as 02:00:00
+      partition: {$ref: "#/definitions/line"}
+      account: {$ref: "#/definitions/line"}
+      host: {$ref: "#/definitions/line"}
+      interface: {$ref: "#/definitions/line"}
+      python: {$ref: "#/definitions/line"}
+      directives: {$ref: "#/definitions/lines"}
+      prologue: {$ref: "#/definitions/lines"}

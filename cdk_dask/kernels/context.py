@@ -1,0 +1,82 @@
+"""The tag graph and the context-dependent kernel, `K(t+1) = K0 + gamma P K(t) P'`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from cdk_dask.errors import InputError
+
+
+class TagGraph:
+    """`P = W D^-1`, never formed. `W = A A'` with a zero diagonal, `D` holds its column sums, and 1/0 = 0.
+
+    `P M = spread(A, collect(M), self_links, M)`. A new image has a row of `A` and no link to itself.
+    """
+
+    def __init__(self, incidence: sparse.csr_array) -> None:
+        self.incidence = sparse.csr_array(incidence, dtype=np.float32)
+        users = np.bincount(incidence.indices, minlength=incidence.shape[1])
+        self.degrees = self.incidence @ (users - 1.0)
+        inverse = np.divide(1, self.degrees, out=np.zeros(len(self.degrees)), where=self.degrees > 0)
+        self.self_links = (np.diff(incidence.indptr) * inverse).astype(np.float32)
+        self._senders = (sparse.diags_array(inverse.astype(np.float32)) @ self.incidence).T
+
+    def collect(self, values: np.ndarray) -> np.ndarray:
+        """`A' D^-1 M`: what the images send to each keyword."""
+        return self._senders @ values
+
+    def propagate(self, values: np.ndarray) -> np.ndarray:
+        """`P M`."""
+        return spread(self.incidence, self.collect(values), self.self_links, values)
+
+
+def spread(
+    incidence: sparse.csr_array, collected: np.ndarray, self_links: np.ndarray | None, values: np.ndarray
+) -> np.ndarray:
+    """What images receive from their keywords, less what they sent there themselves as `values`."""
+    received = incidence @ collected
+    if self_links is not None:
+        for top in range(0, len(received), 1024):  # in bands, to spare a copy of the whole
+            band = slice(top, top + 1024)
+            received[band] -= self_links[band, None] * values[band]
+    return received
+
+
+def linking_keywords(incidence: sparse.csr_array, most: int | None = None) -> np.ndarray:
+    """The columns through which a new image gets any context, cut to the `most` commonest."""
+    users = np.bincount(incidence.indices, minlength=incidence.shape[1])
+    kept = np.sort(np.argsort(-users, kind="stable")[:most])
+    graph = TagGraph(incidence[:, kept])
+    return kept[graph.collect(np.ones(incidence.shape[0], np.float32)) > 0]
+
+
+def check_context(gamma: float, iterations: int) -> None:
+    if not 0 <= gamma < np.inf:
+        raise InputError(f"gamma must be finite and 0 or more, not {gamma}")
+    if iterations < 0:
+        raise InputError(f"iterations must be 0 or more, not {iterations}")
+
+
+def context_kernel(K0: Any, P: Any, gamma: float = 1.0, iterations: int = 2) -> np.ndarray:
+    """`K(iterations)`, where `K(0) = K0` and `K(t+1) = K0 + gamma P K(t) P'`, in memory.
+
+    `K0` is images x images and `P` any sparse matrix of that shape. For a stored collection, use `gram`.
+
+    >>> context_kernel(np.eye(2), sparse.csr_array([[0, 1], [1, 0]]), 0.5, 1).tolist()
+    [[1.5, 0.0], [0.0, 1.5]]
+    """
+    check_context(gamma, iterations)
+    start = np.asarray(K0)
+    start = start.astype(np.result_type(start.dtype, np.float32), copy=False)
+    links = sparse.csr_array(P, dtype=start.dtype)
+    if start.ndim != 2 or not start.shape == start.shape[::-1] == links.shape:
+        raise InputError(f"K0 and P must be square and of one shape, not {start.shape} and {links.shape}")
+    kernel = start.copy()
+    for _ in range(iterations):
+        kernel = links @ (links @ kernel.T).T
+        kernel *= gamma
+        kernel += start
+    return kernel

@@ -1,0 +1,1 @@
+"""The trainer's stages, in the order that `pipeline.py` runs them."""

@@ -1,0 +1,100 @@
+"""All that a training task is told: addresses and sizes, never data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cdk_dask.kernels.context import TagGraph
+from cdk_dask.stages.scoring.channels import MAP, Channel
+from cdk_dask.stages.training.layout import FEW_IMAGES, Layout, Members
+from cdk_dask.stages.training.settings import Settings
+from cdk_dask.stages.views import CHUNK_COLUMNS, CHUNK_ROWS, View
+from cdk_dask.store import Array, Folder, Work, load_sparse
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """What shrinks when the workers are short of memory."""
+
+    batch_extras: int
+    map_columns: int
+    scored_rows: int
+
+
+@dataclass(frozen=True)
+class Job:
+    """`references` tagged images lend context to untagged ones; the first `landmarks` of them make the map."""
+
+    settings: Settings
+    sizes: Sizes
+    views: list[View]
+    arrays: list[Array]
+    channels: list[Channel]
+    layout: Layout
+    concepts: int
+    folds: int
+    keywords: int
+    keyword_uses: int
+    references: int
+    landmarks: int
+    work: Work
+
+    @property
+    def images(self) -> int:
+        return self.arrays[0].shape[0]
+
+    @property
+    def heads(self) -> int:
+        return 1 + max(channel.head for channel in self.channels)
+
+    @property
+    def context(self) -> str | None:
+        """As the settings ask, unless no two images share a keyword."""
+        return self.settings.context if self.heads > 1 else None
+
+    @property
+    def compact(self) -> bool:
+        """Few support images take less room than tables, and are exact."""
+        few = self.layout.distinct <= FEW_IMAGES
+        return not few if self.settings.compact is None else self.settings.compact
+
+    @property
+    def data(self) -> Folder:
+        return self.work.data
+
+    @property
+    def scratch(self) -> Folder:
+        return self.work.scratch
+
+    def members(self) -> Members:
+        return Members.load(self.scratch / "members")
+
+    def graph(self) -> TagGraph:
+        return TagGraph(load_sparse(self.scratch / "incidence"))
+
+    def slab(self, source: int) -> int:
+        """Columns that one task takes through the tag graph."""
+        return self.sizes.map_columns if source == MAP else CHUNK_COLUMNS
+
+    def source(self, source: int) -> Array:
+        if source != MAP:
+            return self.arrays[source]
+        width = next(channel.width for channel in self.channels if channel.source == MAP)
+        return self._slabbed(self.scratch / "map", self.images, width, MAP, np.float32)
+
+    def support(self, channel: Channel) -> Array:
+        """The gathered rows. A model without tables keeps the views'."""
+        home = self.scratch if self.compact or channel.source == MAP else self.data
+        dtype = self.views[channel.source].dtype if channel.power == 0 else np.uint16
+        folder, rows = home / "support" / channel.name, self.layout.gathered
+        return self._slabbed(folder, rows, channel.width, channel.source, np.float32 if channel.source == MAP else dtype)
+
+    def links(self, channel: Channel) -> Array:
+        """Keywords x columns: `A' D^-1 P^(power-1) M`, from which any image's row of the channel follows."""
+        folder = (self.scratch if channel.source == MAP else self.data) / "links" / channel.name
+        return self._slabbed(folder, self.keywords, channel.width, channel.source, np.float32)
+
+    def _slabbed(self, folder: Folder, rows: int, width: int, source: int, dtype: object) -> Array:
+        return Array.planned(folder, (rows, width), dtype, (min(rows, CHUNK_ROWS), min(width, self.slab(source))))

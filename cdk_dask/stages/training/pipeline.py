@@ -1,0 +1,150 @@
+"""Training one part of a model: some concepts, through every stage."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from cdk_dask.cluster import Cluster
+from cdk_dask.concepts import Concept
+from cdk_dask.learning.folds import draw_folds, draw_groups
+from cdk_dask.learning.keyword_model import keyword_rarity
+from cdk_dask.stages.collection import Collection
+from cdk_dask.stages.plan import Plan
+from cdk_dask.stages.scoring.channels import map_channels, mapped_view_channels, visual_channels
+from cdk_dask.stages.scoring.part import keyword_keys
+from cdk_dask.stages.training import budget, recipe
+from cdk_dask.stages.training.blocks import write_blocks
+from cdk_dask.stages.training.fit import fit_machines
+from cdk_dask.stages.training.gather import gather
+from cdk_dask.stages.training.held_out import score_held_out
+from cdk_dask.stages.training.job import Job, Sizes
+from cdk_dask.stages.training.labelling import Labelling
+from cdk_dask.stages.training.landmarks import gather_references, map_images
+from cdk_dask.stages.training.layout import Members, arrange
+from cdk_dask.stages.training.settings import Settings
+from cdk_dask.stages.training.tables import write_tables
+from cdk_dask.store import Folder, Work, save, save_sparse
+
+log = logging.getLogger("cdk_dask")
+_REFERENCES = 5000
+_ADVICE = "use more than one fold, or lower --pool, --positives, --landmarks or --max-keywords"
+
+
+class Pipeline:
+    def __init__(
+        self, source: Collection, concepts: Sequence[Concept], labelling: Labelling, settings: Settings
+    ) -> None:
+        self.source, self.concepts, self.labelling, self.settings = source, concepts, labelling, settings
+        groups = draw_groups(source.tags.tagged, settings.folds, settings.seed)
+        names = [concept.name for concept in concepts]
+        self.folds = draw_folds(groups, labelling.labels, names, settings.seed, settings.pool, settings.positives)
+        # Only these have a column in P, or context to lend.
+        self.linked = np.flatnonzero(labelling.graph.tagged)
+
+    def plan(self, task_memory: int, store: Folder) -> tuple[Plan, Sizes]:
+        """The largest blocks that fit."""
+        sizes = budget.full_sizes(len(self.source))
+        while True:
+            steps = budget.project(self._job(sizes, Work(store, store))[0])
+            eased = sizes
+            for step in steps:
+                eased = budget.smaller(eased, step.stage) if step.memory > task_memory else eased
+            if eased == sizes:
+                return Plan(steps, task_memory, store, _ADVICE), sizes
+            sizes = eased
+
+    def run(self, cluster: Cluster, work: Work, sizes: Sizes, shared: dict[str, Any]) -> dict[str, Any]:
+        """The part's entry in the manifest. `shared` is an earlier part's, when concepts are added."""
+        job, members = self._job(sizes, work)
+        if not work.recall("inputs"):
+            self._save_inputs(job, members)
+            work.record("inputs", None)
+        if job.context:
+            gather_references(cluster, job)
+        if job.context == "map":
+            if job.landmarks < len(self.linked):
+                log.info(
+                    "The context is approximate: %s landmarks stand for %s images; --landmarks sets how many",
+                    f"{job.landmarks:,}",
+                    f"{len(self.linked):,}",
+                )
+            map_images(cluster, job)
+        job = gather(cluster, job)
+        if self.settings.run is None:
+            job = recipe.weigh_views(cluster, job, shared.get("view_weights"))
+            recipe.fit_keyword_models(cluster, job)
+        write_blocks(cluster, job)
+        fit_machines(cluster, job)
+        write_tables(cluster, job)
+        score_held_out(cluster, job)
+        entry = self._entry(job)
+        if self.settings.run is None:
+            entry |= recipe.calibrate(cluster, job, shared)
+            entry["shared"]["view_weights"] = [channel.weight for channel in job.channels]
+        return entry
+
+    def _job(self, sizes: Sizes, work: Work) -> tuple[Job, Members]:
+        settings, views, graph = self.settings, self.source.views, self.labelling.graph
+        landmarks = min(settings.landmarks, len(self.linked))
+        channels = visual_channels(views)
+        if settings.context == "map" and landmarks:
+            signs = 0 if landmarks == len(self.linked) else max(8, landmarks // 8)
+            channels += map_channels(landmarks + signs, settings.gamma, settings.iterations)
+        elif settings.context == "views" and landmarks:
+            channels += mapped_view_channels(views, settings.gamma, settings.iterations)
+        layout, members = arrange(self.folds, sizes.batch_extras)
+        job = Job(
+            settings=settings,
+            sizes=sizes,
+            views=views,
+            arrays=self.source.arrays(),
+            channels=channels,
+            layout=layout,
+            concepts=len(self.concepts),
+            folds=len(self.folds.pools),
+            keywords=len(graph.vocabulary),
+            keyword_uses=graph.incidence.nnz,
+            references=min(max(landmarks, _REFERENCES), len(self.linked)),
+            landmarks=landmarks,
+            work=work,
+        )
+        return job, members
+
+    def _save_inputs(self, job: Job, members: Members) -> None:
+        labelling, graph = self.labelling, self.labelling.graph
+        members.save(job.scratch / "members")
+        save(job.scratch / "groups", self.folds.groups)
+        save(job.scratch / "counts", labelling.counts)
+        save_sparse(job.scratch / "labels", labelling.labels)
+        save_sparse(job.scratch / "incidence", graph.incidence)
+        save(job.data / "keywords", graph.vocabulary)
+        save(job.data / "held_out" / "keys", self.source.keys)
+        save(job.data / "held_out" / "scored", self.folds.groups >= 0)
+        save(job.data / "held_out" / "keyword_keys", keyword_keys(graph.incidence))
+        save_sparse(job.data / "held_out" / "corrected", labelling.corrected)
+        if job.context:
+            references = np.random.default_rng([self.settings.seed, 3]).permutation(self.linked)[: job.references]
+            save(job.scratch / "references", references)
+            save_sparse(job.data / "references" / "keywords", graph.incidence[references])
+        if self.settings.run is None:
+            save(job.data / "rarity", keyword_rarity(graph.incidence))
+            save_sparse(job.data / "naming", labelling.matcher.match_tags(graph.vocabulary))
+
+    def _entry(self, job: Job) -> dict[str, Any]:
+        return {
+            "folder": job.data.inside,
+            "concepts": [asdict(concept) for concept in self.concepts],
+            "forms": self.labelling.matcher.to_json(),
+            "positives": self.labelling.positives.tolist(),
+            "images": job.images,
+            "channels": [asdict(channel) for channel in job.channels],
+            "compact": job.compact,
+            "context": "keywords" if self.settings.run is None else job.context,
+            "landmarks": job.landmarks if job.context == "map" and job.landmarks < len(self.linked) else None,
+            "cutoffs": [[self.settings.run_cutoff] * 2] * job.concepts,
+        }

@@ -1,0 +1,75 @@
+"""Folding the support images into tables, whose size does not depend on how many there were."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from cdk_dask.cluster import Cluster
+from cdk_dask.kernels.tables import KNOTS, build_tables
+from cdk_dask.stages.scoring.channels import MAP, Channel, by_source
+from cdk_dask.stages.training.fit import fold_duals
+from cdk_dask.stages.training.job import Job
+from cdk_dask.stages.views import CHUNK_COLUMNS, CHUNK_ROWS, spans
+from cdk_dask.store import Array, Folder, load
+
+
+def table_slabs(job: Job) -> list[tuple[Channel, slice]]:
+    channels = [channel for channel in job.channels if job.compact or channel.source == MAP]
+    return [(channel, columns) for channel in channels for columns in spans(channel.width, CHUNK_COLUMNS)]
+
+
+def write_tables(cluster: Cluster, job: Job) -> None:
+    for channel in job.channels:
+        if channel.source == MAP:
+            map_weights(job, channel).declare()
+        elif job.compact:
+            for array in (_tops(job, channel), _tables(job, channel, job.scratch), _tables(job, channel, job.data)):
+                array.declare()
+    cluster.run("tables", _write_slab, table_slabs(job), job.work, job)
+    (job.scratch / "support").remove()
+    if job.context == "map":
+        _keyword_table(job).declare()
+        cluster.run("keyword table", _write_keywords, list(spans(job.keywords, CHUNK_ROWS)), job.work, job)
+
+
+def map_weights(job: Job, channel: Channel) -> Array:
+    """Folds x columns x concepts: the context head is linear in the landmark map."""
+    shape = (job.folds, channel.width, job.concepts)
+    chunks = (job.folds, min(channel.width, CHUNK_COLUMNS), job.concepts)
+    return Array.planned(job.scratch / "weights" / channel.name, shape, np.float32, chunks)
+
+
+def _tops(job: Job, channel: Channel) -> Array:
+    return Array.planned(job.data / "tops" / channel.name, (channel.width,), np.float32, (CHUNK_COLUMNS,))
+
+
+def _tables(job: Job, channel: Channel, home: Folder) -> Array:
+    """Scratch holds each fold's tables, and the model their mean."""
+    shape = (job.folds if home == job.scratch else 1, channel.width, KNOTS, (job.heads - channel.head) * job.concepts)
+    return Array.planned(home / "tables" / channel.name, shape, np.float32, (1, min(channel.width, 64), *shape[2:]))
+
+
+def _keyword_table(job: Job) -> Array:
+    shape = (job.keywords, job.concepts)
+    return Array.planned(job.data / "keyword_scores", shape, np.float32, (min(shape[0], CHUNK_ROWS), shape[1]))
+
+
+def _write_slab(job: Job, slab: tuple[Channel, slice]) -> None:
+    channel, columns = slab
+    machines = slice(channel.head * job.concepts, None)
+    weight = np.float32(channel.weight * channel.unit(columns))
+    duals = [(fold[:, machines] if channel.head else fold) * weight for fold in fold_duals(job)]
+    support = job.support(channel)[:, columns]
+    if channel.source == MAP:
+        map_weights(job, channel)[:, columns] = np.stack([(fold.T @ support).T for fold in duals])
+        return
+    _tops(job, channel)[columns], tables = build_tables(support, duals)
+    _tables(job, channel, job.scratch)[:, columns] = tables
+    _tables(job, channel, job.data)[:, columns] = tables.sum(axis=0) * load(job.scratch / "shares")[machines]
+
+
+def _write_keywords(job: Job, keywords: slice) -> None:
+    """What each keyword adds to a new image's score: `gamma A' D^-1 K(T-1) P' alpha`."""
+    shares = load(job.scratch / "shares")[job.concepts :]
+    terms = [job.links(c)[keywords] @ map_weights(job, c)[:].sum(axis=0) for c in by_source(job.channels)[MAP]]
+    _keyword_table(job)[keywords] = np.sum(terms, axis=0) * shares

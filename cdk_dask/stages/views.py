@@ -1,0 +1,111 @@
+"""A view (one kind of feature) as it is stored, and a block of images as the scorers take it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from cdk_dask.errors import InputError
+from cdk_dask.kernels.histograms import TOTAL, fill_histograms
+from cdk_dask.kernels.intersection import add_intersections
+from cdk_dask.readers.features import FeatureSource
+from cdk_dask.tags import TagLists
+
+CHUNK_ROWS, CHUNK_COLUMNS = 4096, 256
+KERNEL_COLUMNS = 1024  # read at a time for a kernel
+_WIDEST_ROUNDED = 6000  # rounding errs by sqrt(bins / 12) / TOTAL: wider views keep their floats
+Reader = Callable[[int, slice], np.ndarray]  # some images' stored rows, by view number and columns
+
+
+class NegativeValue(InputError):
+    """A view that was taken for counts turns out to be signed."""
+
+
+@dataclass(frozen=True)
+class View:
+    name: str
+    columns: int
+    signed: bool
+
+    @property
+    def width(self) -> int:
+        return self.columns * (2 if self.signed else 1)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype(np.uint16 if self.width <= _WIDEST_ROUNDED else np.float32)
+
+    @property
+    def unit(self) -> float:
+        """The share of a histogram that a stored 1 stands for."""
+        return 1 / TOTAL if self.dtype == np.uint16 else 1.0
+
+    def encode(self, raw: np.ndarray, label: str, first_row: int = 0) -> np.ndarray:
+        """Raw rows as stored ones. `label` and `first_row` place a bad value for the user."""
+        out = np.empty((len(raw), self.width), self.dtype)
+        row = fill_histograms(out, raw)
+        if row < 0:
+            return out
+        finite = np.isfinite(raw[row])
+        column = np.argmin(raw[row]) if finite.all() else np.argmin(finite)
+        place = f"{label}: row {first_row + row + 1:,}, column {column + 1:,} (from 1) is {raw[row, column]}"
+        if finite.all() and raw[row, column] < 0 and not self.signed:
+            raise NegativeValue(f"{place}, but the view {self.name!r} was stored with no negative values")
+        raise InputError(f"{place}; features must be finite, and so must their sum")
+
+    def label(self, source: FeatureSource) -> str:
+        return source.label if source.location else f"the view {self.name!r}"
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.columns:,}{' signed' if self.signed else ''})"
+
+
+@dataclass(frozen=True)
+class Images:
+    """A block of images. `keys` stand for their ids and features, so that a model knows its own."""
+
+    read: Reader
+    tags: TagLists
+    keys: np.ndarray
+
+    def take(self, rows: np.ndarray) -> Images:
+        return Images(rows_of(self.read, rows), self.tags.take(rows), self.keys[rows])
+
+
+def rows_of(read: Reader, rows: np.ndarray) -> Reader:
+    return lambda view, columns: read(view, columns)[rows]
+
+
+def spans(length: int, step: int) -> Iterator[slice]:
+    return (slice(start, min(start + step, length)) for start in range(0, length, step))
+
+
+def row_digests(rows: np.ndarray) -> np.ndarray:
+    return np.fromiter(map(xxh3_64_intdigest, rows), np.uint64, len(rows))
+
+
+def image_keys(ids: Sequence[str], digests: Sequence[np.ndarray]) -> np.ndarray:
+    """One number an image, from its id and each view's digest, whatever the order of the views."""
+    keys = np.fromiter((xxh3_64_intdigest(name.encode()) for name in ids), np.uint64, len(ids))
+    return keys + np.sum(digests, axis=0, dtype=np.uint64)
+
+
+def add_visual_kernel(out: np.ndarray, views: Sequence[View], left: Reader, right: Reader | None) -> None:
+    """`out += K0(left, right)`; with no `right`, the lower triangle of `K0(left, left)`."""
+    for number, view in enumerate(views):
+        for columns in spans(view.width, KERNEL_COLUMNS):
+            others = None if right is None else right(number, columns)
+            add_intersections(out, left(number, columns), others, view.unit / len(views))
+
+
+def check_same_views(given: dict[str, int], expected: Sequence[View], label: str, owner: str) -> None:
+    """`given` maps names to columns."""
+    if given != {view.name: view.columns for view in expected}:
+        listed = ", ".join(f"{name} ({columns:,})" for name, columns in given.items())
+        raise InputError(
+            f"{label} has the views {listed}, but {owner} has {', '.join(map(str, expected))}. "
+            "Names and columns must agree; name a file's view as NAME=FILE"
+        )

@@ -1,0 +1,48 @@
+"""A store's root document: its kind, its format and its contents. Replacing it is what commits a change."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from cdk_dask.errors import StoreError
+from cdk_dask.store.folder import Folder
+from cdk_dask.store.metadata import read_facts, write_group
+
+FORMAT = 1
+DATA, SCRATCH, CLAIMS = "data", "scratch", "claims"
+
+
+def store_kind(store: Folder) -> str | None:
+    """ "collection", "model" or "scratch"; None if no store of ours is there."""
+    facts = read_facts(store, checked=False)
+    return None if facts is None else facts.get("kind")
+
+
+def read_manifest(store: Folder, kind: str) -> dict[str, Any]:
+    """The contents of a finished store."""
+    if store_kind(store) is None:
+        raise StoreError(f"{store}: there is no {kind} here")
+    contents = read_contents(store, kind)
+    if contents is None:
+        raise StoreError(f"{store}: this {kind} is unfinished; run the command that began it again to resume")
+    return contents
+
+
+def read_contents(store: Folder, kind: str) -> dict[str, Any] | None:
+    """None if nothing has been committed."""
+    facts = read_facts(store, checked=False)
+    if facts is None:
+        return None
+    # Before the checksum, which a later format may compute in another way.
+    if isinstance(facts.get("format"), int) and facts["format"] > FORMAT:
+        raise StoreError(
+            f"{store} has format {facts['format']}, and this cdk-dask reads up to format {FORMAT}; upgrade it"
+        )
+    facts = read_facts(store) or {}
+    if facts["kind"] != kind:
+        raise StoreError(f"{store} is a {facts['kind']}, not a {kind}")
+    return facts["contents"]
+
+
+def write_manifest(store: Folder, kind: str, contents: dict[str, Any] | None) -> None:
+    write_group(store, {"kind": kind, "format": FORMAT, "contents": contents})

@@ -1,0 +1,85 @@
+"""The `zarr.json` documents of groups and arrays, each carrying a checksum of what we rely on."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from cdk_dask.errors import DamagedStoreError
+from cdk_dask.store.folder import Folder
+
+DOCUMENT = "zarr.json"
+_KEY = "cdk_dask"
+
+
+def fingerprint(*values: Any) -> str:
+    """A short digest of plain JSON data."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def write_group(folder: Folder, facts: dict[str, Any]) -> None:
+    folder.write(DOCUMENT, _group_document(_signed(facts)))
+
+
+def write_array(folder: Folder, facts: dict[str, Any]) -> None:
+    """Describe an array of `shape`, `chunks`, `dtype` and `compressed`, leaving any chunks in place."""
+    import zarr
+    from zarr.codecs import BloscCodec, Crc32cCodec
+
+    squeeze = [BloscCodec(cname="lz4", clevel=1, shuffle="bitshuffle")] if facts["compressed"] else []
+    documents: dict[str, Any] = {}
+    zarr.create_array(
+        documents,
+        shape=facts["shape"],
+        chunks=facts["chunks"],
+        dtype=str if facts["dtype"] == "object" else np.dtype(facts["dtype"]),
+        compressors=[*squeeze, Crc32cCodec()],
+        attributes=_signed(facts),
+    )
+    parent = Folder(folder.root)
+    for name in folder.inside.split("/")[:-1]:
+        parent /= name
+        if parent.read(DOCUMENT) is None:
+            parent.write(DOCUMENT, _plain_group_document())
+    folder.write(DOCUMENT, documents[DOCUMENT].to_bytes())
+
+
+def read_facts(folder: Folder, checked: bool = True) -> dict[str, Any] | None:
+    """What was given to `write_group` or `write_array`, or None if this is no node of ours."""
+    raw = folder.read(DOCUMENT)
+    if raw is None:
+        return None
+    try:
+        attributes = json.loads(raw).get("attributes", {})
+        facts = attributes.get(_KEY)
+        if facts is not None and checked and attributes["checksum"] != fingerprint(facts):
+            raise ValueError
+    except (ValueError, KeyError, AttributeError):
+        raise DamagedStoreError(f"{folder}/{DOCUMENT} is damaged: it fails its checksum") from None
+    return facts
+
+
+def list_arrays(folder: Folder) -> list[str]:
+    nodes = [path.removesuffix(f"/{DOCUMENT}") for path in folder.files() if path.endswith(f"/{DOCUMENT}")]
+    return sorted(node for node in nodes if read_facts(folder / node) is not None)
+
+
+def _signed(facts: dict[str, Any]) -> dict[str, Any]:
+    return {_KEY: facts, "checksum": fingerprint(facts)}
+
+
+def _group_document(attributes: dict[str, Any]) -> bytes:
+    import zarr
+
+    documents: dict[str, Any] = {}
+    zarr.create_group(documents, attributes=attributes)
+    return documents[DOCUMENT].to_bytes()
+
+
+@cache
+def _plain_group_document() -> bytes:
+    return _group_document({})
