@@ -28,6 +28,8 @@ _SETTINGS = {
     "distributed.admin.system-monitor.gil.enabled": False,
     "distributed.admin.tick.limit": "1h",  # compiling holds the GIL, and that is no fault
 }
+# A worker in this process holds no results to spill, and the caller's own arrays must not pause it.
+_IN_PROCESS = {f"distributed.worker.memory.{action}": False for action in ("target", "spill", "pause")}
 
 
 @contextmanager
@@ -38,7 +40,7 @@ def local_client(workers: int | None, memory: str | int | None) -> Iterator[Clie
         raise InputError(f"memory must be a size such as 8GB, not {memory!r}") from None
     processes = workers or (0 if memory is None else CPU_COUNT)
     with ExitStack() as stack:
-        stack.enter_context(dask.config.set(_SETTINGS))
+        stack.enter_context(dask.config.set(_SETTINGS if processes else _SETTINGS | _IN_PROCESS))
         stack.enter_context(_quiet_logs())
         folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
         cluster = LocalCluster(
@@ -52,10 +54,6 @@ def local_client(workers: int | None, memory: str | int | None) -> Iterator[Clie
             local_directory=folder,
             memory_limit=limit,
             silence_logs=logging.CRITICAL,
-            # These workers hold no results to spill, and the caller's own arrays must not pause them.
-            memory_target_fraction=False,
-            memory_spill_fraction=False,
-            memory_pause_fraction=False,
         )
         stack.enter_context(cluster)
         client = stack.enter_context(Client(cluster))
@@ -79,7 +77,9 @@ def _worker_processes(client: Client, count: int, memory: int, folder: str) -> I
         "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     }
     with tempfile.TemporaryFile("w+") as output:
-        parent = psutil.Popen(command, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+        parent = psutil.Popen(
+            command, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+        )
         try:
             while len(client.nthreads()) < count:
                 if parent.poll() is not None:

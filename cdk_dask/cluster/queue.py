@@ -131,7 +131,7 @@ def _closed_settings(private: Path) -> dict[str, Any]:
 def _options(queue: Queue, settings: dict[str, Any], private: Path, logs: Path) -> dict[str, Any]:
     # dask-jobqueue quotes nothing, so paths travel in lines of our own rather than in its options.
     system = SYSTEMS[queue.system]
-    mark_end = f'mktemp {shlex.quote(str(private / "ended.XXXXXX"))} >/dev/null'
+    mark_end = f"mktemp {shlex.quote(str(private / 'ended.XXXXXX'))} >/dev/null"
     exports = [
         f"export DASK_{name.upper().replace('.', '__').replace('-', '_')}={shlex.quote(str(value))}"
         for name, value in settings.items()

@@ -51,7 +51,9 @@ class Cluster:
             workers = self.client.run(_memory_probe(), on_error="ignore").values()
         return max(0, min(int((limit * _USABLE - _IDLE_BYTES) / threads) for limit, threads in workers))
 
-    def run(self, stage: str, task: Callable[..., Any], items: Sequence[Any], work: Work, *shared: Any) -> list:
+    def run(
+        self, stage: str, task: Callable[..., Any], items: Sequence[Any], work: Work, *shared: Any
+    ) -> list:
         """`task(*shared, item)` for each item that `work` has no record of. Returns every result, in order.
 
         A task writes its blocks to a store and returns small JSON data, so the scheduler holds nothing.
@@ -118,7 +120,9 @@ class Cluster:
         try:
             yield
         except KilledWorker as error:
-            raise ClusterError(f"{error.task} killed several workers; give them more memory. {again}") from None
+            raise ClusterError(
+                f"{error.task} killed several workers; give them more memory. {again}"
+            ) from None
         except (CancelledError, CommClosedError, ConnectionError, TimeoutError) as error:
             raise ClusterError(f"lost the scheduler ({error}). {again}") from None
 

@@ -70,4 +70,6 @@ def _fill(out: np.ndarray, raw: np.ndarray, total: float, dither: np.ndarray) ->
 def _round(out: np.ndarray, values: np.ndarray, scale: float, dither: np.ndarray) -> None:
     for i in range(len(values)):
         for d in range(values.shape[1]):
-            out[i, d] = np.int32(min(max(values[i, d] * scale + dither[d], np.float32(0)), np.float32(65_535)))
+            out[i, d] = np.int32(
+                min(max(values[i, d] * scale + dither[d], np.float32(0)), np.float32(65_535))
+            )

@@ -39,7 +39,9 @@ def fit_cutoffs(
     cutoffs, levels = [], []
     # Every tagged image is also scored as if it had no tags.
     for column, keep in enumerate((False, True)):
-        scores = calibration.parts(visual[rows], keyword[rows], labels[rows] & keep, counts[rows] * keep).scores()
+        scores = calibration.parts(
+            visual[rows], keyword[rows], labels[rows] & keep, counts[rows] * keep
+        ).scores()
         own = _best_expected_f(scores) / 2
         levels.append(_best_level(own, scores) if shared is None else shared[column])
         cutoffs.append(_towards(own, levels[-1]))

@@ -25,7 +25,9 @@ class Folds:
 
 def draw_groups(tagged: np.ndarray, folds: int, seed: int) -> np.ndarray:
     groups = np.full(len(tagged), -1, np.int16)
-    groups[np.random.default_rng([seed, 0]).permutation(np.flatnonzero(tagged))] = np.arange(tagged.sum()) % folds
+    groups[np.random.default_rng([seed, 0]).permutation(np.flatnonzero(tagged))] = (
+        np.arange(tagged.sum()) % folds
+    )
     return groups
 
 

@@ -83,7 +83,11 @@ def annotate(
             if out is not None:
                 writer = writer or stack.enter_context(open_writer(out, format, model.concepts, overwrite))
                 writer.write(block)
-            kept.append(block if collect else Annotations([], model.concepts, *[np.zeros((0, len(model.concepts)))] * 2))
+            kept.append(
+                block
+                if collect
+                else Annotations([], model.concepts, *[np.zeros((0, len(model.concepts)))] * 2)
+            )
             total, visual_only = total + len(block), visual_only + block.visual_only
     _report(model, decision, total, visual_only)
     return _joined(kept, visual_only)

@@ -45,7 +45,9 @@ class Collection(Stored):
         """The `id` and `reason` of each image file that the last ingest of pictures could not read."""
         import pandas as pd
 
-        return pd.DataFrame({n: load(self.store / self.contents["rows"] / "skipped" / n) for n in ("id", "reason")})
+        return pd.DataFrame(
+            {n: load(self.store / self.contents["rows"] / "skipped" / n) for n in ("id", "reason")}
+        )
 
     def features(self, view: str) -> da.Array:
         """One view's histograms, images x bins, each summing to 1."""
@@ -113,7 +115,9 @@ def commit_rows(
 
 
 def commit_collection(writer: Writer, contents: dict[str, Any]) -> None:
-    writer.commit(contents, [contents["rows"], *contents["arrays"], *(k["array"] for k in contents["kernels"])])
+    writer.commit(
+        contents, [contents["rows"], *contents["arrays"], *(k["array"] for k in contents["kernels"])]
+    )
 
 
 def reader(arrays: Sequence[Array], rows: slice) -> Reader:

@@ -129,7 +129,9 @@ class _Job:
                 workers.run(f"context {step} left", _multiply_left, slabs, work, work.scratch, kernel, half)
                 if kernel is not k0:
                     kernel.folder.remove()
-                kernel = self._matrix(work.data / "cdk" if step == self.iterations else work.scratch / f"k{step}")
+                kernel = self._matrix(
+                    work.data / "cdk" if step == self.iterations else work.scratch / f"k{step}"
+                )
                 shared = (work.scratch, half, k0, kernel, self.gamma)
                 workers.run(f"context {step} right", _multiply_right, slabs, work, *shared)
                 half.folder.remove()
@@ -145,7 +147,9 @@ class _Job:
 def _write_tile(views: list[View], arrays: list[Array], k0: Array, tile: tuple[slice, slice]) -> None:
     rows, columns = tile
     block = np.zeros((rows.stop - rows.start, columns.stop - columns.start), np.float32)
-    add_visual_kernel(block, views, reader(arrays, rows), None if rows == columns else reader(arrays, columns))
+    add_visual_kernel(
+        block, views, reader(arrays, rows), None if rows == columns else reader(arrays, columns)
+    )
     if rows == columns:
         mirror(block)
     else:
@@ -158,7 +162,9 @@ def _multiply_left(scratch: Folder, kernel: Array, half: Array, slab: slice) -> 
     half[slab] = TagGraph(load_sparse(scratch / "links")).propagate(kernel[:, slab]).T
 
 
-def _multiply_right(scratch: Folder, half: Array, k0: Array, kernel: Array, gamma: float, slab: slice) -> None:
+def _multiply_right(
+    scratch: Folder, half: Array, k0: Array, kernel: Array, gamma: float, slab: slice
+) -> None:
     columns = TagGraph(load_sparse(scratch / "links")).propagate(half[:, slab])
     columns *= gamma
     columns += k0[:, slab]

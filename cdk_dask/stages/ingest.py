@@ -53,7 +53,9 @@ def ingest(
     """
     store = Folder.at(collection)
     if (embed or views) and (images is None or like or append):
-        raise InputError("--embed and --views go with --images, for a new collection that is not --like another")
+        raise InputError(
+            "--embed and --views go with --images, for a new collection that is not --like another"
+        )
     if append and (overwrite or like):
         raise InputError("--append keeps the collection and its views; leave out --overwrite and --like")
     if replace_tags and tags is None:
@@ -64,7 +66,16 @@ def ingest(
         return _replace_tags(store, read_tags(tags))
     inputs = Inputs.open(features, ids, tags, images, imageclef, split)
     return ingest_inputs(
-        store, inputs, views, embed, Stored(like) if like else None, append, replace_tags, overwrite, reuse, **cluster
+        store,
+        inputs,
+        views,
+        embed,
+        Stored(like) if like else None,
+        append,
+        replace_tags,
+        overwrite,
+        reuse,
+        **cluster,
     )
 
 

@@ -99,7 +99,11 @@ def file_version(source: FeatureSource) -> Any:
         filesystem.invalidate_cache()
         files = filesystem.find(path, detail=True)  # a Zarr array is many files
         stamps = ("size", "mtime", "created", "ETag", "CRC")
-        return [source.label, source.location, [[str(f.get(k)) for k in stamps] for _, f in sorted(files.items())]]
+        return [
+            source.label,
+            source.location,
+            [[str(f.get(k)) for k in stamps] for _, f in sorted(files.items())],
+        ]
     return uuid.uuid4().hex
 
 

@@ -82,7 +82,9 @@ class Model(Stored):
         return super().summary() | {
             "recipe": f"run {settings['run']}" if settings["run"] else "default",
             "concepts": self.concepts,
-            "without positives": [n for n, count in zip(self.concepts, self.each("positives"), strict=True) if not count],
+            "without positives": [
+                n for n, count in zip(self.concepts, self.each("positives"), strict=True) if not count
+            ],
             "training images": entry["images"],
             "folds": settings["folds"],
             "seed": settings["seed"],

@@ -107,7 +107,9 @@ def describe_on(
 def report_skipped(described: Described, folder: str, allow_none: bool = False) -> None:
     if not (described.ids or allow_none):
         name, reason = next(iter(described.skipped.items()))
-        raise InputError(f"{folder}: none of its {len(described.skipped):,} images can be read; {name}: {reason}")
+        raise InputError(
+            f"{folder}: none of its {len(described.skipped):,} images can be read; {name}: {reason}"
+        )
     for name, reason in islice(described.skipped.items(), 20):
         log.warning("Skipped %s: %s", name, reason)
     if described.skipped:
@@ -147,7 +149,9 @@ def _learn(scratch: Folder, folder: str, sample: Sequence[str], view: str) -> No
     save(scratch / "codebooks" / view, descriptors.learn_codebook(view, pictures or blank, 0))
 
 
-def _describe_batch(scratch: Folder, folder: str, pixels: dict[str, Any], batch: tuple[int, list[str]]) -> Any:
+def _describe_batch(
+    scratch: Folder, folder: str, pixels: dict[str, Any], batch: tuple[int, list[str]]
+) -> Any:
     codebooks = {view: load(Folder(scratch.root, path)) for view, path in pixels["codebooks"].items()}
     found = describe(folder, batch[1], pixels, codebooks)
     for view, rows in found.views.items():

@@ -61,7 +61,9 @@ class Plan:
         return f"{self.to_frame().to_string(index=False)}\nThe workers allow {size(self.task_memory)} a task."
 
     def _repr_html_(self) -> str:
-        return f"{self.to_frame().to_html(index=False)}<p>The workers allow {size(self.task_memory)} a task.</p>"
+        return (
+            f"{self.to_frame().to_html(index=False)}<p>The workers allow {size(self.task_memory)} a task.</p>"
+        )
 
 
 def size(count: float) -> str:

@@ -40,7 +40,9 @@ class Stored:
     def check_codebooks(self, other: Stored) -> None:
         """Visual words that were learned apart mean different things, though their views look alike."""
         if self.contents["pixels"] and other.contents["pixels"]:
-            same = all(np.array_equal(words, other.codebooks.get(v, ())) for v, words in self.codebooks.items())
+            same = all(
+                np.array_equal(words, other.codebooks.get(v, ())) for v, words in self.codebooks.items()
+            )
             if not same or self.contents["pixels"]["embed"] != other.contents["pixels"]["embed"]:
                 raise InputError(
                     f"{other.store} describes pictures with other codebooks or another embedding than "

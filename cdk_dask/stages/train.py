@@ -119,7 +119,9 @@ def _settings_of(base: Model, source: Collection, chosen: dict[str, Any]) -> Set
     stored = base.contents["settings"]
     for name, value in chosen.items():
         if stored[name] != value:
-            raise InputError(f"{base.store} was trained with {name} {stored[name]}; added concepts must be too")
+            raise InputError(
+                f"{base.store} was trained with {name} {stored[name]}; added concepts must be too"
+            )
     if source.views != base.views:
         views = [", ".join(map(str, store.views)) for store in (source, base)]
         raise InputError(f"{source.store} has the views {views[0]}, but {base.store} has {views[1]}")

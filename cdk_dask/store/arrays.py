@@ -106,7 +106,9 @@ class Array:
         keys = key if isinstance(key, tuple) else (key,)
         keys += (slice(None),) * (self.ndim - len(keys))
         spans = [range(size)[k] for k, size in zip(keys, self.shape, strict=True)]
-        box = [slice(s.start, max(s.start, s.stop)) if isinstance(s, range) else slice(s, s + 1) for s in spans]
+        box = [
+            slice(s.start, max(s.start, s.stop)) if isinstance(s, range) else slice(s, s + 1) for s in spans
+        ]
         if any(isinstance(s, range) and s.step < 0 for s in spans):
             raise IndexError("a stored array is read forwards")
         return tuple(box), tuple(slice(None, None, s.step) if isinstance(s, range) else 0 for s in spans)
@@ -151,7 +153,9 @@ class Array:
         if buffer is not None:
             blosc.decompress(data, buffer)
             return buffer
-        return (VLenUTF8().decode(data) if self.dtype == object else data.view(self.dtype)).reshape(self.chunks)
+        return (VLenUTF8().decode(data) if self.dtype == object else data.view(self.dtype)).reshape(
+            self.chunks
+        )
 
 
 def save(folder: Folder, values: np.ndarray | Sequence[str]) -> None:

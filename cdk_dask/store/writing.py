@@ -102,7 +102,9 @@ def writing(store: Folder, kind: str) -> Iterator[Writer]:
             if work is None or not any(f.inside in str(error) for f in (work.data, work.scratch)):
                 raise
             writer.discard()  # or every resume would meet the same chunk
-            raise DamagedStoreError(f"{error}. The unfinished work is discarded; run the command again") from None
+            raise DamagedStoreError(
+                f"{error}. The unfinished work is discarded; run the command again"
+            ) from None
         finally:
             if is_new and writer.contents is None and store.names() == [CLAIMS, DOCUMENT]:
                 (store / DOCUMENT).remove()  # refused before any work: leave no store behind

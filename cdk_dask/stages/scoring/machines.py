@@ -55,7 +55,9 @@ class Machines:
         intercepts = self.sets.get("intercepts")
         scores = np.empty((links.incidence.shape[0], intercepts.shape[1]), np.float32)
         add = self._add_from_tables if self.compact else self._add_from_support
-        sums = [np.tile(start, (len(scores[rows]), 1)) for start, rows in zip(intercepts, members, strict=True)]
+        sums = [
+            np.tile(start, (len(scores[rows]), 1)) for start, rows in zip(intercepts, members, strict=True)
+        ]
         add(sums, self._slabs(read, links), members)
         for rows, part in zip(members, sums, strict=True):
             scores[rows] = part

@@ -15,7 +15,9 @@ from cdk_dask.store import load_sparse
 NEIGHBOURS = 20
 
 
-def borrow_keywords(shelf: Shelf, views: Sequence[View], read: Reader, incidence: sparse.csr_array) -> sparse.csr_array:
+def borrow_keywords(
+    shelf: Shelf, views: Sequence[View], read: Reader, incidence: sparse.csr_array
+) -> sparse.csr_array:
     """`incidence`, with each empty row replaced by the mean of its nearest reference images' rows."""
     lenders = load_sparse(shelf.folder / "references" / "keywords").astype(np.float32)
     bare, count = np.flatnonzero(np.diff(incidence.indptr) == 0), min(NEIGHBOURS, lenders.shape[0])
@@ -23,9 +25,14 @@ def borrow_keywords(shelf: Shelf, views: Sequence[View], read: Reader, incidence
     for band in spans(len(bare), 4096):
         kernel = np.zeros((len(bare[band]), lenders.shape[0]), np.float32)
         add_visual_kernel(
-            kernel, views, rows_of(read, bare[band]), lambda n, bins: shelf.get(f"references/view-{n}", ALL, bins)
+            kernel,
+            views,
+            rows_of(read, bare[band]),
+            lambda n, bins: shelf.get(f"references/view-{n}", ALL, bins),
         )
         nearest[band] = [np.argpartition(-row, count - 1)[:count] for row in kernel]
     shares = np.full(nearest.size, 1 / count, np.float32)
     shape = (incidence.shape[0], lenders.shape[0])
-    return incidence + sparse.csr_array((shares, (bare.repeat(count), nearest.ravel())), shape=shape) @ lenders
+    return (
+        incidence + sparse.csr_array((shares, (bare.repeat(count), nearest.ravel())), shape=shape) @ lenders
+    )

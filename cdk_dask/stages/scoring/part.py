@@ -87,7 +87,9 @@ class Part:
         elif kind == "keywords":
             weights = self.shelf.get("keyword_scores")
             heads[1][:] = keyword_scores(incidence, self.shelf.get("rarity"), weights, self._sparse("naming"))
-        for head, name, known in zip(heads, ("visual", "context"), (seen, same_tags & bool(kind)), strict=True):
+        for head, name, known in zip(
+            heads, ("visual", "context"), (seen, same_tags & bool(kind)), strict=True
+        ):
             if known.any():
                 head[known] = self.shelf.array(f"held_out/{name}").take(own[known], ALL)
         return heads

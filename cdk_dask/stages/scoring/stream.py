@@ -29,7 +29,9 @@ def annotate_on(
         scores = Array.planned(work.scratch / "scores", shape, np.float32, chunks)
         assigned = Array.planned(work.scratch / "assigned", shape, bool, chunks)
         blocks = list(spans(len(source), rows))
-        counts = cluster.run("annotate", _annotate, blocks, work, model, source, views, decision, scores, assigned)
+        counts = cluster.run(
+            "annotate", _annotate, blocks, work, model, source, views, decision, scores, assigned
+        )
         for block, count in zip(blocks, counts, strict=True):
             yield Annotations(source.ids[block], model.concepts, scores[block], assigned[block], count)
 
@@ -50,12 +52,22 @@ def _memory(model: Model, rows: int, decision: Decision) -> int:
         heads, concepts = 1 + (part.entry["context"] in ("map", "views")), len(part.names)
         support = 0 if part.entry["compact"] else part.shelf.array("support/view-0-p0").shape[0]
         keywords = part.shelf.array("keywords").shape[0] * (4 * concepts + 1200)
-        needs.append(scoring_memory(rows, support, heads, heads * concepts) + keywords + 60 * part.entry["images"])
-    return max(needs) + 80 * rows * len(model.concepts) + (120 << 20 if decision.untagged == "neighbours" else 0)
+        needs.append(
+            scoring_memory(rows, support, heads, heads * concepts) + keywords + 60 * part.entry["images"]
+        )
+    return (
+        max(needs) + 80 * rows * len(model.concepts) + (120 << 20 if decision.untagged == "neighbours" else 0)
+    )
 
 
 def _annotate(
-    model: Model, source: Collection, views: list[str], decision: Decision, scores: Array, assigned: Array, rows: slice
+    model: Model,
+    source: Collection,
+    views: list[str],
+    decision: Decision,
+    scores: Array,
+    assigned: Array,
+    rows: slice,
 ) -> int:
     block = decision.annotate(model, [""] * (rows.stop - rows.start), source.block(rows, views))
     scores[rows], assigned[rows] = block.scores, block.assigned

@@ -92,7 +92,9 @@ def _write_batch(job: Job, batch: Batch | None) -> None:
     members = job.members()
     if batch is None:
         return _write_pools(job, members)
-    extras = [[members.extras[c][fold] - batch.span.start for c in batch.concepts] for fold in range(job.folds)]
+    extras = [
+        [members.extras[c][fold] - batch.span.start for c in batch.concepts] for fold in range(job.folds)
+    ]
     crosses = [
         np.zeros((job.heads, sum(map(len, lists)), len(pool)), np.float32)
         for lists, pool in zip(extras, members.pools, strict=True)
@@ -128,11 +130,15 @@ def _pieces(lists: list[np.ndarray], cross: np.ndarray, own: np.ndarray) -> tupl
     """Each concept's part of a batch's two arrays, as views."""
     sizes = np.array([len(positions) for positions in lists])
     squares = np.split(own, np.cumsum(sizes**2)[:-1])
-    return np.split(cross, np.cumsum(sizes)[:-1]), [s.reshape(n, n) for s, n in zip(squares, sizes, strict=True)]
+    return np.split(cross, np.cumsum(sizes)[:-1]), [
+        s.reshape(n, n) for s, n in zip(squares, sizes, strict=True)
+    ]
 
 
 def _load_layers(job: Job, members: Members, batch: Batch, fold: int) -> Iterator[FoldBlocks]:
     lists, folder = [members.extras[concept][fold] for concept in batch.concepts], _folder(job, batch, fold)
-    for pool, cross, own in zip(load(_folder(job, None, fold)), load(folder / "cross"), load(folder / "own"), strict=True):
+    for pool, cross, own in zip(
+        load(_folder(job, None, fold)), load(folder / "cross"), load(folder / "own"), strict=True
+    ):
         crosses, owns = _pieces(lists, cross, own)
         yield FoldBlocks(mirror(pool), crosses, [mirror(square) for square in owns])

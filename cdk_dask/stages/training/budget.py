@@ -51,7 +51,12 @@ def project(job: Job) -> list[Step]:
 
     row_bytes = sum(view.width * view.dtype.itemsize for view in job.views)
     if context:
-        add("references", len(reference_slabs(job)), 4 * job.references * KERNEL_COLUMNS, job.references * row_bytes)
+        add(
+            "references",
+            len(reference_slabs(job)),
+            4 * job.references * KERNEL_COLUMNS,
+            job.references * row_bytes,
+        )
     if context == "map":
         width, rows = job.source(MAP).shape[1], min(images, CHUNK_ROWS)
         add("landmark basis", 1, 40 * job.landmarks**2, 4 * job.landmarks**2)
@@ -59,7 +64,12 @@ def project(job: Job) -> list[Step]:
         add("landmark map", -(-images // CHUNK_ROWS), memory, 4 * images * width)
     if job.settings.run is None:
         memory = graph + 60 * job.folds * (job.keywords + min(images, 50_000)) + 8 * job.folds * images
-        add("keyword models", len(recipe.keyword_batches(job)), memory, (2 * images + 4 * job.keywords) * job.concepts)
+        add(
+            "keyword models",
+            len(recipe.keyword_batches(job)),
+            memory,
+            (2 * images + 4 * job.keywords) * job.concepts,
+        )
 
     support = sum(layout.gathered * c.width * job.support(c).dtype.itemsize for c in job.channels)
     links = sum(4 * job.keywords * c.width for c in job.channels if c.power)
@@ -77,7 +87,10 @@ def project(job: Job) -> list[Step]:
     if layout.whole:
         size = layout.gathered
         blocks, tasks = 4 * job.heads * size**2, -(-size // STRIP)
-        memory, share = size * (4 * (job.heads + 1) * STRIP + 12 * KERNEL_COLUMNS), share + 4 * size * (size + pool)
+        memory, share = (
+            size * (4 * (job.heads + 1) * STRIP + 12 * KERNEL_COLUMNS),
+            share + 4 * size * (size + pool),
+        )
     else:
         blocks = 4 * job.heads * (job.folds * pool**2 + fold * sum(batch.extras for batch in layout.batches))
         read = layout.pool_span.stop + max(batch.span.stop - batch.span.start for batch in layout.batches)
@@ -89,14 +102,20 @@ def project(job: Job) -> list[Step]:
     disk -= blocks
 
     duals = 24 * machines * job.folds * fold
-    columns = sum(c.width * (job.heads - c.head) for c in job.channels if c.source != MAP) if job.compact else 0
+    columns = (
+        sum(c.width * (job.heads - c.head) for c in job.channels if c.source != MAP) if job.compact else 0
+    )
     slab = 4 * CHUNK_COLUMNS * KNOTS * machines
     memory = duals + (job.folds + 2) * slab * job.compact + layout.gathered * (4 * CHUNK_COLUMNS + 320)
     add("tables", len(table_slabs(job)), memory, 4 * (job.folds + 1) * columns * KNOTS * job.concepts)
     disk -= support * job.compact
 
     rows = min(images, job.sizes.scored_rows)
-    memory = graph + 14 * rows * machines + scoring_memory(rows, layout.gathered * (not job.compact), job.heads, machines)
+    memory = (
+        graph
+        + 14 * rows * machines
+        + scoring_memory(rows, layout.gathered * (not job.compact), job.heads, machines)
+    )
     memory += 4 * job.keywords * CHUNK_COLUMNS * bool(context)
     add("held-out scores", -(-images // job.sizes.scored_rows), memory, 2 * images * machines)
     if job.settings.run is None:

@@ -58,8 +58,12 @@ def _fit(job: Job, item: tuple[Batch, int]) -> list[list[float]]:
 def _average(job: Job, results: list[list[list[float]]]) -> None:
     """Averaging SVMs averages their coefficients. A fold that saw one class only is left out."""
     batches = job.layout.batches
-    intercepts = np.array([np.hstack(results[fold :: job.folds]).ravel() for fold in range(job.folds)], np.float32)
-    machines = [head * job.concepts + c for batch in batches for head in range(job.heads) for c in batch.concepts]
+    intercepts = np.array(
+        [np.hstack(results[fold :: job.folds]).ravel() for fold in range(job.folds)], np.float32
+    )
+    machines = [
+        head * job.concepts + c for batch in batches for head in range(job.heads) for c in batch.concepts
+    ]
     total = sparse.csr_array((job.layout.gathered, len(machines)), dtype=np.float32)
     learned = np.zeros(intercepts.shape, bool)
     for fold in range(job.folds):

@@ -89,7 +89,9 @@ class Job:
         home = self.scratch if self.compact or channel.source == MAP else self.data
         dtype = self.views[channel.source].dtype if channel.power == 0 else np.uint16
         folder, rows = home / "support" / channel.name, self.layout.gathered
-        return self._slabbed(folder, rows, channel.width, channel.source, np.float32 if channel.source == MAP else dtype)
+        return self._slabbed(
+            folder, rows, channel.width, channel.source, np.float32 if channel.source == MAP else dtype
+        )
 
     def links(self, channel: Channel) -> Array:
         """Keywords x columns: `A' D^-1 P^(power-1) M`, from which any image's row of the channel follows."""
@@ -97,4 +99,6 @@ class Job:
         return self._slabbed(folder, self.keywords, channel.width, channel.source, np.float32)
 
     def _slabbed(self, folder: Folder, rows: int, width: int, source: int, dtype: object) -> Array:
-        return Array.planned(folder, (rows, width), dtype, (min(rows, CHUNK_ROWS), min(width, self.slab(source))))
+        return Array.planned(
+            folder, (rows, width), dtype, (min(rows, CHUNK_ROWS), min(width, self.slab(source)))
+        )

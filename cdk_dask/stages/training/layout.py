@@ -56,7 +56,9 @@ class Members:
     def load(cls, folder: Folder) -> Members:
         sizes = load(folder / "sizes")
         lists = np.split(load(folder / "positions"), np.cumsum(sizes)[:-1])
-        pools, *extras = (lists[start : start + sizes.shape[1]] for start in range(0, sizes.size, sizes.shape[1]))
+        pools, *extras = (
+            lists[start : start + sizes.shape[1]] for start in range(0, sizes.size, sizes.shape[1])
+        )
         return cls(load(folder / "rows"), pools, extras)
 
 
@@ -78,7 +80,9 @@ def arrange(folds: Folds, batch_extras: int) -> tuple[Layout, Members]:
     rows = np.concatenate(pieces)
     most_extras = max(len(positions) for concept in extras for positions in concept)
     largest_pool = max(map(len, pools))
-    layout = Layout(whole, len(rows), len(everyone), slice(0, len(pieces[0])), largest_pool, most_extras, batches)
+    layout = Layout(
+        whole, len(rows), len(everyone), slice(0, len(pieces[0])), largest_pool, most_extras, batches
+    )
     return layout, Members(rows, pools, extras)
 
 

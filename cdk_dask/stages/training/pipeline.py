@@ -42,7 +42,9 @@ class Pipeline:
         self.source, self.concepts, self.labelling, self.settings = source, concepts, labelling, settings
         groups = draw_groups(source.tags.tagged, settings.folds, settings.seed)
         names = [concept.name for concept in concepts]
-        self.folds = draw_folds(groups, labelling.labels, names, settings.seed, settings.pool, settings.positives)
+        self.folds = draw_folds(
+            groups, labelling.labels, names, settings.seed, settings.pool, settings.positives
+        )
         # Only these have a column in P, or context to lend.
         self.linked = np.flatnonzero(labelling.graph.tagged)
 
@@ -128,7 +130,9 @@ class Pipeline:
         save(job.data / "held_out" / "keyword_keys", keyword_keys(graph.incidence))
         save_sparse(job.data / "held_out" / "corrected", labelling.corrected)
         if job.context:
-            references = np.random.default_rng([self.settings.seed, 3]).permutation(self.linked)[: job.references]
+            references = np.random.default_rng([self.settings.seed, 3]).permutation(self.linked)[
+                : job.references
+            ]
             save(job.scratch / "references", references)
             save_sparse(job.data / "references" / "keywords", graph.incidence[references])
         if self.settings.run is None:

@@ -52,7 +52,9 @@ def _keyword_arrays(job: Job) -> tuple[Array, Array]:
         chunks = (min(rows, 65_536), min(job.concepts, _batch(job)))
         return Array.planned(job.data / name, (rows, job.concepts), dtype, chunks)
 
-    return by_concept("keyword_scores", job.keywords, np.float32), by_concept("held_out/context", job.images, np.float16)
+    return by_concept("keyword_scores", job.keywords, np.float32), by_concept(
+        "held_out/context", job.images, np.float16
+    )
 
 
 def _fit_keywords(job: Job, concepts: slice) -> None:
@@ -60,7 +62,9 @@ def _fit_keywords(job: Job, concepts: slice) -> None:
     rarity, groups = load(job.data / "rarity"), load(job.scratch / "groups")
     naming = load_sparse(job.data / "naming")[:, concepts].toarray().T
     labels = load_sparse(job.scratch / "labels")[:, concepts].toarray().T
-    fitted = [fit_keywords(incidence, rarity, own, row, groups) for own, row in zip(naming, labels, strict=True)]
+    fitted = [
+        fit_keywords(incidence, rarity, own, row, groups) for own, row in zip(naming, labels, strict=True)
+    ]
     for array, columns in zip(_keyword_arrays(job), zip(*fitted, strict=True), strict=True):
         array[:, concepts] = np.column_stack(columns)
 
@@ -86,7 +90,12 @@ def _calibrate(job: Job, shared: dict[str, Any]) -> dict[str, Any]:
         Array.open(job.data / "held_out" / head).take(rows, slice(None)).astype(np.float32)
         for head in ("visual", "context")
     )
-    evidence = (visual, keyword, load_sparse(job.scratch / "labels")[rows].toarray(), load(job.scratch / "counts")[rows])
+    evidence = (
+        visual,
+        keyword,
+        load_sparse(job.scratch / "labels")[rows].toarray(),
+        load(job.scratch / "counts")[rows],
+    )
     priors = {name: np.array(values) for name, values in shared.items()}
     calibration = fit_calibration(*evidence, priors.get("calibration"))
     cutoffs, common = fit_cutoffs(calibration, *evidence, priors.get("cutoffs"))

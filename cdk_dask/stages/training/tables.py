@@ -23,7 +23,11 @@ def write_tables(cluster: Cluster, job: Job) -> None:
         if channel.source == MAP:
             map_weights(job, channel).declare()
         elif job.compact:
-            for array in (_tops(job, channel), _tables(job, channel, job.scratch), _tables(job, channel, job.data)):
+            for array in (
+                _tops(job, channel),
+                _tables(job, channel, job.scratch),
+                _tables(job, channel, job.data),
+            ):
                 array.declare()
     cluster.run("tables", _write_slab, table_slabs(job), job.work, job)
     (job.scratch / "support").remove()
@@ -45,13 +49,22 @@ def _tops(job: Job, channel: Channel) -> Array:
 
 def _tables(job: Job, channel: Channel, home: Folder) -> Array:
     """Scratch holds each fold's tables, and the model their mean."""
-    shape = (job.folds if home == job.scratch else 1, channel.width, KNOTS, (job.heads - channel.head) * job.concepts)
-    return Array.planned(home / "tables" / channel.name, shape, np.float32, (1, min(channel.width, 64), *shape[2:]))
+    shape = (
+        job.folds if home == job.scratch else 1,
+        channel.width,
+        KNOTS,
+        (job.heads - channel.head) * job.concepts,
+    )
+    return Array.planned(
+        home / "tables" / channel.name, shape, np.float32, (1, min(channel.width, 64), *shape[2:])
+    )
 
 
 def _keyword_table(job: Job) -> Array:
     shape = (job.keywords, job.concepts)
-    return Array.planned(job.data / "keyword_scores", shape, np.float32, (min(shape[0], CHUNK_ROWS), shape[1]))
+    return Array.planned(
+        job.data / "keyword_scores", shape, np.float32, (min(shape[0], CHUNK_ROWS), shape[1])
+    )
 
 
 def _write_slab(job: Job, slab: tuple[Channel, slice]) -> None:
@@ -71,5 +84,7 @@ def _write_slab(job: Job, slab: tuple[Channel, slice]) -> None:
 def _write_keywords(job: Job, keywords: slice) -> None:
     """What each keyword adds to a new image's score: `gamma A' D^-1 K(T-1) P' alpha`."""
     shares = load(job.scratch / "shares")[job.concepts :]
-    terms = [job.links(c)[keywords] @ map_weights(job, c)[:].sum(axis=0) for c in by_source(job.channels)[MAP]]
+    terms = [
+        job.links(c)[keywords] @ map_weights(job, c)[:].sum(axis=0) for c in by_source(job.channels)[MAP]
+    ]
     _keyword_table(job)[keywords] = np.sum(terms, axis=0) * shares

@@ -33,4 +33,6 @@ class KnownImages:
 
     def _images(self, rows: np.ndarray) -> Images:
         source, arrays = self._source, self._source.arrays()
-        return Images(lambda view, bins: arrays[view].take(rows, bins), source.tags.take(rows), source.keys[rows])
+        return Images(
+            lambda view, bins: arrays[view].take(rows, bins), source.tags.take(rows), source.keys[rows]
+        )
