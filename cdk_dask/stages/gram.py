@@ -11,7 +11,6 @@ import numpy as np
 
 from cdk_dask.cluster import Cluster, connect
 from cdk_dask.concepts import keywords
-from cdk_dask.errors import InputError
 from cdk_dask.kernels.context import TagGraph, check_context
 from cdk_dask.kernels.intersection import mirror
 from cdk_dask.stages.collection import Collection, commit_collection, reader
@@ -25,12 +24,24 @@ if TYPE_CHECKING:
 _CHUNK = 512
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Gram:
-    """Images x images Dask arrays over the stored kernels."""
+    """The stored kernels. `k0` and `cdk` open them as images x images Dask arrays."""
 
-    k0: da.Array
-    cdk: da.Array
+    stored_k0: Array
+    stored_cdk: Array
+
+    @property
+    def k0(self) -> da.Array:
+        return _as_dask(self.stored_k0)
+
+    @property
+    def cdk(self) -> da.Array:
+        return _as_dask(self.stored_cdk)
+
+    def __repr__(self) -> str:
+        side = self.stored_k0.shape[0]
+        return f"{side:,} x {side:,} Zarr arrays\nK0: {self.stored_k0.folder}\nCDK: {self.stored_cdk.folder}"
 
 
 def gram(
@@ -58,7 +69,9 @@ def gram(
             made = job.run(workers, writer.begin("gram", gamma, iterations, job.tile, job.chunk))
             commit_collection(writer, {**source.contents, "kernels": source.contents["kernels"] + made})
         source = Collection(collection)
-    return Gram(open_kernel(source, 0.0, 0), open_kernel(source, gamma, iterations))
+    k0, cdk = stored_kernel(source, 0.0, 0), stored_kernel(source, gamma, iterations)
+    assert k0 and cdk
+    return Gram(k0, cdk)
 
 
 def stored_kernel(source: Collection, gamma: float, iterations: int) -> Array | None:
@@ -68,12 +81,9 @@ def stored_kernel(source: Collection, gamma: float, iterations: int) -> Array | 
     return None
 
 
-def open_kernel(source: Collection, gamma: float, iterations: int) -> da.Array:
+def _as_dask(array: Array) -> da.Array:
     import dask.array as da
 
-    array = stored_kernel(source, gamma, iterations)
-    if array is None:
-        raise InputError(f"{source.store} has no kernel with gamma {gamma:g} and {iterations} iterations")
     return da.from_array(array, 4 * array.chunks[0], fancy=False, meta=np.empty((0, 0), np.float32))
 
 

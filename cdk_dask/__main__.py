@@ -1,0 +1,3 @@
+from cdk_dask.cli import main
+
+main(prog_name="cdk-dask")

@@ -1,0 +1,90 @@
+"""The commands that each run one stage."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+import cdk_dask
+from cdk_dask.cli import options
+from cdk_dask.cli.show import say
+
+
+@click.command()
+@click.argument("collection")
+@options.inputs
+@options.describing
+@click.option("--like", metavar="STORE", help="Use this model's or collection's views and codebooks.")
+@click.option("--append", is_flag=True, help="Add new images to the collection.")
+@click.option("--replace-tags", is_flag=True, help="Give all the collection's images the --tags.")
+@options.overwrite
+@options.cluster
+def ingest(**arguments: Any) -> None:
+    """Store features or pictures, ids and tags as a COLLECTION."""
+    say(cdk_dask.ingest(**arguments))
+
+
+@click.command()
+@click.argument("collection")
+@options.concepts
+@click.option("--model", required=True, metavar="MODEL", help="The store to write.")
+@options.training
+@click.option("--truth", metavar="FILE", help="True concepts of a few images, to refine the cut-offs.")
+@click.option("--add", is_flag=True, help="Add these concepts to the model, and keep its others.")
+@options.dry_run
+@options.overwrite
+@options.cluster
+def train(**arguments: Any) -> None:
+    """Learn the concepts from a COLLECTION's tags."""
+    result = cdk_dask.train(**arguments)
+    say(result)
+    if isinstance(result, cdk_dask.Plan):
+        result.check()
+
+
+@click.command()
+@click.argument("model")
+@click.argument("collection", required=False)
+@options.inputs
+@click.option("--out", required=True, metavar="FILE", help="Where to write; for xmp, a new folder.")
+@options.output_format
+@options.top
+@options.threshold
+@click.option(
+    "--untagged",
+    type=click.Choice(["visual", "neighbours"]),
+    default="visual",
+    show_default=True,
+    help="Runs 3 to 6: score an image with no known keyword by its pixels, or by its neighbours' context.",
+)
+@click.option(
+    "--scratch", metavar="DIR", help="A new place that the workers can write to.  [default: by --out]"
+)
+@options.overwrite
+@options.cluster
+def annotate(**arguments: Any) -> None:
+    """Annotate a COLLECTION, or inputs, with a MODEL."""
+    cdk_dask.annotate(**arguments, collect=False)
+    say(f"Wrote {arguments['out']}")
+
+
+@click.command()
+@click.argument("collection")
+@options.context
+@options.dry_run
+@options.cluster
+def gram(**arguments: Any) -> None:
+    """Store a COLLECTION's exact K0 and context-dependent kernel."""
+    result = cdk_dask.gram(**options.given(arguments))
+    say(result)
+    if isinstance(result, cdk_dask.Plan):
+        result.check()
+
+
+@click.command()
+@click.argument("model")
+@click.argument("names", metavar="CONCEPT...", nargs=-1, required=True)
+def drop(model: str, names: tuple[str, ...]) -> None:
+    """Take concepts out of a MODEL."""
+    say(cdk_dask.drop_concepts(model, names))

@@ -1,0 +1,43 @@
+"""The commands that do the whole job."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+import cdk_dask
+from cdk_dask.cli import options
+from cdk_dask.cli.show import say
+
+
+@click.command()
+@options.inputs
+@options.describing
+@options.concepts
+@click.option(
+    "--out", required=True, metavar="DIR", help="For the collection, model, annotations and report."
+)
+@options.training
+@options.top
+@options.output_format
+@click.option("--truth", metavar="FILE", help="True concepts, to measure against. Training never sees them.")
+@click.option(
+    "--compare", is_flag=True, help="Also train the paper's six runs, and report them side by side."
+)
+@options.overwrite
+@options.cluster
+def run(**arguments: Any) -> None:
+    """Ingest, train, annotate the same images and write a report."""
+    say(cdk_dask.run(**options.given(arguments)))
+
+
+@click.command()
+@click.argument("folder", metavar="[DIR]", default="cdk-dask-demo")
+@options.cluster
+def demo(**arguments: Any) -> None:
+    """Draw a small synthetic collection in DIR, and run the job on it."""
+    from cdk_dask.demo import NOTE, run_demo
+
+    say(run_demo(**arguments))
+    say(NOTE)
