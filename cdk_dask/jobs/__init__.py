@@ -1,1 +1,1 @@
-"""Job files: `schema` checks one, `file` reads it, `runner` runs it and `record` keeps its status and log."""
+"""Job files: `file` reads one, `work` checks and does it, `process` runs it, `record` keeps its status."""

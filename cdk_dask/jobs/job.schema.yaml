@@ -16,7 +16,13 @@ properties:
       folds: {$ref: "#/definitions/count"}
       seed: {type: integer, minimum: 0}
       threshold: {type: number}
+      iterations: {type: integer, minimum: 0}
       landmarks: {$ref: "#/definitions/count"}
+      pool: {$ref: "#/definitions/count"}
+      positives: {$ref: "#/definitions/count"}
+      max_keywords: {$ref: "#/definitions/count"}
+      compact: {type: boolean}
+      corrections: {$ref: "#/definitions/place"}
   outputs:
     type: object
     additionalProperties: false
@@ -26,25 +32,39 @@ properties:
       format: {enum: [csv, parquet, imageclef]}
       top: {$ref: "#/definitions/count"}
       truth: {$ref: "#/definitions/place"}
+      compare: {type: boolean}
   annotate:
     type: object
     propertyNames:
       pattern: ^[A-Za-z0-9][A-Za-z0-9_-]*$
       description: a mapping whose names hold only letters, digits, - and _
-    additionalProperties: {$ref: "#/definitions/inputs"}
+    additionalProperties:
+      allOf: [{$ref: "#/definitions/inputs"}]
+      not: {type: object, anyOf: [{required: [embed]}, {required: [views]}]}
+      description: given without embed and views, which come from the model
   cluster:
     type: object
     additionalProperties: false
-    maxProperties: 1
-    description: just one of workers, scheduler, scheduler_file and queue
+    dependencies:
+      scheduler: {$ref: "#/definitions/alone"}
+      scheduler_file: {$ref: "#/definitions/alone"}
+      queue: {$ref: "#/definitions/alone"}
     properties:
       workers: {$ref: "#/definitions/count"}
+      memory: {$ref: "#/definitions/size"}
       scheduler: {$ref: "#/definitions/place"}
       scheduler_file: {$ref: "#/definitions/place"}
       queue: {$ref: "#/definitions/queue"}
 
 definitions:
+  alone:
+    maxProperties: 1
+    description: just one of a scheduler, a scheduler_file, a queue, and local workers and memory
   count: {type: integer, minimum: 1}
+  size:
+    type: string
+    pattern: ^[1-9][0-9]*(\.[0-9]+)? ?[MGT]i?B$
+    description: a size such as 16GB or 16GiB
   line:
     type: string
     pattern: ^[^\n]+$
@@ -53,14 +73,14 @@ definitions:
   place:
     type: string
     minLength: 1
-    not: {type: string, pattern: "://([^/]*@|[^/]*:[^/]*[^0-9/\\]]/[^@]*@|.*\\?)"}
+    not: {type: string, pattern: "://.*[@?]"}
     description: a path, or a URL without credentials or a query (give credentials in the environment)
   inputs:
     type: object
     additionalProperties: false
-    anyOf: [{required: [features]}, {required: [images]}, {required: [imageclef]}]
-    description: a mapping with features, images or imageclef
-    dependencies: {imageclef: [split], split: [imageclef], embed: [images]}
+    oneOf: [{required: [features]}, {required: [images]}, {required: [imageclef]}]
+    description: a mapping with just one of features, images and imageclef
+    dependencies: {imageclef: [split], split: [imageclef], ids: [features], embed: [images], views: [images]}
     properties:
       features:
         type: [object, array]
@@ -85,10 +105,7 @@ definitions:
       system: {enum: [slurm, pbs, sge, lsf]}
       jobs: {$ref: "#/definitions/count"}
       cores: {$ref: "#/definitions/count"}
-      memory:
-        type: string
-        pattern: ^[0-9]+(\.[0-9]+)? ?[MGT]i?B$
-        description: a size such as 16GB or 16GiB
+      memory: {$ref: "#/definitions/size"}
       walltime:
         type: string
         pattern: ^[0-9]+:[0-5][0-9]:[0-5][0-9]$

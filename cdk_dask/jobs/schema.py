@@ -13,6 +13,7 @@ TYPE_NAMES = {
     "object": "a mapping of keys to values",
     "array": "a list",
     "string": "text (put it in quotes if it looks like a number or a date)",
+    "boolean": "true or false",
     "integer": "a whole number",
     "number": "a finite number",
 }

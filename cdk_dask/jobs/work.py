@@ -1,0 +1,108 @@
+"""What a job does: `run`, then each further set of images, all on the job's cluster."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from cdk_dask.cluster import connect
+from cdk_dask.errors import CdkError, InputError
+from cdk_dask.jobs.file import Job
+from cdk_dask.readers.concept_file import read_concepts
+from cdk_dask.readers.photos import list_images
+from cdk_dask.readers.sources import open_bytes
+from cdk_dask.readers.tables import read_tags
+from cdk_dask.stages.annotate import annotate
+from cdk_dask.stages.ingest import ingest
+from cdk_dask.stages.inputs import Inputs
+from cdk_dask.stages.training.settings import Settings
+from cdk_dask.store import Folder, fingerprint
+from cdk_dask.workflow import Outcome, run
+from cdk_dask.writers import check_output
+
+log = logging.getLogger("cdk_dask")
+_MADE_FROM = "made-from.txt"
+
+
+def check(job: Job) -> None:
+    """Refuse now what would otherwise be refused after hours in a queue. Writes nothing."""
+    with _section("recipe"):
+        Settings(**_without(job.recipe, "corrections"))
+        if "corrections" in job.recipe:
+            with open_bytes(job.recipe["corrections"]):
+                pass
+    with _section("concepts"):
+        read_concepts(job.concepts)
+    with _section("outputs"):
+        folder = Folder.at(job.outputs["directory"])
+        folder.names()
+        check_output(str(folder / "report.html"), overwrite=True)
+        if "truth" in job.outputs:
+            read_tags(job.outputs["truth"], truth=True)
+    sets = {f"annotate.{name}": inputs for name, inputs in job.annotate.items()}
+    for name, inputs in {"inputs": job.inputs, **sets}.items():
+        with _section(name):
+            if pictures := Inputs.open(**_without(inputs, "embed", "views")).folder:
+                list_images(pictures)
+    if "queue" in job.cluster:
+        from cdk_dask.cluster.queue import Queue
+
+        Queue(**job.cluster["queue"]).cluster_class()
+
+
+def perform(job: Job, record: Path, overwrite: bool) -> None:
+    """A queue's workers keep their logs in the folder `record`."""
+    out, outputs = job.outputs["directory"], _without(job.outputs, "directory")
+    with _cluster(job.cluster, record):
+        outcome = run(
+            concepts=job.concepts, out=out, overwrite=overwrite, **job.inputs, **job.recipe, **outputs
+        )
+        for line in repr(outcome).splitlines():
+            log.info("%s", line)
+        for name, inputs in job.annotate.items():
+            file = _annotate_set(inputs, Folder.at(out) / "annotate" / name, outcome, outputs, overwrite)
+            log.info("Annotations of %s: %s", name, file)
+
+
+def _annotate_set(
+    inputs: dict[str, Any], folder: Folder, outcome: Outcome, outputs: dict[str, Any], overwrite: bool
+) -> Folder:
+    model, top = outcome.model, outputs.get("top")
+    file = folder / Path(outcome.annotations).name
+    collection = ingest(str(folder / "collection"), **inputs, like=model, reuse=True, overwrite=overwrite)
+    made_from = fingerprint(model.contents, collection.contents, top, file.inside).encode()
+    if Path(file.inside).name in folder.names():
+        if folder.read(_MADE_FROM) == made_from:
+            return file
+        if not overwrite:
+            raise InputError(f"{file} exists, from another job; give --overwrite to replace it")
+        file.remove()  # before the note below could vouch for it
+    folder.write(_MADE_FROM, made_from)
+    annotate(model, collection, out=str(file), format=outputs.get("format"), top=top, collect=False)
+    return file
+
+
+@contextmanager
+def _cluster(options: dict[str, Any], record: Path) -> Iterator[None]:
+    with ExitStack() as stack:
+        if "queue" in options:
+            from cdk_dask.cluster.queue import Queue, queue_cluster
+
+            stack.enter_context(queue_cluster(Queue(**options["queue"]), record))
+        stack.enter_context(connect(**_without(options, "queue")))
+        yield
+
+
+@contextmanager
+def _section(name: str) -> Iterator[None]:
+    try:
+        yield
+    except CdkError as error:
+        raise type(error)(f"{name}: {error}") from None
+
+
+def _without(section: dict[str, Any], *keys: str) -> dict[str, Any]:
+    return {key: value for key, value in section.items() if key not in keys}
