@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import html
+import difflib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cdk_dask.display import as_html
 from cdk_dask.errors import InputError
 
 if TYPE_CHECKING:
@@ -23,6 +24,14 @@ SEPARATOR = ";"
 def listed_name(concept: str) -> str:
     """A concept as a CSV cell's list spells it."""
     return concept.replace(SEPARATOR, ",")
+
+
+def concept_column(concepts: Sequence[str], name: str) -> int:
+    if name not in concepts:
+        near = difflib.get_close_matches(str(name), concepts, 20, 0)
+        more = f" and {len(concepts) - len(near):,} more" if len(concepts) > len(near) else ""
+        raise InputError(f"{name!r} is not one of the concepts: {', '.join(near)}{more}.")
+    return list(concepts).index(name)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -89,11 +98,9 @@ class Annotations:
         """The `id`, `score` and `assigned` of a concept's best `k` images."""
         import pandas as pd
 
-        if concept not in self.concepts:
-            raise InputError(f"{concept!r} is not one of the concepts: {', '.join(self.concepts[:20])}.")
         if k < 0:
             raise InputError(f"k cannot be negative, but is {k}.")
-        column = list(self.concepts).index(concept)
+        column = concept_column(self.concepts, concept)
         best = np.argsort(-self.scores[:, column], kind="stable")[:k]
         ids = [self.ids[row] for row in best]
         return pd.DataFrame(
@@ -108,6 +115,4 @@ class Annotations:
         )
 
     def _repr_html_(self) -> str:
-        head = self[:10].to_frame()
-        head["concepts"] = [", ".join(names) for names in head["concepts"]]
-        return f"<p>{html.escape(repr(self))}</p>{head.to_html(index=False, escape=True)}"
+        return as_html(repr(self), self[:10].to_frame())
