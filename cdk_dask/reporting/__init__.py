@@ -1,0 +1,56 @@
+"""`report`: one HTML page that shows a job's results, and needs nothing outside itself."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from cdk_dask.readers.sources import PathLike, label_of
+from cdk_dask.readers.tables import read_tags
+from cdk_dask.reporting.concepts import concept_rows
+from cdk_dask.reporting.gallery import gallery
+from cdk_dask.reporting.page import render
+from cdk_dask.reporting.runs import TAGS_ALONE, charts, summarise
+from cdk_dask.reporting.sources import named_sources, open_job
+from cdk_dask.writers import atomic, write_text
+
+__all__ = ["report"]
+
+log = logging.getLogger("cdk_dask")
+
+
+def report(
+    annotations: Any,
+    out: PathLike,
+    *,
+    model: Any = None,
+    collection: Any = None,
+    truth: Any = None,
+    images: PathLike | None = None,
+    seconds: Mapping[str, float] | None = None,
+    note: str | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Write the page to `out`.
+
+    `annotations` is a file, an `Annotations` or a folder that `run` wrote; or a list of these, or a mapping
+    from names to them. The first is featured, and all are compared. A folder brings its own `model`,
+    `collection`, `truth` and `seconds`. Doubtful tags need the model and the annotated collection. `images`
+    is the pictures' folder, by default the collection's. `note` is a line for the top of the page.
+    """
+    atomic.check_file(out, overwrite)
+    (name, first), *others = named_sources(annotations).items()
+    job = open_job(first, model, collection, truth, seconds)
+    known = None if job.truth is None else read_tags(job.truth, truth=True)
+
+    runs = [summarise(name, job.annotations, job.annotations, known)]
+    for other, source in others:  # one at a time, since each may be large
+        runs.append(summarise(other, job.read(source), job.annotations, known))
+    if job.tag_matches is not None:
+        runs.append(summarise(TAGS_ALONE, job.tag_matches, job.annotations, known, is_baseline=True))
+    rows = concept_rows(job, runs[0].measures)
+    shown = gallery(job, rows, known, images)
+    page = render(job=job, runs=runs, charts=charts(runs), rows=rows, gallery=shown, note=note)
+    write_text(page, out, overwrite)
+    log.info("Wrote the report %s", label_of(out))

@@ -1,0 +1,22 @@
+"""The table of concepts."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pandas as pd
+
+from cdk_dask.reporting.sources import Job
+from cdk_dask.stages.evaluate import Measures
+
+MOST_ROWS = 2000
+
+
+def concept_rows(job: Job, measures: Measures | None) -> list[dict[str, Any]]:
+    """A row for each of the most assigned concepts, in that order. `column` is its place in the annotations."""
+    names, assigned = list(job.annotations.concepts), job.annotations.assigned.sum(axis=0)
+    table = pd.DataFrame({"name": names, "assigned": assigned, **job.changes})
+    if measures is not None:
+        table = table.join(measures.by_concept.drop(columns="assigned").reset_index(drop=True))
+    table = table.rename_axis("column").reset_index()
+    return table.sort_values("assigned", ascending=False, kind="stable").head(MOST_ROWS).to_dict("records")

@@ -1,0 +1,96 @@
+"""Each concept's lists of images: its best, and those whose tags are likely to be missing or wrong."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cdk_dask.readers.alignment import match_rows
+from cdk_dask.readers.sources import PathLike, label_of, locate
+from cdk_dask.readers.tables import TagTable
+from cdk_dask.readers.truth import concept_matrix
+from cdk_dask.reporting.sources import Job
+from cdk_dask.reporting.thumbnails import thumbnails
+from cdk_dask.stages.review import shortlists
+
+log = logging.getLogger("cdk_dask")
+
+MOST_CARDS = 1600
+LONGEST_LIST, SHORTEST_LIST = 6, 2
+
+
+@dataclass(frozen=True)
+class Card:
+    """One image in one list. `is_true` is None unless the truth lists the image."""
+
+    id: str
+    score: float
+    tags: list[str] | None
+    is_true: bool | None
+
+
+@dataclass(frozen=True)
+class Gallery:
+    """`lists[concept][kind]` has up to `length` cards. `thumbnails` are data URLs, by id."""
+
+    lists: dict[str, dict[str, list[Card]]]
+    length: int
+    thumbnails: dict[str, str]
+
+
+def gallery(
+    job: Job, rows: Sequence[dict[str, Any]], truth: TagTable | None, images: PathLike | None
+) -> Gallery:
+    """Lists for as many of `rows` as fit. The more concepts, the shorter their lists."""
+    kinds = 1 if job.tag_matches is None else 3
+    length = int(np.clip(MOST_CARDS // (kinds * len(rows)), SHORTEST_LIST, LONGEST_LIST))
+    columns = {row["name"]: row["column"] for row in rows[: MOST_CARDS // (kinds * length)]}
+    found = _candidates(job, list(columns), length)
+    ids = list(dict.fromkeys(image for frame in found.values() for image in frame["id"]))
+    position = {image: row for row, image in enumerate(job.annotations.ids)}
+    places = np.array([position[image] for image in ids], int)
+    tags = (
+        {}
+        if job.collection is None
+        else dict(zip(ids, job.collection.tags.take(places).to_lists(), strict=True))
+    )
+    true = {} if truth is None else _true_concepts(job, truth, places)
+
+    lists: dict[str, dict[str, list[Card]]] = {name: {kind: [] for kind in found} for name in columns}
+    for kind, frame in found.items():
+        for name, image, score in frame[["concept", "id", "score"]].itertuples(index=False):
+            is_true = bool(true[image][columns[name]]) if image in true else None
+            lists[name][kind].append(Card(image, score, tags.get(image), is_true))
+    folder = _own_pictures(job) if images is None else images
+    return Gallery(lists, length, {} if folder is None else thumbnails(folder, ids))
+
+
+def _candidates(job: Job, names: list[str], length: int) -> dict[str, pd.DataFrame]:
+    if job.model is None or job.collection is None:
+        return {"top": pd.concat([job.annotations.top(name, length).assign(concept=name) for name in names])}
+    found = shortlists(job.annotations, job.model, job.collection, length)
+    return {kind: frame[frame["concept"].isin(names)] for kind, frame in found.items()}
+
+
+def _true_concepts(job: Job, truth: TagTable, places: np.ndarray) -> dict[str, np.ndarray]:
+    """A row of the truth for each of these images that it lists."""
+    ids = job.annotations.ids
+    rows = match_rows(truth, ids)
+    true, _ = concept_matrix(truth.tags, job.annotations.concepts, truth.label)
+    return {ids[place]: true[rows[place]] for place in places if rows[place] >= 0}
+
+
+def _own_pictures(job: Job) -> str | None:
+    """A collection outlives its folder of pictures, or is read on a machine without it."""
+    folder = None if job.collection is None else job.collection.contents["pictures"]
+    if folder is not None:
+        fs, path = locate(folder)
+        if not fs.isdir(path):
+            log.warning("%s is gone, so the report shows ids; --images names its new place", label_of(folder))
+            return None
+    return folder

@@ -1,0 +1,136 @@
+"""What a report is made from: annotation files and `run` folders, with their stores."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cdk_dask.annotations import Annotations
+from cdk_dask.concepts import Matcher
+from cdk_dask.errors import InputError
+from cdk_dask.readers.annotations import read_annotations
+from cdk_dask.readers.sources import PathLike, is_path, label_of, locate
+from cdk_dask.stages.collection import Collection
+from cdk_dask.stages.model import Model, open_model
+from cdk_dask.store import Folder
+
+Source = Annotations | PathLike
+
+
+@dataclass(frozen=True)
+class Job:
+    """The featured annotations, and whatever is known of how they were made."""
+
+    annotations: Annotations
+    model: Model | None
+    collection: Collection | None
+    truth: Any
+    seconds: dict[str, float]
+
+    @cached_property
+    def tag_matches(self) -> Annotations | None:
+        """What the tags say by themselves."""
+        if self.model is None or self.collection is None:
+            return None
+        matches = Matcher.from_json(self.model.each("forms")).match(self.collection.tags).toarray()
+        return Annotations(self.annotations.ids, self.annotations.concepts, matches, matches)
+
+    @cached_property
+    def changes(self) -> dict[str, np.ndarray]:
+        """For each concept, the images that were `tagged` with it, and those `added` to and `dropped` from them."""
+        if self.tag_matches is None:
+            return {}
+        tagged, assigned = self.tag_matches.assigned, self.annotations.assigned
+        cells = {"tagged": tagged, "added": assigned > tagged, "dropped": tagged > assigned}
+        return {name: chosen.sum(axis=0) for name, chosen in cells.items()}
+
+    def read(self, source: Source) -> Annotations:
+        """A source to compare with. A bare run file is taken to have this job's concepts."""
+        if record := _record(source):
+            return _read(record["annotations"], open_model(record["model"]).concepts)
+        return _read(source, self.annotations.concepts)
+
+
+def named_sources(given: Any) -> dict[str, Source]:
+    """A source without a name is called by its path."""
+    if isinstance(given, Mapping):
+        pairs = [(str(name), source) for name, source in given.items()]
+    else:
+        sources = given if isinstance(given, list | tuple) else [given]
+        pairs = [(_name(source, number, len(sources)), source) for number, source in enumerate(sources, 1)]
+    if not pairs:
+        raise InputError("a report needs annotations, and was given none")
+    for name, source in pairs:
+        if not (isinstance(source, Annotations) or is_path(source)):
+            raise InputError(f"{name}: expected annotations, a file or a folder, not {type(source).__name__}")
+    if len(dict(pairs)) < len(pairs):
+        names = [name for name, _ in pairs]
+        raise InputError(f"{max(names, key=names.count)} is given twice")
+    return dict(pairs)
+
+
+def open_job(
+    source: Source, model: Any, collection: Any, truth: Any, seconds: Mapping[str, float] | None
+) -> Job:
+    given = {"model": model, "collection": collection, "truth": truth, "seconds": seconds}
+    facts = _record(source) | {name: value for name, value in given.items() if value is not None}
+    model = open_model(facts["model"]) if "model" in facts else None
+    collection = Collection(facts["collection"]) if "collection" in facts else None
+    annotations = _read(facts.get("annotations", source), model.concepts if model else None)
+    if not len(annotations):
+        raise InputError("these annotations hold no images")
+    if model is not None and list(annotations.concepts) != model.concepts:
+        raise InputError(
+            f"the annotations have other concepts than {model.store}; give the model that made them"
+        )
+    if collection is not None and list(annotations.ids) != collection.ids:
+        raise InputError(
+            f"the annotations are not of the {len(collection):,} images of {collection.store}, in its order; "
+            "give the collection that was annotated"
+        )
+    stores = [store for store in (collection, model) if store is not None]
+    stored = {stage: s for store in stores for stage, s in store.contents["seconds"].items()}
+    return Job(annotations, model, collection, facts.get("truth"), dict(facts.get("seconds", stored)))
+
+
+def _name(source: Any, number: int, count: int) -> str:
+    if is_path(source):
+        return label_of(source).rstrip("/")
+    return "annotations" if count == 1 else f"annotations {number}"
+
+
+def _read(source: Source, concepts: Any) -> Annotations:
+    return source if isinstance(source, Annotations) else read_annotations(source, concepts)
+
+
+def _record(source: Source) -> dict[str, Any]:
+    """Where the parts of a `run` folder are. Empty for any other source."""
+    if isinstance(source, Annotations):
+        return {}
+    fs, path = locate(source)
+    if not fs.isdir(path):
+        return {}
+    folder = Folder.at(source)
+    try:
+        record = json.loads(folder.read("run.json") or b"")
+        name, truth = os.fspath(record["annotations"]), record["truth"]
+        seconds = {stage: float(value) for stage, value in record["seconds"].items()}
+    except (ValueError, TypeError, KeyError, AttributeError):
+        raise InputError(
+            f"{folder} has no run.json that `cdk-dask run` wrote; name such a folder, or a file of annotations"
+        ) from None
+    if name == "xmp":
+        raise InputError(
+            f"{folder} holds XMP sidecars, which have no scores; `annotate` can write a CSV file"
+        )
+    places = {"annotations": name, "model": "model", "collection": "collection"}
+    return {part: str(folder / inside) for part, inside in places.items()} | {
+        "truth": truth,
+        "seconds": seconds,
+    }
