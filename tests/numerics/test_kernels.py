@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+
+import cdk_dask
+from cdk_dask.errors import InputError
+from cdk_dask.kernels.context import TagGraph
+from cdk_dask.kernels.tables import add_lookups, build_tables
+from cdk_dask.stages.views import View, add_visual_kernel
+from tests.numerics import dense
+
+
+def random_rows(seed, rows, width, density):
+    random = np.random.default_rng(seed)
+    return (random.exponential(size=(rows, width)) * (random.random((rows, width)) < density)).astype("f4")
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.integers(0, 300), st.integers(1, 140), st.integers(1, 1100), st.sampled_from([0.02, 0.4, 1]))
+def test_intersection_kernel_is_exact_to_float32(left, right, width, density):
+    X, Y = random_rows(0, left, width, density), random_rows(1, right, width, density)
+    expected = dense.intersection(X.astype(float), Y).reshape(left, right)
+    np.testing.assert_allclose(cdk_dask.intersection_kernel(X, Y), expected, rtol=2e-6)
+    np.testing.assert_allclose(
+        cdk_dask.intersection_kernel(Y), dense.intersection(Y.astype(float), Y), rtol=2e-6
+    )
+
+
+@pytest.mark.parametrize("convert", [np.asfortranarray, sparse.csr_array, np.ndarray.tolist, np.uint8])
+def test_intersection_kernel_takes_any_layout(convert):
+    X = np.random.default_rng(0).integers(0, 256, (9, 13))
+    assert np.array_equal(cdk_dask.intersection_kernel(convert(X)), dense.intersection(X, X))
+
+
+@pytest.mark.parametrize(
+    ("X", "Y", "message"),
+    [
+        ([[1, np.nan]], None, r"X\[0, 1\] is nan"),
+        ([[1, 2]], [[1]], "columns"),
+        ([1, 2], None, "two dimensions"),
+    ],
+)
+def test_intersection_kernel_refuses_bad_rows(X, Y, message):
+    with pytest.raises(InputError, match=message):
+        cdk_dask.intersection_kernel(X, Y)
+
+
+@pytest.mark.parametrize("width", [1, 97, 5000, 6000, 70_000])
+def test_rounding_keeps_flat_and_peaked_histograms(width):
+    raw = np.vstack([np.ones((1, width)), np.eye(1, width), 1 + 0.1 * random_rows(0, 6, width, 1)])
+    raw = np.vstack([raw, random_rows(1, 6, width, 0.4), np.arange(width)[None] < 96])
+    view = View("view", width, signed=False)
+    stored, kernel = view.encode(raw, "raw"), np.zeros((len(raw),) * 2, np.float32)
+    add_visual_kernel(kernel, [view], *[lambda _, bins: stored[:, bins]] * 2)
+    exact = dense.histograms(raw)
+    np.testing.assert_allclose(kernel, dense.intersection(exact, exact), atol=1e-3)
+
+
+@pytest.mark.parametrize("iterations", range(4))
+def test_context_kernel_takes_any_sparse_matrix(iterations):
+    random = np.random.default_rng(0)
+    K0, P = random.random((31, 31)), sparse.random_array((31, 31), density=0.2, rng=random)
+    found = cdk_dask.context_kernel(K0, P, 0.7, iterations)
+    np.testing.assert_allclose(found, dense.cdk(K0, P.toarray(), 0.7, iterations))
+
+
+def test_tag_graph_applies_p_without_forming_it():
+    incidence = np.random.default_rng(0).random((45, 30)) < 0.06
+    P, _ = dense.links([np.flatnonzero(row) for row in incidence], [])
+    found = TagGraph(sparse.csr_array(incidence)).propagate(np.eye(45, dtype=np.float32))
+    np.testing.assert_allclose(found, P, atol=1e-6)
+
+
+def test_tables_follow_the_support_vectors():
+    support, queries = (dense.histograms(random_rows(seed, 200, 150, 0.4)).astype("f4") for seed in (0, 1))
+    random = np.random.default_rng(2)
+    duals = random.normal(size=(200, 21)) * (random.random((200, 21)) < np.linspace(0, 1, 200)[:, None])
+    tops, tables = build_tables(support, [sparse.csr_array(duals.astype("f4"))])
+    scores = np.zeros((200, 21), np.float32)
+    add_lookups(scores, queries, tops, tables[0])
+    np.testing.assert_allclose(scores, dense.intersection(queries, support) @ duals, atol=0.03)
