@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from cdk_dask.cluster.inline import Inline
 from cdk_dask.cluster.runner import Cluster
 from cdk_dask.errors import ClusterError, InputError
 
@@ -27,12 +30,17 @@ def connect(
     scheduler_file: str | os.PathLike[str] | None = None,
     workers: int | None = None,
     memory: str | int | None = None,
+    inline: bool = False,
 ) -> Iterator[Cluster]:
     """Use a cluster for every verb inside the block.
 
     `workers` asks for that many local processes, and `memory` (such as "8GB") limits them together.
     With neither, and no cluster to attach to, one worker in this process uses every core.
+    `inline` starts no cluster, and runs the tasks one by one in the calling thread.
     """
+    if inline:
+        yield Inline()
+        return
     if bool(scheduler) + bool(scheduler_file) + (workers is not None or memory is not None) > 1:
         raise InputError("give a scheduler, a scheduler file or a local cluster's size, not two of them")
     if workers is not None and workers < 1:
@@ -41,12 +49,28 @@ def connect(
         own_size = workers is not None or memory is not None
         client = None if scheduler or scheduler_file or own_size else _callers_client()
         if client is None and not own_size and is_attached(scheduler, scheduler_file):
+            stack.enter_context(_quiet_dask())
             client = stack.enter_context(_attach(scheduler, scheduler_file))
         if client is None:
             from cdk_dask.cluster.local import local_client
 
+            stack.enter_context(_quiet_dask())
             client = stack.enter_context(local_client(workers, memory))
         yield Cluster(client)
+
+
+@contextmanager
+def _quiet_dask() -> Iterator[None]:
+    """A failure reaches the caller as an exception; Dask's log would say it again, at length."""
+    import distributed  # which sets the level
+
+    logger = logging.getLogger(distributed.__name__)
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
 
 
 def _attach(address: str | None, file: str | os.PathLike[str] | None) -> Client:
@@ -69,8 +93,6 @@ def _attach(address: str | None, file: str | os.PathLike[str] | None) -> Client:
 
 def _wait_for_file(file: Path, timeout: str) -> None:
     """A scheduler that is just starting writes its file late, but Dask would wait for it for ever."""
-    import time
-
     from dask.utils import parse_timedelta
 
     deadline = time.monotonic() + parse_timedelta(timeout)

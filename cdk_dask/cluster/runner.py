@@ -13,19 +13,23 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from threadpoolctl import threadpool_limits
+import cloudpickle
 from tqdm import tqdm
 
-from cdk_dask.cluster.checks import check_workers
+from cdk_dask.cluster.checks import check_scheduler, check_workers, own_versions
+from cdk_dask.cluster.tasks import Call
 from cdk_dask.errors import ClusterError
 from cdk_dask.store import Work
 
 if TYPE_CHECKING:
-    from distributed import Client
+    from distributed import Client, Future
 
 log = logging.getLogger("cdk_dask")
 _USABLE = 0.75  # Dask pauses a worker at 80% of its limit
 _IDLE_BYTES = 400 << 20  # a worker with its libraries loaded
+_LOOK_SECONDS = 0.5  # between looks at which workers there are
+_REMINDER_SECONDS = 60
+_AGAIN = "Finished work is kept: run the same command again to resume"
 
 
 class Cluster:
@@ -36,19 +40,23 @@ class Cluster:
         self.seconds: dict[str, float] = {}
         self._paths: list[str] = []
         self._checked: set[str] = set()
+        self._thread_count, self._next_look = 0, 0.0
 
     def require(self, *paths: object) -> None:
         """Every worker, now and as more join, must have matching packages and see these paths."""
         self._paths += map(str, paths)
         self._checked.clear()
-        with self._naming_failures():
-            self._threads()
+        with self._talking():
+            check_scheduler(self.client)
+        self._look()
 
     def task_memory(self) -> int:
         """Bytes that one task may use on the worker that has least for each thread."""
-        with self._naming_failures():
-            self._threads()
-            workers = self.client.run(_memory_probe(), on_error="ignore").values()
+        workers: list[tuple[int, int]] = []
+        while not workers:  # the only one may die between the two questions
+            self._look()
+            with self._talking():
+                workers = list(self.client.run(_memory_probe(), on_error="ignore").values())
         return max(0, min(int((limit * _USABLE - _IDLE_BYTES) / threads) for limit, threads in workers))
 
     def run(
@@ -64,87 +72,90 @@ class Cluster:
         results = {name: kept[0] for name in names if name in finished and (kept := work.recall(name))}
         if results:
             log.info("%s: resuming, %d of %d tasks were already done", stage, len(results), len(names))
-        waiting = deque((name, item) for name, item in zip(names, items, strict=True) if name not in results)
-        running: dict[Any, str] = {}
-        ended: queue.SimpleQueue = queue.SimpleQueue()
-        # The limit is for workers inside this process: it is undone here when the stage ends.
-        with self._naming_failures(), threadpool_limits(1), _progress(stage, len(names), len(results)) as bar:
-            try:
-                while waiting or running:
-                    window = 2 * self._threads()
-                    while waiting and len(running) < window:
-                        name, item = waiting.popleft()
-                        call = _Call(task, (*shared, item), work, name)
-                        future = self.client.submit(call, key=f"{name}-{uuid.uuid4().hex[:8]}")
-                        running[future] = name
-                        future.add_done_callback(ended.put)
-                    try:
-                        future = ended.get(timeout=1)
-                    except queue.Empty:
-                        continue
-                    if future.status in ("pending", "lost"):  # its worker died holding the result
-                        future.add_done_callback(ended.put)
-                        continue
-                    results[running[future]] = future.result()
-                    del running[future]
-                    bar.update()
-            finally:
-                for future in running:  # an interrupt or a failure: drop what has not started
-                    future.release()
+        common = cloudpickle.dumps((task, shared))
+        calls = deque(
+            Call(name, work, own_versions(), common, cloudpickle.dumps(item))
+            for name, item in zip(names, items, strict=True)
+            if name not in results
+        )
+        with _progress(stage, len(names), len(results)) as bar:
+            results |= self._results(calls, bar)
         self.seconds[stage] = self.seconds.get(stage, 0) + time.perf_counter() - started
         return [results[name] for name in names]
 
-    def _threads(self) -> int:
+    def _results(self, waiting: deque[Call], bar: tqdm) -> dict[str, Any]:
+        results: dict[str, Any] = {}
+        running: dict[Future, str] = {}
+        ended: queue.SimpleQueue[Future] = queue.SimpleQueue()
+        try:
+            while waiting or running:
+                if time.monotonic() >= self._next_look:
+                    self._look()
+                while waiting and len(running) < 2 * self._thread_count:
+                    call = waiting.popleft()
+                    with self._talking():
+                        future = self.client.submit(call, key=f"{call.name}-{uuid.uuid4().hex[:8]}")
+                    running[future] = call.name
+                    future.add_done_callback(ended.put)
+                try:
+                    future = ended.get(timeout=_LOOK_SECONDS)
+                except queue.Empty:
+                    continue
+                if future.status in ("pending", "lost"):  # its worker died holding the result
+                    future.add_done_callback(ended.put)
+                    continue
+                results[running[future]] = self._result(future, running[future])
+                del running[future]
+                bar.update()
+        finally:
+            for future in running:  # an interrupt or a failure: drop what has not started
+                future.release()
+        return results
+
+    def _result(self, future: Future, name: str) -> Any:
+        from distributed import KilledWorker
+
+        with self._talking():
+            error = future.exception() if future.status == "error" else None
+            if error is None:
+                return future.result()
+        if isinstance(error, KilledWorker | MemoryError):
+            cause = "ran out of memory" if isinstance(error, MemoryError) else "was running when workers died"
+            raise ClusterError(f"the task {name} {cause}; give the workers more memory a thread. {_AGAIN}")
+        self._look()  # if a new worker is the cause, its check says so more clearly
+        raise error
+
+    def _look(self) -> None:
         """Wait for a worker if there is none, and check the ones that are new."""
-        said = -float("inf")
-        while True:
-            if self.client.status != "running":
-                raise ConnectionError("the connection closed")
-            if threads := self.client.nthreads():
-                break
-            if time.monotonic() - said > 60:
-                log.warning("Waiting for workers to join %s", self.client.scheduler.address)
-                said = time.monotonic()
-            time.sleep(0.2)
-        if new := sorted(set(threads) - self._checked):
-            check_workers(self.client, new, self._paths)
-            self._checked.update(new)
-        return sum(threads.values())
+        reminder = 0.0
+        with self._talking():
+            while not (threads := self.client.nthreads()):
+                if time.monotonic() >= reminder:
+                    log.warning("Waiting for workers to join %s", self.client.scheduler.address)
+                    reminder = time.monotonic() + _REMINDER_SECONDS
+                time.sleep(0.2)
+                self._check_connected()
+            if new := sorted(set(threads) - self._checked):
+                self._checked |= check_workers(self.client, new, self._paths)
+        self._thread_count, self._next_look = sum(threads.values()), time.monotonic() + _LOOK_SECONDS
+
+    def _check_connected(self) -> None:
+        if self.client.status != "running":
+            raise ConnectionError("the connection closed")
 
     @contextmanager
-    def _naming_failures(self) -> Iterator[None]:
-        from distributed import KilledWorker
-        from distributed.comm import CommClosedError
-
-        again = "Finished work is kept: run the same command again to resume"
+    def _talking(self) -> Iterator[None]:
+        """Around calls to the scheduler only, so that a task's own error is never taken for its loss."""
         try:
+            self._check_connected()
             yield
-        except KilledWorker as error:
-            raise ClusterError(
-                f"{error.task} killed several workers; give them more memory. {again}"
-            ) from None
-        except (CancelledError, CommClosedError, ConnectionError, TimeoutError) as error:
-            raise ClusterError(f"lost the scheduler ({error}). {again}") from None
+        except (CancelledError, OSError):
+            raise ClusterError(f"lost the scheduler, or it cancelled the tasks. {_AGAIN}") from None
 
 
 def worker_memory_for(task_memory: int) -> int:
     """The limit, rounded up, at which a worker with one thread allows a task this much."""
     return int((task_memory + _IDLE_BYTES) / _USABLE // 1e8 + 1) * 10**8
-
-
-class _Call:
-    """One opaque callable, so that Dask does not search the arguments for tasks and collections."""
-
-    def __init__(self, task: Callable[..., Any], arguments: tuple, work: Work, name: str) -> None:
-        self.task, self.arguments, self.work, self.name = task, arguments, work, name
-
-    def __call__(self) -> Any:
-        if kept := self.work.recall(self.name):
-            return kept[0]
-        threadpool_limits(1)
-        result = self.task(*self.arguments)
-        self.work.record(self.name, result)
-        return result
 
 
 def _memory_probe() -> Callable[..., tuple[int, int]]:

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from cdk_dask.display import without_maths
 from cdk_dask.errors import InputError
 from cdk_dask.stages.views import View
-from cdk_dask.store import FORMAT, Array, Folder, Writer, load, read_manifest, save, store_kind
+from cdk_dask.store import FORMAT, Folder, Writer, load, read_manifest, save, store_kind, verify_folders
 
 
 class Stored:
@@ -51,11 +52,7 @@ class Stored:
 
     def verify(self) -> int:
         """Read every chunk against its checksum, and return their number."""
-        return sum(
-            Array.open(self.store / folder / name).verify()
-            for folder, names in self.contents["folders"].items()
-            for name in names
-        )
+        return verify_folders(self.store, self.contents["folders"])
 
     def summary(self) -> dict[str, Any]:
         views = [str(view) for view in self.views]
@@ -69,7 +66,7 @@ class Stored:
             f"<tr><th>{name}</th><td style='text-align: left'>{html.escape(_brief(value))}</td></tr>"
             for name, value in self.summary().items()
         )
-        return f"<table>{''.join(rows)}</table>"
+        return without_maths(f"<table>{''.join(rows)}</table>")
 
 
 def is_finished(writer: Writer, made_from: str, overwrite: bool, reuse: bool) -> bool:

@@ -1,10 +1,11 @@
 """Zarr stores: layout, format version, checksums, claims and completion records. Knows nothing of Dask."""
 
 from cdk_dask.store.arrays import Array, load, load_sparse, save, save_sparse
+from cdk_dask.store.completeness import verify_folders
 from cdk_dask.store.folder import Folder
 from cdk_dask.store.manifest import FORMAT, read_manifest, store_kind
 from cdk_dask.store.metadata import fingerprint
-from cdk_dask.store.writing import Work, Writer, writing
+from cdk_dask.store.writing import Work, Writer, unfinished_bytes, writing
 
 __all__ = [
     "FORMAT",
@@ -19,5 +20,7 @@ __all__ = [
     "save",
     "save_sparse",
     "store_kind",
+    "unfinished_bytes",
+    "verify_folders",
     "writing",
 ]

@@ -16,9 +16,9 @@ import numpy as np
 from numcodecs import VLenUTF8, blosc
 from scipy import sparse
 
-from cdk_dask.errors import DamagedStoreError
 from cdk_dask.store import metadata
 from cdk_dask.store.folder import Folder
+from cdk_dask.store.manifest import unreadable
 
 _CHUNK_BYTES = 4 << 20
 _FETCHED_AT_ONCE = 8
@@ -40,7 +40,7 @@ class Array:
         cls, folder: Folder, shape: Sequence[int], dtype: Any, chunks: Sequence[int] | None = None
     ) -> Array:
         """An array that tasks can write to, before or after `declare`."""
-        dtype = np.dtype(dtype)
+        dtype = np.dtype(object if np.dtype(dtype).kind in "UT" else np.dtype(dtype).name)  # native bytes
         if chunks is None:
             row_bytes = dtype.itemsize * max(1, int(np.prod(shape[1:])))
             chunks = (min(shape[0], _CHUNK_BYTES // row_bytes), *shape[1:])
@@ -51,7 +51,7 @@ class Array:
     def open(cls, folder: Folder) -> Array:
         facts = metadata.read_facts(folder)
         if facts is None:
-            raise DamagedStoreError(f"{folder.root} is damaged: the array {folder.inside} is missing")
+            raise unreadable(folder, f"the array {folder.inside} is missing")
         shape, chunks = tuple(facts["shape"]), tuple(facts["chunks"])
         return cls(folder, shape, chunks, np.dtype(facts["dtype"]), facts["compressed"])
 
@@ -68,7 +68,7 @@ class Array:
     def __getitem__(self, key: Any) -> np.ndarray:
         region, kept = self._region(key)
         out = np.empty([s.stop - s.start for s in region], self.dtype)
-        for chunk, in_chunk, in_region in self._read(region):
+        for chunk, in_chunk, in_region in self._read(self._cover(region)):
             out[in_region] = chunk[in_chunk]
         return out[kept]
 
@@ -90,16 +90,23 @@ class Array:
         """`self[:, columns][rows]`, in one pass that holds a few chunks at a time."""
         order = np.argsort(rows, kind="stable")
         ordered = rows[order]
-        region, _ = self._region((slice(0, int(rows.max(initial=-1)) + 1), columns))
+        if len(rows) and not 0 <= ordered[0] <= ordered[-1] < self.shape[0]:
+            raise IndexError(f"{self.folder} has no rows outside 0 to {self.shape[0] - 1}")
+        region, _ = self._region((slice(None), columns))
+        bands = set(np.unique(ordered // self.chunks[0] * self.chunks[0]).tolist())
+        needed = (chunk for chunk in self._cover(region) if chunk[2][0].start in bands)
         out = np.empty((len(rows), region[1].stop - region[1].start), self.dtype)
-        for chunk, in_chunk, (band, across) in self._read(region):
+        for chunk, in_chunk, (band, across) in self._read(needed):
             first, last = np.searchsorted(ordered, (band.start, band.stop))
             out[order[first:last], across] = chunk[ordered[first:last] - band.start, in_chunk[1]]
         return out
 
     def verify(self) -> int:
         """Read every chunk, and return their number."""
-        return sum(1 for _ in self._read(self._region(())[0]))
+        return sum(1 for _ in self._read(self._cover(self._region(())[0])))
+
+    def chunk_files(self) -> Iterator[str]:
+        return (name for name, _, _ in self._cover(self._region(())[0]))
 
     def _region(self, key: Any) -> tuple[Region, tuple[Any, ...]]:
         """The box that `key` touches, and the index that cuts `key`'s own result from that box."""
@@ -127,10 +134,11 @@ class Array:
             indices, in_chunks, in_region = zip(*cell, strict=True)
             yield "c/" + "/".join(indices), in_chunks, in_region
 
-    def _read(self, region: Region) -> Iterator[tuple[np.ndarray, Region, Region]]:
+    def _read(
+        self, cover: Iterator[tuple[str, Region, Region]]
+    ) -> Iterator[tuple[np.ndarray, Region, Region]]:
         """Each chunk is valid only until the next, since they share one buffer."""
         buffer = np.empty(self.chunks, self.dtype) if self.compressed else None
-        cover = self._cover(region)
         while batch := list(islice(cover, 1 if self.folder.is_local else _FETCHED_AT_ONCE)):
             files = self.folder.read_many([name for name, _, _ in batch])
             for (name, in_chunk, in_region), raw in zip(batch, files, strict=True):
@@ -147,9 +155,7 @@ class Array:
         data = np.frombuffer(raw or b"", np.uint8)[:-4]
         if raw is None or _checksum(data) != raw[-4:]:
             cause = "is missing" if raw is None else "fails its checksum"
-            raise DamagedStoreError(
-                f"{self.folder.root} is damaged: the chunk {self.folder.inside}/{name} {cause}"
-            )
+            raise unreadable(self.folder, f"the chunk {self.folder.inside}/{name} {cause}")
         if buffer is not None:
             blosc.decompress(data, buffer)
             return buffer

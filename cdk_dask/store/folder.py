@@ -5,10 +5,12 @@ from __future__ import annotations
 import errno
 import json
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -18,6 +20,10 @@ from urllib.parse import urlsplit
 import fsspec
 
 from cdk_dask.errors import InputError, StoreError
+
+PARTIAL = ".partial"  # the end of the name of what is half written or half removed
+# In a task, the file that must exist for it to write.
+PERMIT: ContextVar[Folder | None] = ContextVar("permit", default=None)
 
 
 @dataclass(frozen=True)
@@ -66,19 +72,24 @@ class Folder:
                     raise item
         return [None if isinstance(item, Exception) else item for item in found]
 
-    def write(self, name: str, *pieces: bytes | memoryview) -> None:
-        """A reader sees the old file or the new one, never a part."""
+    def write(self, name: str, *pieces: bytes | memoryview, synced: bool = False) -> None:
+        """A reader sees the old file or the new one, never a part; if `synced`, also after a power cut."""
+        check_permit()
         with self._naming_failures():
             if not self.is_local:
                 self.filesystem.pipe_file(f"{self}/{name}", b"".join(pieces))
                 return
             target = Path(f"{self}/{name}")
             target.parent.mkdir(parents=True, exist_ok=True)
-            partial = target.with_name(f"{target.name}.{uuid.uuid4().hex}.partial")
+            partial = _aside(target)
             try:
                 with partial.open("wb") as file:
                     file.writelines(pieces)
+                if synced:
+                    _sync(partial)
                 partial.replace(target)
+                if synced:
+                    _sync(target.parent)
             finally:
                 partial.unlink(missing_ok=True)
 
@@ -94,6 +105,8 @@ class Folder:
             except OSError as error:
                 if error.errno in (errno.EEXIST, errno.EINVAL) or isinstance(error, FileExistsError):
                     return False  # S3 reports the lost race as EINVAL
+                if error.errno in _FULL and self.is_local:
+                    Path(path).unlink(missing_ok=True)  # made, but not filled
                 raise
         return True
 
@@ -113,13 +126,23 @@ class Folder:
         return {path.partition(prefix + "/")[2]: info["size"] for path, info in found.items()}
 
     def remove(self) -> None:
-        with self._naming_failures(), suppress(FileNotFoundError):
+        """On disk, a folder is there whole or not at all, even if this process is killed meanwhile."""
+        path = Path(str(self))
+        with self._naming_failures(), suppress(*_ABSENT):
             if not self.is_local:
                 self.filesystem.rm(str(self), recursive=True)
-            elif Path(str(self)).is_dir():
-                shutil.rmtree(str(self), ignore_errors=True)  # a cancelled task may still be writing
+            elif path.is_dir() and not path.is_symlink():
+                shutil.rmtree(path.rename(_aside(path)), ignore_errors=True)
             else:
-                Path(str(self)).unlink()
+                path.unlink()
+
+    def sync(self) -> None:
+        """Wait until all below would survive a power cut. Object storage waits in every write."""
+        if self.is_local:
+            with self._naming_failures():
+                for folder, _, names in os.walk(str(self), topdown=False):
+                    for name in (*names, "."):
+                        _sync(Path(folder, name))
 
     def free_bytes(self) -> int | None:
         """None for object storage, which states no limit."""
@@ -133,7 +156,7 @@ class Folder:
         try:
             yield
         except OSError as error:
-            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            if error.errno in _FULL:
                 cause = "the disk is full. Free some space and run the same command again"
             else:
                 cause = error.strerror or str(error)
@@ -146,6 +169,34 @@ class Folder:
 
 
 _ABSENT = (FileNotFoundError, NotADirectoryError)
+_FULL = (errno.ENOSPC, errno.EDQUOT)
+
+
+def check_permit() -> None:
+    """Dask cannot stop a running task, which might then write over the work of the store's next writer."""
+    permit = PERMIT.get()
+    if permit is not None and Folder(permit.root).read(permit.inside) is None:
+        raise StoreError(
+            f"{permit.root}: this job no longer holds the store, or a worker sees another folder at that path"
+        )
+
+
+def is_partial(name: str) -> bool:
+    """Whether `_aside` made this name. A user's own `download.partial` is not ours to remove."""
+    return re.fullmatch(rf".*[.][0-9a-f]{{32}}{re.escape(PARTIAL)}", name) is not None
+
+
+def _aside(path: Path) -> Path:
+    return path.with_name(f"{path.name.partition('.')[0]}.{uuid.uuid4().hex}{PARTIAL}")
+
+
+def _sync(path: Path) -> None:
+    if os.name == "posix":  # Windows opens no folder, and syncs no file that is open for reading
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 @cache

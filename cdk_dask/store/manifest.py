@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from cdk_dask.errors import StoreError
+from cdk_dask.errors import DamagedStoreError, StoreError
 from cdk_dask.store.folder import Folder
 from cdk_dask.store.metadata import read_facts, write_group
 
@@ -44,5 +44,15 @@ def read_contents(store: Folder, kind: str) -> dict[str, Any] | None:
     return facts["contents"]
 
 
-def write_manifest(store: Folder, kind: str, contents: dict[str, Any] | None) -> None:
-    write_group(store, {"kind": kind, "format": FORMAT, "contents": contents})
+def write_manifest(store: Folder, kind: str, contents: dict[str, Any] | None, synced: bool = False) -> None:
+    write_group(store, {"kind": kind, "format": FORMAT, "contents": contents}, synced)
+
+
+def unreadable(place: Folder, what: str) -> StoreError:
+    """The error for a missing or bad file of the array at `place`."""
+    folder = "/".join(place.inside.split("/")[:2])
+    if folder.startswith(f"{DATA}/") and not Folder(place.root, folder.replace(DATA, SCRATCH, 1)).names():
+        contents = (read_facts(Folder(place.root)) or {}).get("contents")
+        if contents and folder not in contents["folders"] and not Folder(place.root, folder).names():
+            return StoreError(f"{place.root} has been replaced since it was opened; open it again")
+    return DamagedStoreError(f"{place.root} is damaged: {what}")

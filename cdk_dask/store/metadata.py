@@ -21,8 +21,8 @@ def fingerprint(*values: Any) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def write_group(folder: Folder, facts: dict[str, Any]) -> None:
-    folder.write(DOCUMENT, _group_document(_signed(facts)))
+def write_group(folder: Folder, facts: dict[str, Any], synced: bool) -> None:
+    folder.write(DOCUMENT, _group_document({_KEY: facts, "checksum": fingerprint(facts)}), synced=synced)
 
 
 def write_array(folder: Folder, facts: dict[str, Any]) -> None:
@@ -38,14 +38,15 @@ def write_array(folder: Folder, facts: dict[str, Any]) -> None:
         chunks=facts["chunks"],
         dtype=str if facts["dtype"] == "object" else np.dtype(facts["dtype"]),
         compressors=[*squeeze, Crc32cCodec()],
-        attributes=_signed(facts),
     )
+    document = json.loads(documents[DOCUMENT].to_bytes())
+    document["attributes"] = {_KEY: facts, "checksum": _checksum(document, facts)}
     parent = Folder(folder.root)
     for name in folder.inside.split("/")[:-1]:
         parent /= name
         if parent.read(DOCUMENT) is None:
             parent.write(DOCUMENT, _plain_group_document())
-    folder.write(DOCUMENT, documents[DOCUMENT].to_bytes())
+    folder.write(DOCUMENT, json.dumps(document, indent=2).encode())
 
 
 def read_facts(folder: Folder, checked: bool = True) -> dict[str, Any] | None:
@@ -54,22 +55,21 @@ def read_facts(folder: Folder, checked: bool = True) -> dict[str, Any] | None:
     if raw is None:
         return None
     try:
-        attributes = json.loads(raw).get("attributes", {})
+        document = json.loads(raw)
+        attributes = document.get("attributes", {})
         facts = attributes.get(_KEY)
-        if facts is not None and checked and attributes["checksum"] != fingerprint(facts):
+        if facts is not None and checked and attributes["checksum"] != _checksum(document, facts):
             raise ValueError
     except (ValueError, KeyError, AttributeError):
         raise DamagedStoreError(f"{folder}/{DOCUMENT} is damaged: it fails its checksum") from None
     return facts
 
 
-def list_arrays(folder: Folder) -> list[str]:
-    nodes = [path.removesuffix(f"/{DOCUMENT}") for path in folder.files() if path.endswith(f"/{DOCUMENT}")]
-    return sorted(node for node in nodes if read_facts(folder / node) is not None)
-
-
-def _signed(facts: dict[str, Any]) -> dict[str, Any]:
-    return {_KEY: facts, "checksum": fingerprint(facts)}
+def _checksum(document: dict[str, Any], facts: dict[str, Any]) -> str:
+    """An array's also covers Zarr's own description, by which other programs read it."""
+    if document["node_type"] == "group":
+        return fingerprint(facts)
+    return fingerprint(facts, {key: value for key, value in document.items() if key != "attributes"})
 
 
 def _group_document(attributes: dict[str, Any]) -> bytes:

@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator
+import logging
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from cdk_dask import __version__
 from cdk_dask.errors import DamagedStoreError, StoreError
 from cdk_dask.store.claim import Claim
-from cdk_dask.store.folder import Folder
+from cdk_dask.store.completeness import verify_folders, whole_arrays
+from cdk_dask.store.folder import PARTIAL, PERMIT, Folder, check_permit, is_partial
 from cdk_dask.store.manifest import CLAIMS, DATA, FORMAT, SCRATCH, read_contents, store_kind, write_manifest
-from cdk_dask.store.metadata import DOCUMENT, fingerprint, list_arrays
+from cdk_dask.store.metadata import DOCUMENT, fingerprint
+
+log = logging.getLogger("cdk_dask")
+_RECORDS = "done"
 
 
 @dataclass(frozen=True)
@@ -22,21 +28,35 @@ class Work:
 
     data: Folder
     scratch: Folder
+    permit: Folder | None = None
 
     def finished(self) -> set[str]:
-        return set((self.scratch / "done").names())
+        return set((self.scratch / _RECORDS).names())
 
     def record(self, task: str, result: Any) -> None:
         """Say that a task has written all its blocks, and keep its small JSON result."""
-        (self.scratch / "done").write_json(task, [result, fingerprint(result)])
+        (self.scratch / _RECORDS).write_json(task, [result, fingerprint(result)])
 
     def recall(self, task: str) -> list[Any]:
         """`[result]` if the task has finished, else `[]`. A torn record counts as none."""
         try:
-            result, checksum = json.loads((self.scratch / "done").read(task) or b"")
-        except ValueError:
+            result, checksum = json.loads((self.scratch / _RECORDS).read(task) or b"")
+        except (TypeError, ValueError):
             return []
         return [result] if checksum == fingerprint(result) else []
+
+    def once(self, task: str, action: Callable[[], Any]) -> Any:
+        """The task's result, running `action` unless it is recorded. It stops if the store's claim ends."""
+        if kept := self.recall(task):
+            return kept[0]
+        before = PERMIT.set(self.permit)
+        try:
+            check_permit()
+            result = json.loads(json.dumps(action()))  # just as a resumed job will read it
+            self.record(task, result)
+        finally:
+            PERMIT.reset(before)
+        return result
 
 
 class Writer:
@@ -46,48 +66,75 @@ class Writer:
         self.store, self._kind, self._claim = store, kind, claim
         self.contents = read_contents(store, kind)
         self.work: Work | None = None
+        self._resumed = False
+        self._sweep(keep=_unfinished(store, self.contents))  # a writer may have died just after its commit
 
     def begin(self, *inputs: Any) -> Work:
         """Resume the work that had exactly these inputs, and discard any other unfinished work."""
         # With the present contents in the name, new work can never land on live data.
-        name = fingerprint(FORMAT, inputs, self.contents)
-        self.work = Work(self.store / DATA / name, self.store / SCRATCH / name)
-        self._sweep(keep=name)
+        name = fingerprint(FORMAT, __version__, inputs, self.contents)
+        if _unfinished(self.store, self.contents) - {name}:
+            log.info("%s: discarding unfinished work that had other inputs, settings or blocks", self.store)
+        self._sweep(keep={name})
         if self.store.is_local:
-            for partial in Path(self.store.root).rglob("*.partial"):
-                if partial.parent.name != CLAIMS:
-                    partial.unlink(missing_ok=True)
+            for area in (DATA, SCRATCH):
+                for partial in list(Path(self.store.root, area).rglob(f"*{PARTIAL}")):
+                    Folder(str(partial)).remove()
+        self.work = Work(self.store / DATA / name, self.store / SCRATCH / name, self._claim.permit)
+        self._resumed = bool(self.work.finished())
         return self.work
 
     def commit(self, contents: dict[str, Any], paths: Iterable[str]) -> None:
         """Make `contents` the store's, and keep only the data folders that `paths` lead into."""
         known = (self.contents or {}).get("folders", {})
         live = sorted({"/".join(path.split("/")[:2]) for path in paths})
-        folders = {name: known[name] if name in known else list_arrays(self.store / name) for name in live}
+        try:
+            folders = {
+                name: known[name] if name in known else whole_arrays(self.store / name) for name in live
+            }
+            if self._resumed and self.store.is_local:  # a power cut can spare a record and spoil its blocks
+                verify_folders(self.store, folders)
+        except DamagedStoreError as error:
+            raise self.give_up(error) from None
+        # Waiting for the disk is worth it only if a power cut could cost what the store already holds.
+        replacing = self.contents is not None
+        for name in live if replacing else ():
+            (self.store / name).sync()
         contents = {**contents, "folders": folders}
         self._claim.confirm()
-        write_manifest(self.store, self._kind, contents)
+        write_manifest(self.store, self._kind, contents, synced=replacing)
         self.contents = contents
         self.discard()
 
     def discard(self) -> None:
         """Remove all that the manifest does not refer to."""
+        self._sweep(keep=())
         (self.store / SCRATCH).remove()
-        self._sweep(keep=None)
         self.work = None
 
-    def _sweep(self, keep: str | None) -> None:
-        live = {*(self.contents or {}).get("folders", ()), f"{DATA}/{keep}", f"{SCRATCH}/{keep}"}
-        for area in (SCRATCH, DATA):  # records first: none may outlive its blocks
-            for name in (self.store / area).names():
-                if name != DOCUMENT and f"{area}/{name}" not in live:
-                    (self.store / area / name).remove()
+    def give_up(self, error: DamagedStoreError) -> DamagedStoreError:
+        """Discard work that is damaged, or every resume would meet the same chunk."""
+        self.discard()
+        return DamagedStoreError(f"{error}. The unfinished work is discarded; run the command again")
+
+    def _sweep(self, keep: Collection[str]) -> None:
+        self._claim.confirm()
+        live = (self.contents or {}).get("folders", ())
+        for name in set((self.store / SCRATCH).names()) - {DOCUMENT, *keep}:
+            (self.store / SCRATCH / name / _RECORDS).remove()  # first: none may outlive its blocks
+            (self.store / SCRATCH / name).remove()
+        for name in set((self.store / DATA).names()) - {DOCUMENT, *keep}:
+            if f"{DATA}/{name}" not in live:
+                (self.store / DATA / name).remove()
+        for name in self.store.names():
+            if is_partial(name):
+                (self.store / name).remove()
 
 
 @contextmanager
 def writing(store: Folder, kind: str) -> Iterator[Writer]:
     """Claim the store, creating it if there is nothing there. Unfinished work stays, to be resumed."""
-    if store_kind(store) is None and any(n != CLAIMS and ".partial" not in n for n in store.names()):
+    if store_kind(store) is None and any(n != CLAIMS and not is_partial(n) for n in store.names()):
         raise StoreError(f"{store} exists and is not a {kind}; choose a new or empty folder")
     read_contents(store, kind)
     with Claim(store) as claim:
@@ -101,10 +148,20 @@ def writing(store: Folder, kind: str) -> Iterator[Writer]:
             work = writer.work
             if work is None or not any(f.inside in str(error) for f in (work.data, work.scratch)):
                 raise
-            writer.discard()  # or every resume would meet the same chunk
-            raise DamagedStoreError(
-                f"{error}. The unfinished work is discarded; run the command again"
-            ) from None
+            raise writer.give_up(error) from None
         finally:
             if is_new and writer.contents is None and store.names() == [CLAIMS, DOCUMENT]:
                 (store / DOCUMENT).remove()  # refused before any work: leave no store behind
+
+
+def unfinished_bytes(store: Folder) -> int:
+    """The room that unfinished work takes, which the next writer either uses or frees."""
+    kind = store_kind(store)
+    names = _unfinished(store, read_contents(store, kind)) if kind else ()
+    return sum(sum((store / area / name).files().values()) for area in (DATA, SCRATCH) for name in names)
+
+
+def _unfinished(store: Folder, contents: dict[str, Any] | None) -> set[str]:
+    live = (contents or {}).get("folders", ())
+    names = (store / SCRATCH).names()
+    return {n for n in names if n != DOCUMENT and not is_partial(n) and f"{DATA}/{n}" not in live}
