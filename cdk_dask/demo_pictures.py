@@ -67,7 +67,7 @@ def _noisy_tags(concepts: list[str], random: Random) -> list[str]:
         return []
     tags = [random.choice(_SPELLINGS[concept]) for concept in concepts if random.random() < 0.65]
     tags += [random.choice(_HINTS[concept]) for concept in concepts if random.random() < 0.5]
-    if random.random() < 0.1:
+    if random.random() < 0.2:
         tags.append(random.choice([concept for concept in _SPELLINGS if concept not in concepts]))
     tags += random.sample(_CHATTER, random.randint(0, 2))
     random.shuffle(tags)
@@ -158,6 +158,23 @@ def _flower(pen: _Pen, random: Random) -> None:
     pen.disc((255, 220, 80), 0, 1, 0.13)
 
 
+def _balloon(pen: _Pen, random: Random) -> None:
+    colour = random.choice([(255, 205, 50), (240, 240, 215), (240, 110, 170), (185, 65, 50)])
+    pen.polygon(colour, (-0.85, -0.5), (0, -1.5), (0.85, -0.5))
+    pen.disc(colour, 0, 0, 1)
+    pen.box((110, 75, 45), -0.2, -1.9, 0.2, -1.6)
+
+
+def _tent(pen: _Pen, random: Random) -> None:
+    pen.polygon(random.choice([(250, 248, 240), (185, 65, 50), (135, 130, 150)]), (-0.8, 0), (0, 1), (0.8, 0))
+    pen.polygon((105, 70, 45), (-0.2, 0), (0, 0.6), (0.2, 0))
+
+
+def _bush(pen: _Pen, random: Random) -> None:
+    for x, radius in ((-0.6, 0.45), (0, 0.65), (0.6, 0.45)):
+        pen.disc((25, random.randint(90, 120), 55), x, radius, radius)
+
+
 def _scene(random: Random) -> tuple[Image.Image, list[str]]:
     """A landscape with at least one concept, drawn from back to front."""
     time = random.choices(list(_SKIES), weights=(5, 2, 3))[0]
@@ -172,21 +189,28 @@ def _scene(random: Random) -> tuple[Image.Image, list[str]]:
     # The painter, its chance, the most copies, the range of heights on the canvas and the typical size.
     layers: list[tuple[Callable[[_Pen, Random], None], float, int, tuple[int, int], int]] = [
         (_moon if night else _sun, 0.7 if night else 0.45, 1, (16, 30), 11),
+        (_balloon, 0.25, 2, (14, 40), 8),
         (_cloud, 0.3, 3, (14, 40), 10),
         (_mountain, 0.35, 3, (horizon, horizon), 38),
         (_boat, 0.7 * at_sea, 2, (horizon + 12, HEIGHT - 6), 30),
         (_tree, 0.45 * (not at_sea), 4, (horizon + 3, horizon + 8), 38),
         (_house, 0.4 * (not at_sea), 1, ashore, 32),
+        (_tent, 0.25 * (not at_sea), 2, (horizon + 20, horizon + 26), 18),
+        (_bush, 0.35 * (not at_sea), 3, (horizon + 26, horizon + 32), 10),
         (_flower, 0.35 * (not at_sea), 6, (HEIGHT - 8, HEIGHT), 14),
     ]
-    draw, concepts = ImageDraw.Draw(picture), []
+    draw, drawn = ImageDraw.Draw(picture), set()
     for paint, chance, most, heights, size in layers:
         if random.random() < chance:
-            concepts.append(paint.__name__.lstrip("_"))
-            for y in sorted(random.uniform(*heights) for _ in range(random.randint((most + 1) // 2, most))):
+            drawn.add(paint.__name__.lstrip("_"))
+            for y in sorted(random.uniform(*heights) for _ in range(random.randint(1, most))):
                 x, lit = random.uniform(12, WIDTH - 12), 1.0 if paint in (_sun, _moon) else light
-                paint(_Pen(draw, x, y, size * random.uniform(0.8, 1.2), lit), random)
-    return (picture.reduce(_ZOOM), sorted(concepts)) if concepts else _scene(random)
+                paint(_Pen(draw, x, y, size * random.uniform(0.65, 1.25), lit), random)
+    # Balloons, tents and bushes are no concepts. They and the haze are there to mislead the pixels.
+    concepts = sorted(drawn & _SPELLINGS.keys())
+    haze = Image.new("RGB", (WIDTH, HEIGHT), tuple(round(light * random.uniform(150, 255)) for _ in "RGB"))
+    picture = Image.blend(picture.reduce(_ZOOM), haze, random.uniform(0, 0.3))
+    return (picture, concepts) if concepts else _scene(random)
 
 
 def _gradient(colours: Sequence[Colour], height: int, light: float) -> Image.Image:

@@ -22,8 +22,8 @@ from cdk_dask.errors import InputError
 def report(sources: tuple[str, ...], out: str, **chosen: Any) -> None:
     """Show annotations on one self-contained HTML page.
 
-    A SOURCE is a file of annotations, or a folder that `run` wrote, which brings its own model, collection and
-    truth. The first is featured, and all are compared side by side.
+    A SOURCE is a file of annotations, or a folder that `run` wrote, which brings its own model, collection
+    and truth. The first is featured, and all are compared side by side.
     """
     from cdk_dask import reporting
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from cdk_dask.readers.sources import PathLike, label_of
@@ -12,8 +13,8 @@ from cdk_dask.reporting.concepts import concept_rows
 from cdk_dask.reporting.gallery import gallery
 from cdk_dask.reporting.page import render
 from cdk_dask.reporting.runs import TAGS_ALONE, charts, summarise
-from cdk_dask.reporting.sources import named_sources, open_job
-from cdk_dask.writers import atomic, write_text
+from cdk_dask.reporting.sources import named_sources, open_job, paths_of
+from cdk_dask.writers import atomic, check_apart, write_text
 
 __all__ = ["report"]
 
@@ -40,11 +41,16 @@ def report(
     is the pictures' folder, by default the collection's. `note` is a line for the top of the page.
     """
     atomic.check_file(out, overwrite)
-    (name, first), *others = named_sources(annotations).items()
+    sources = named_sources(annotations)
+    inputs = [path for source in sources.values() for path in paths_of(source)]
+    check_apart(out, [*inputs, model, collection, truth])
+    (name, first), *others = sources.items()
     job = open_job(first, model, collection, truth, seconds)
     known = None if job.truth is None else read_tags(job.truth, truth=True)
 
     runs = [summarise(name, job.annotations, job.annotations, known)]
+    if known is not None and known.ids is None:  # its rows follow the first run's images, in any other too
+        known = replace(known, ids=list(job.annotations.ids))
     for other, source in others:  # one at a time, since each may be large
         runs.append(summarise(other, job.read(source), job.annotations, known))
     if job.tag_matches is not None:

@@ -13,7 +13,7 @@ MOST_ROWS = 2000
 
 
 def concept_rows(job: Job, measures: Measures | None) -> list[dict[str, Any]]:
-    """A row for each of the most assigned concepts, in that order. `column` is its place in the annotations."""
+    """The most assigned concepts first. `column` is a concept's place in the annotations."""
     names, assigned = list(job.annotations.concepts), job.annotations.assigned.sum(axis=0)
     table = pd.DataFrame({"name": names, "assigned": assigned, **job.changes})
     if measures is not None:

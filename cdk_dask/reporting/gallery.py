@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,14 +10,12 @@ import numpy as np
 import pandas as pd
 
 from cdk_dask.readers.alignment import match_rows
-from cdk_dask.readers.sources import PathLike, label_of, locate
+from cdk_dask.readers.sources import PathLike
 from cdk_dask.readers.tables import TagTable
 from cdk_dask.readers.truth import concept_matrix
 from cdk_dask.reporting.sources import Job
 from cdk_dask.reporting.thumbnails import thumbnails
 from cdk_dask.stages.review import shortlists
-
-log = logging.getLogger("cdk_dask")
 
 MOST_CARDS = 1600
 LONGEST_LIST, SHORTEST_LIST = 6, 2
@@ -26,20 +23,20 @@ LONGEST_LIST, SHORTEST_LIST = 6, 2
 
 @dataclass(frozen=True)
 class Card:
-    """One image in one list. `is_true` is None unless the truth lists the image."""
+    """One image in one list. `is_confirmed` says whether the truth bears the list out, if it knows."""
 
     id: str
     score: float
+    is_assigned: bool
     tags: list[str] | None
-    is_true: bool | None
+    is_confirmed: bool | None
 
 
 @dataclass(frozen=True)
 class Gallery:
-    """`lists[concept][kind]` has up to `length` cards. `thumbnails` are data URLs, by id."""
+    """`lists[concept][kind]` are the cards. `thumbnails` are data URLs, by id."""
 
     lists: dict[str, dict[str, list[Card]]]
-    length: int
     thumbnails: dict[str, str]
 
 
@@ -64,10 +61,10 @@ def gallery(
     lists: dict[str, dict[str, list[Card]]] = {name: {kind: [] for kind in found} for name in columns}
     for kind, frame in found.items():
         for name, image, score in frame[["concept", "id", "score"]].itertuples(index=False):
-            is_true = bool(true[image][columns[name]]) if image in true else None
-            lists[name][kind].append(Card(image, score, tags.get(image), is_true))
-    folder = _own_pictures(job) if images is None else images
-    return Gallery(lists, length, {} if folder is None else thumbnails(folder, ids))
+            is_assigned = bool(job.annotations.assigned[position[image], columns[name]])
+            is_confirmed = bool(true[image][columns[name]] == (kind != "wrong")) if image in true else None
+            lists[name][kind].append(Card(image, score, is_assigned, tags.get(image), is_confirmed))
+    return Gallery(lists, thumbnails(ids, images, job.picture_folders))
 
 
 def _candidates(job: Job, names: list[str], length: int) -> dict[str, pd.DataFrame]:
@@ -83,14 +80,3 @@ def _true_concepts(job: Job, truth: TagTable, places: np.ndarray) -> dict[str, n
     rows = match_rows(truth, ids)
     true, _ = concept_matrix(truth.tags, job.annotations.concepts, truth.label)
     return {ids[place]: true[rows[place]] for place in places if rows[place] >= 0}
-
-
-def _own_pictures(job: Job) -> str | None:
-    """A collection outlives its folder of pictures, or is read on a machine without it."""
-    folder = None if job.collection is None else job.collection.contents["pictures"]
-    if folder is not None:
-        fs, path = locate(folder)
-        if not fs.isdir(path):
-            log.warning("%s is gone, so the report shows ids; --images names its new place", label_of(folder))
-            return None
-    return folder

@@ -1,4 +1,4 @@
-"""Filling in the template. Every value is escaped, and the page's policy allows only its own style and script."""
+"""Filling in the template. Every value is escaped, and the page may use only its own style and script."""
 
 from __future__ import annotations
 

@@ -15,10 +15,10 @@ from cdk_dask.stages.evaluate import TITLES, Measures, evaluate
 TAGS_ALONE = "tags alone"
 # The paper's three figures, then the measure that tells how good a search by concept is.
 MEANINGS = {
-    "mf_samples": "Mean F1 of an image’s assigned concepts",
-    "mf_concepts": "Mean F1 of a concept’s assigned images",
-    "map_by_image": "How well an image’s concepts are ranked",
-    "map_by_concept": "How well a concept’s images are ranked",
+    "mf_samples": "F1 of each image’s concepts",
+    "mf_concepts": "F1 of each concept’s images",
+    "map_by_image": "Ranking of each image’s concepts",
+    "map_by_concept": "Ranking of each concept’s images",
 }
 
 

@@ -43,12 +43,16 @@ class Job:
 
     @cached_property
     def changes(self) -> dict[str, np.ndarray]:
-        """For each concept, the images that were `tagged` with it, and those `added` to and `dropped` from them."""
+        """How many images each concept's tags name, and how many the annotations added and dropped."""
         if self.tag_matches is None:
             return {}
         tagged, assigned = self.tag_matches.assigned, self.annotations.assigned
         cells = {"tagged": tagged, "added": assigned > tagged, "dropped": tagged > assigned}
         return {name: chosen.sum(axis=0) for name, chosen in cells.items()}
+
+    @property
+    def picture_folders(self) -> list[str]:
+        return [] if self.collection is None else self.collection.contents["picture_folders"]
 
     def read(self, source: Source) -> Annotations:
         """A source to compare with. A bare run file is taken to have this job's concepts."""
@@ -99,6 +103,11 @@ def open_job(
     return Job(annotations, model, collection, facts.get("truth"), dict(facts.get("seconds", stored)))
 
 
+def paths_of(source: Source) -> list[Any]:
+    """What is read for this source."""
+    return list(_record(source).values()) or [source]
+
+
 def _name(source: Any, number: int, count: int) -> str:
     if is_path(source):
         return label_of(source).rstrip("/")
@@ -123,7 +132,7 @@ def _record(source: Source) -> dict[str, Any]:
         seconds = {stage: float(value) for stage, value in record["seconds"].items()}
     except (ValueError, TypeError, KeyError, AttributeError):
         raise InputError(
-            f"{folder} has no run.json that `cdk-dask run` wrote; name such a folder, or a file of annotations"
+            f"{folder} has no run.json from `cdk-dask run`; name its folder, or a file of annotations"
         ) from None
     if name == "xmp":
         raise InputError(

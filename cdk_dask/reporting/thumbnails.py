@@ -10,9 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 from PIL import Image
 
+from cdk_dask.errors import InputError
 from cdk_dask.readers.alignment import match_rows
 from cdk_dask.readers.photos import UnreadableImage, list_images, load_image
-from cdk_dask.readers.sources import PathLike, label_of
+from cdk_dask.readers.sources import PathLike
 from cdk_dask.readers.tables import TagTable
 from cdk_dask.tags import TagLists
 
@@ -23,25 +24,33 @@ LONGEST = 200
 _THREADS = 4  # each may hold a large picture
 
 
-def thumbnails(folder: PathLike, ids: Sequence[str]) -> dict[str, str]:
-    """By id, for the images that the folder holds and that can be read."""
-    files = _files(folder, ids)
+def thumbnails(ids: Sequence[str], chosen: PathLike | None, ingested: Sequence[str]) -> dict[str, str]:
+    """By id, from the `chosen` folder or else from those that were `ingested`. Some may be absent."""
+    folders = ingested if chosen is None else [chosen]
+    files: dict[str, tuple[PathLike, str]] = {}
+    for folder in folders:
+        try:
+            files = _files(folder, ids) | files
+        except InputError as error:  # A collection may outlive its pictures, or be read far from them.
+            if chosen is not None:
+                raise
+            log.warning("%s; --images can name the pictures' new place", error)
     with ThreadPoolExecutor(_THREADS) as pool:
-        urls = pool.map(lambda file: _thumbnail(folder, file, BUDGET // len(files)), files.values())
+        urls = pool.map(lambda file: _thumbnail(*file, BUDGET // len(files)), files.values())
         found = {image: url for image, url in zip(files, urls, strict=True) if url}
-    if absent := [image for image in ids if image not in found]:
+    if folders and (absent := [image for image in ids if image not in found]):
         log.warning(
-            "%s has no readable picture for %d of the report's %d images, such as %r",
-            *(label_of(folder), len(absent), len(ids), absent[0]),
+            "%d of the report's %d images have no readable picture and are shown by id, such as %r",
+            *(len(absent), len(ids), absent[0]),
         )
     return found
 
 
-def _files(folder: PathLike, ids: Sequence[str]) -> dict[str, str]:
+def _files(folder: PathLike, ids: Sequence[str]) -> dict[str, tuple[PathLike, str]]:
     """An id may lack its file's extension. Only listed files are opened, so no id leads out of the folder."""
     files = [photo.id for photo in list_images(folder)]
     rows = match_rows(TagTable(list(ids), TagLists.empty(len(ids)), "the annotations"), files)
-    return {ids[row]: file for file, row in zip(files, rows.tolist(), strict=True) if row >= 0}
+    return {ids[row]: (folder, file) for file, row in zip(files, rows.tolist(), strict=True) if row >= 0}
 
 
 def _thumbnail(folder: PathLike, file: str, most_bytes: int) -> str | None:
