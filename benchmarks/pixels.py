@@ -27,9 +27,10 @@ def print_rates(images: Path, scratch: Path) -> None:
     """The whole of `ingest`: starting the cluster, codebooks, decoding, describing and storing."""
     count = len(list(images.iterdir()))
     for title, views in (("default views", None), ("all seven views", "all")):
-        start = time.perf_counter()
+        start, processor = time.perf_counter(), time.process_time()
         cdk_dask.ingest(scratch / title, images=images, views=views)
-        print(f"{title}: {count / (time.perf_counter() - start):.0f} images a second")
+        rate, cost = count / (time.perf_counter() - start), (time.process_time() - processor) / count
+        print(f"{title}: {rate:.0f} images a second; {1000 * cost:.1f} ms of processor time an image")
 
 
 def print_large_ratio(images: Path, scratch: Path) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,8 @@ from scipy import sparse
 
 from cdk_dask.concepts.concept import Concept
 from cdk_dask.concepts.forms import alternatives, forms
-from cdk_dask.concepts.text import clauses, fold
+from cdk_dask.concepts.text import UNSPACED, clauses, fold
+from cdk_dask.concepts.vocabulary import is_free_text
 from cdk_dask.tags import TagLists
 
 
@@ -73,10 +75,16 @@ class Matcher:
         positives.sort_indices()
         return positives
 
-    def match_tags(self, vocabulary: Sequence[str]) -> sparse.csr_array:
-        """Tags x concepts: the tag, on its own, makes an image a positive."""
+    def match_tags(self, vocabulary: Sequence[str], cut_from: Sequence[str] = ()) -> sparse.csr_array:
+        """Tags x concepts: the tag, on its own, makes an image a positive.
+
+        If `vocabulary` holds the keywords of the tags `cut_from`, those that are pieces of a concept's name
+        in a caption count too: `polar` and `bear` give its label away as surely as `polar bear` does.
+        """
         named, excluded = self.mentions(vocabulary)
-        return named > excluded
+        rows = {word: row for row, word in enumerate(vocabulary)}
+        pieces = [(rows[word], concept) for word, concept in self._pieces(cut_from) if word in rows]
+        return (named > excluded) + _matrix(pieces, named.shape)
 
     def mentions(self, vocabulary: Sequence[str]) -> tuple[sparse.csr_array, sparse.csr_array]:
         """Two tags x concepts matrices: the tag holds a form of the concept; it holds an excluded form."""
@@ -92,6 +100,17 @@ class Matcher:
                         excluded.append((row, hit.concept))
         shape = (len(vocabulary), len(self._entries))
         return _matrix(named, shape), _matrix(excluded, shape)
+
+    def _pieces(self, tags: Sequence[str]) -> set[tuple[str, int]]:
+        found = set()
+        for clause in (c for tag in map(fold, tags) if is_free_text(tag) for c in clauses(tag)):
+            for start, stop, concept, excludes in self._hits(clause):
+                if not excludes:
+                    # An unspaced sentence's keywords are pairs of characters, which overlap the name's ends.
+                    pairs = map("".join, pairwise(clause[max(start - 1, 0) : stop + 1]))
+                    words = [*clause[start:stop], *filter(UNSPACED.match, pairs)]
+                    found.update((word, concept) for word in words)
+        return found
 
     def _hits(self, clause: list[str]) -> Iterator[_Hit]:
         for start, first in enumerate(clause):

@@ -45,14 +45,14 @@ def rewrite(tags: TagLists, replacements: Callable[[str], list[str]]) -> TagList
 
 def _tag_keywords(tag: str) -> list[str]:
     folded = fold(tag)
-    if not _is_free_text(folded):
+    if not is_free_text(folded):
         return [folded] if folded else []
     # Pairs of characters stand in for the words of an unspaced sentence, as in search engines.
     found = (word for run in runs(folded) for word in (map("".join, pairwise(run)) if run[1:] else run))
     return [word for word in found if word not in STOP_WORDS]
 
 
-def _is_free_text(folded: str) -> bool:
+def is_free_text(folded: str) -> bool:
     if folded.count(" ") >= LONGEST_TAG:
         return True
     return not folded.isascii() and bool(UNSPACED.search(folded)) and len(words(folded)) > LONGEST_TAG

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Iterator, Mapping
 
 from cdk_dask.concepts import Concept
@@ -11,7 +10,7 @@ from cdk_dask.concepts.text import fold
 from cdk_dask.errors import InputError
 from cdk_dask.readers.concept_lines import SYNTAX, parse_line, split_terms, with_terms
 from cdk_dask.readers.concept_table import concepts_in_text
-from cdk_dask.readers.sources import PathLike, label_of, open_text
+from cdk_dask.readers.sources import PathLike, check_text, is_path, label_of, open_text
 
 ConceptSource = PathLike | Iterable[str | Concept] | Mapping[str, Iterable[str] | str | None]
 
@@ -25,7 +24,7 @@ def read_concepts(source: ConceptSource) -> list[Concept]:
     >>> read_concepts(["cat: kitten, -tiger"]) == read_concepts({"cat": ["kitten", "-tiger"]})
     True
     """
-    if isinstance(source, str | os.PathLike):
+    if is_path(source):
         origin = label_of(source)
         placed = concepts_in_text(_read_text(source, origin), origin)
     elif hasattr(source, "columns"):  # iterating over a DataFrame would give its headings
@@ -42,8 +41,7 @@ def read_concepts(source: ConceptSource) -> list[Concept]:
 def _read_text(path: PathLike, origin: str) -> str:
     with open_text(path) as file:
         text = file.read(LARGEST_FILE + 1)
-    if "\0" in text:
-        raise InputError(f"{origin} is not UTF-8 text. Save it as UTF-8.")
+    check_text(text, origin)
     if len(text) > LARGEST_FILE:
         raise InputError(f"{origin}: a concept file holds at most {LARGEST_FILE:,} characters.")
     return text

@@ -29,6 +29,9 @@ def read_corrections(source: Any, ids: Sequence[str], concepts: Sequence[str]) -
         place = f"{label}, row {line}"
         if word not in _ANSWERS:
             raise InputError(f"{place}: {ANSWER!r} must be yes, no or empty, not {text!r}")
+        # `review` puts an apostrophe before what a spreadsheet would take for a number or a date.
+        image = image if image in rows else image.removeprefix("'")
+        concept = concept if concept in columns else concept.removeprefix("'")
         if image not in rows:
             raise InputError(f"{place}: the collection has no image {image!r}")
         if concept not in columns:

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from cdk_dask.errors import InputError
+from cdk_dask.readers.sources import check_text
 
 DELIMITERS = "\t,;|"
 HEADER_WITHIN_LINES = 50
@@ -35,8 +36,7 @@ def read_head(file: IO[str], label: str) -> list[str]:
     """The first lines, among which the header must be."""
     head: list[str] = []
     while len(head) < HEADER_WITHIN_LINES and (line := _read_line(file, label)):
-        if "\0" in line:
-            raise InputError(f"{label} is not UTF-8 text: it holds zero bytes. Save it as UTF-8.")
+        check_text(line, label)
         head.append(line)
     if not any(line.strip() for line in head):
         raise InputError(f"{label} is empty.")

@@ -24,6 +24,7 @@ class Split:
     tags: TagTable | None
     concepts: str | None
     truth: str | None
+    files: list[str]  # all the above
 
 
 def find_split(folder: PathLike, split: str) -> Split:
@@ -36,7 +37,8 @@ def find_split(folder: PathLike, split: str) -> Split:
     features = {name: files.need(rf".*{split}_visual_{re.escape(name)}\.feat(\.gz)?", name) for name in views}
     if not features:
         raise InputError(f"{files.label} has no features named like webupv13_{split}_visual_gist.feat.gz.")
-    ids = read_ids(files.need(rf"(.*_)?{split}_iids\.txt", f"{split}_iids.txt"))
+    id_list = files.need(rf"(.*_)?{split}_iids\.txt", f"{split}_iids.txt")
+    ids = read_ids(id_list)
     text = files.find(rf".*{split}_textual\.keywords(\.gz)?") or files.find(
         rf".*{split}_textual\.scofeat(\.gz)?"
     )
@@ -45,7 +47,8 @@ def find_split(folder: PathLike, split: str) -> Split:
         match_rows(tags, ids)  # Refuses another number of lines.
         tags = TagTable(ids, tags.tags, tags.label)
     concepts, truth = (files.find(rf"(.*_)?{split}_{kind}\.txt") for kind in ("concepts", "gnd"))
-    return Split(features, ids, tags, concepts, truth)
+    used = [file for file in (*features.values(), id_list, text, concepts, truth) if file]
+    return Split(features, ids, tags, concepts, truth, used)
 
 
 class _Files:

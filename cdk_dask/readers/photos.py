@@ -14,8 +14,9 @@ from fsspec.implementations.local import LocalFileSystem
 
 from cdk_dask.errors import InputError
 from cdk_dask.readers.photos_decoding import EXTENSIONS, UnreadableImage, open_image, to_rgb
+from cdk_dask.readers.sources import label_of
 
-__all__ = ["PhotoFile", "UnreadableImage", "list_images", "load_image", "open_file"]
+__all__ = ["PhotoFile", "UnreadableImage", "list_images", "list_sidecars", "load_image", "open_file"]
 
 Folder = str | os.PathLike[str]
 
@@ -31,18 +32,26 @@ class PhotoFile(NamedTuple):
 
 def list_images(folder: Folder) -> list[PhotoFile]:
     """Every image file below `folder`, a path or an fsspec URL, sorted by id. No file is opened."""
+    if photos := _list_files(folder, EXTENSIONS):
+        return photos
+    shown = label_of(folder)
+    raise InputError(f"{shown}: no images in this folder or below it (looked for {' '.join(EXTENSIONS)})")
+
+
+def list_sidecars(folder: Folder) -> list[PhotoFile]:
+    return _list_files(folder, (".xmp",))
+
+
+def _list_files(folder: Folder, extensions: tuple[str, ...]) -> list[PhotoFile]:
     fs, root = url_to_fs(os.fspath(folder))
-    # A URL may hold a password, which the file system's own form of it does not.
-    shown = folder if isinstance(fs, LocalFileSystem) else fs.unstrip_protocol(root)
+    shown = label_of(folder)
     if not fs.isdir(root):
         raise InputError(f"{shown}: no such folder of images")
     try:
-        photos = sorted(_local_photos(root) if isinstance(fs, LocalFileSystem) else _remote_photos(fs, root))
+        local = isinstance(fs, LocalFileSystem)
+        return sorted(_local_photos(root, extensions) if local else _remote_photos(fs, root, extensions))
     except PermissionError as error:
         raise InputError(f"{error.filename or shown}: no permission to list this folder") from None
-    if not photos:
-        raise InputError(f"{shown}: no images in this folder or below it (looked for {' '.join(EXTENSIONS)})")
-    return photos
 
 
 def load_image(folder: Folder, id: str, longest: int) -> np.ndarray:
@@ -76,11 +85,7 @@ def _is_hidden(name: str) -> bool:
     return name.startswith(".") or name in _SYSTEM_FOLDERS
 
 
-def _is_image(name: str) -> bool:
-    return name.lower().endswith(EXTENSIONS)
-
-
-def _local_photos(root: str) -> Iterator[PhotoFile]:
+def _local_photos(root: str, extensions: tuple[str, ...]) -> Iterator[PhotoFile]:
     """Visit each real folder once. Links to folders come last, so that a folder keeps its own name."""
     pending = deque([(root, "")])
     visited = set()
@@ -98,7 +103,7 @@ def _local_photos(root: str) -> Iterator[PhotoFile]:
             elif entry.is_symlink() and os.path.isdir(entry):  # noqa: PTH112
                 if not Path(root).resolve().is_relative_to(Path(entry).resolve()):
                     pending.append((entry.path, f"{prefix}{entry.name}/"))
-            elif _is_image(entry.name):
+            elif entry.name.lower().endswith(extensions):
                 yield _local_photo(entry, prefix + entry.name)
 
 
@@ -116,11 +121,11 @@ def _local_photo(entry: os.DirEntry[str], id: str) -> PhotoFile:
     return PhotoFile(id, status.st_size, status.st_mtime)
 
 
-def _remote_photos(fs: Any, root: str) -> Iterator[PhotoFile]:
+def _remote_photos(fs: Any, root: str, extensions: tuple[str, ...]) -> Iterator[PhotoFile]:
     fs.invalidate_cache()  # A cached listing would hide images added since the last call.
     for path, info in fs.find(root, detail=True).items():
         id = path.removeprefix(root).lstrip("/")
-        if _is_image(id) and not any(map(_is_hidden, id.split("/"))):
+        if id.lower().endswith(extensions) and not any(map(_is_hidden, id.split("/"))):
             yield PhotoFile(id, info["size"] or 0, _modified(info))
 
 

@@ -11,15 +11,18 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from cdk_dask.errors import InputError
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeIs
 
 PathLike = str | os.PathLike[str]
 _PACKED = re.compile(r"\.(gz|bz2|xz|zip)$")
 
 
-def is_path(source: Any) -> bool:
+def is_path(source: Any) -> TypeIs[PathLike]:
     return isinstance(source, str | os.PathLike)
 
 
@@ -84,6 +87,12 @@ def open_text(path: PathLike) -> Iterator[IO[str]]:
         except UnicodeDecodeError as error:
             near = error.object[max(error.start - 20, 0) : error.end + 10].decode("utf-8", "replace")
             raise InputError(f"{label} is not UTF-8 text, near {near!r}. Save it as UTF-8.") from None
+
+
+def check_text(text: str, label: str) -> None:
+    """UTF-16 without a byte-order mark decodes as UTF-8, full of zeros."""
+    if "\0" in text:
+        raise InputError(f"{label} is not UTF-8 text: it holds zero bytes. Save it as UTF-8.")
 
 
 def _only_member(archive: zipfile.ZipFile, label: str) -> str:

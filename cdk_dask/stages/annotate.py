@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import inspect
 import logging
 import os
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +20,16 @@ from cdk_dask.annotations import Annotations
 from cdk_dask.cluster import connect, is_attached
 from cdk_dask.errors import InputError
 from cdk_dask.readers.photos import list_images
+from cdk_dask.readers.photos_decoding import EXTENSIONS
 from cdk_dask.stages.collection import Collection
 from cdk_dask.stages.ingest import ingest_inputs
 from cdk_dask.stages.inputs import Inputs
 from cdk_dask.stages.model import Model, open_model
-from cdk_dask.stages.query import read_inputs, view_order
+from cdk_dask.stages.query import open_query, read_inputs, view_order
 from cdk_dask.stages.scoring.decision import Decision
 from cdk_dask.stages.scoring.stream import annotate_on
-from cdk_dask.store import Folder
-from cdk_dask.writers import check_output, open_writer
+from cdk_dask.store import Folder, fingerprint
+from cdk_dask.writers import check_apart, check_output, open_writer
 
 log = logging.getLogger("cdk_dask")
 Location = str | os.PathLike[str]
@@ -59,41 +62,40 @@ def annotate(
 
     `top` assigns each image's best concepts, and `threshold` replaces the cut-offs. A training image (the
     same id and features) is scored by the fold that never saw it, unless not `held_out`. Without `collect`
-    the result holds no images, and memory stays bounded. `scratch` is a new place that the workers can
-    write to; it defaults to beside `out`. `cluster` is passed to `connect`.
+    the result holds no images, and memory stays bounded. `scratch` is a folder in which the workers
+    may make one of their own; by default that is beside `out`. `cluster` is passed to `connect`.
     """
     model = open_model(model)
     decision = Decision(top, threshold, untagged, held_out)
+    inspect.signature(connect).bind(**cluster)  # a misspelt keyword, though no cluster may be needed
+    query = open_query(collection, features, ids, tags, images, imageclef, split)
     if out is not None:
+        check_apart(out, [model, *([query] if isinstance(query, Collection) else query.files)])
+        if images is not None and os.fspath(out).lower().endswith(EXTENSIONS):
+            check_apart(out, [images])
         check_output(out, format, overwrite)
-    if collection is not None and not isinstance(collection, str | os.PathLike):
-        collection, features = None, collection
-    if collection is None:
-        query: Collection | Inputs = Inputs.open(features, ids, tags, images, imageclef, split)
-    elif any(given is not None for given in (features, ids, tags, images, imageclef, split)):
-        raise InputError("give a collection or inputs such as --features and --tags, not both")
-    else:
-        query = Collection(collection)
-    place = scratch or (out and f"{Folder.at(out)}.work")
+    place = None if out is None else f"{Folder.at(out)}.work"
+    if scratch is not None:  # never the folder itself, which may hold a user's own `collection`
+        place = f"{Folder.at(scratch)}/{fingerprint(str(model.store), place)}.work"
     kept, total, visual_only = [], 0, 0
+    nothing = np.empty((0, len(model.concepts)))
     with ExitStack() as stack:
-        blocks = stack.enter_context(closing(_blocks(model, query, decision, place, cluster)))
+        blocks = stack.enter_context(closing(annotation_blocks(model, query, decision, place, cluster)))
         writer = None
         for block in blocks:
             if out is not None:
                 writer = writer or stack.enter_context(open_writer(out, format, model.concepts, overwrite))
                 writer.write(block)
-            kept.append(
-                block
-                if collect
-                else Annotations([], model.concepts, *[np.zeros((0, len(model.concepts)))] * 2)
-            )
+            kept.append(block if collect else Annotations([], model.concepts, nothing, nothing))
             total, visual_only = total + len(block), visual_only + block.visual_only
     _report(model, decision, total, visual_only)
     return _joined(kept, visual_only)
 
 
-def _blocks(model: Model, query: Collection | Inputs, decision: Decision, place: Any, cluster: dict) -> Any:
+def annotation_blocks(
+    model: Model, query: Collection | Inputs, decision: Decision, place: Any, cluster: dict
+) -> Generator[Annotations]:
+    """The images' annotations, in order. `place` is a new folder for resumable work, or None."""
     here = not any(value is not None for value in cluster.values())
     if isinstance(query, Collection):
         views = view_order(model, query)
@@ -117,6 +119,7 @@ def _on_cluster(
         beside = str(model.store) if attached else f"{tempfile.gettempdir()}/cdk-dask"
         place = f"{beside}-{uuid.uuid4().hex[:8]}.work"
     stores = [Folder.at(f"{Folder.at(place)}/{name}") for name in ("collection", "scores")]
+    folders = [Path(place), *takewhile(lambda parent: not parent.exists(), Path(place).parents)]
     try:
         with connect(**cluster) as workers:
             if isinstance(query, Inputs):
@@ -131,7 +134,8 @@ def _on_cluster(
             for store in stores:
                 store.remove()
             with suppress(OSError):
-                Path(place).rmdir()
+                for folder in folders:
+                    folder.rmdir()
 
 
 def _joined(blocks: list[Annotations], visual_only: int) -> Annotations:

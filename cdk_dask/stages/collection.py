@@ -115,9 +115,9 @@ def commit_rows(
 
 
 def commit_collection(writer: Writer, contents: dict[str, Any]) -> None:
-    writer.commit(
-        contents, [contents["rows"], *contents["arrays"], *(k["array"] for k in contents["kernels"])]
-    )
+    kernels = [kernel["array"] for kernel in contents["kernels"]]
+    codebooks = contents["pixels"]["codebooks"].values() if contents["pixels"] else ()
+    writer.commit(contents, [contents["rows"], *contents["arrays"], *kernels, *codebooks])
 
 
 def reader(arrays: Sequence[Array], rows: slice) -> Reader:

@@ -11,6 +11,7 @@ import numpy as np
 
 from cdk_dask import measures
 from cdk_dask.annotations import Annotations
+from cdk_dask.display import without_maths
 from cdk_dask.errors import InputError
 from cdk_dask.readers.alignment import match_rows
 from cdk_dask.readers.annotations import read_annotations
@@ -99,7 +100,7 @@ class Measures:
 
     def _repr_html_(self) -> str:
         rows = "".join(f"<tr><th>{title}</th><td>{value}</td></tr>" for title, value in self.rows())
-        return f"<table>{rows}</table><p>{html.escape(' '.join(self.notes()))}</p>"
+        return without_maths(f"<table>{rows}</table><p>{html.escape(' '.join(self.notes()))}</p>")
 
 
 def evaluate(

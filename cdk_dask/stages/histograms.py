@@ -91,9 +91,7 @@ def _write_bands(work: Work, item: tuple[int, ViewCopy, list[slice]]) -> bool:
             raw = raw if len(raw) else next(blocks)
             piece, raw = raw[: band.stop - row], raw[band.stop - row :]
             try:
-                chunk[row - top : row - top + len(piece)] = view.encode(
-                    piece, view.label(source), row - copy.first
-                )
+                view.encode(piece, view.label(source), row - copy.first, chunk[row - top :][: len(piece)])
             except NegativeValue:
                 if copy.may_split:
                     return False

@@ -15,6 +15,7 @@ import fsspec
 from cdk_dask.errors import InputError
 from cdk_dask.readers.alignment import align_tags
 from cdk_dask.readers.features import FeatureSource, open_features
+from cdk_dask.readers.features.headings import in_order
 from cdk_dask.readers.ids import read_ids
 from cdk_dask.readers.imageclef import find_split
 from cdk_dask.readers.tables import TagTable, read_tags
@@ -33,6 +34,7 @@ class Inputs:
     ids: list[str] | None
     table: TagTable | None
     folder: str | None
+    files: list[Any]  # all that is read, apart from pictures
 
     @classmethod
     def open(
@@ -52,12 +54,15 @@ class Inputs:
             raise InputError("--ids goes with --features; pictures and ImageCLEF lists bring their own")
         table = None if tags is None else read_tags(tags)
         if images is not None:
-            return cls({}, None, table, str(Folder.at(images)))
+            return cls({}, None, table, str(Folder.at(images)), [tags])
+        files = [ids, tags]
         if imageclef is not None:
             found = find_split(imageclef, str(split))
             features, ids, table = found.features, found.ids, table or found.tags
+            files += found.files
         sources = _named_sources(features)
-        return cls(sources, _agreed_ids(sources, ids), table, None)
+        files += [source.location for source in sources.values()]
+        return cls(sources, _agreed_ids(sources, ids), table, None, files)
 
     @property
     def rows(self) -> int:
@@ -82,7 +87,7 @@ class Inputs:
             sources = {views[0].name: next(iter(sources.values()))}
         sources |= {v.name: sources[v.name].widened(v.columns) for v in views if v.name in sources}
         check_same_views({name: source.width for name, source in sources.items()}, views, "the input", owner)
-        return [sources[view.name] for view in views]
+        return [in_order(sources[view.name], view.headings, owner) for view in views]
 
 
 def tags_for(table: TagTable, ids: Sequence[str]) -> TagLists:
@@ -93,7 +98,7 @@ def tags_for(table: TagTable, ids: Sequence[str]) -> TagLists:
 
 
 def file_version(source: FeatureSource) -> Any:
-    """Changes whenever the source may have. An array in memory, or a folder, is never taken for unchanged."""
+    """Changes whenever the source may have. An array in memory is never taken for unchanged."""
     if source.location is not None:
         filesystem, path = fsspec.url_to_fs(source.location)
         filesystem.invalidate_cache()

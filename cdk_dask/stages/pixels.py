@@ -19,6 +19,7 @@ from cdk_dask.readers.photos_keywords import embedded_keywords
 from cdk_dask.stages.stored import Stored
 from cdk_dask.stages.views import spans
 from cdk_dask.store import Array, Folder, Work, load, save
+from cdk_dask.tags import TagLists
 
 if TYPE_CHECKING:
     from cdk_dask.cluster import Cluster
@@ -36,6 +37,12 @@ class Described:
     skipped: dict[str, str]
     views: dict[str, Any]
 
+    def tags(self, listed: Sequence[str], given: TagLists) -> TagLists:
+        """The files' own keywords if they were read, or else `given`, which has a row for all `listed`."""
+        if self.keywords:
+            return TagLists.from_lists(self.keywords)
+        return given.take(np.flatnonzero([name not in self.skipped for name in listed]))
+
 
 def new_pixels(views: str | Sequence[str] | None, embed: str | None) -> dict[str, Any]:
     """How a collection describes pictures. A model keeps this, with the codebooks."""
@@ -47,8 +54,8 @@ def new_pixels(views: str | Sequence[str] | None, embed: str | None) -> dict[str
     if not (names or embed):
         raise InputError("with no views, give --embed")
     if embed and Path(embed).is_dir():
-        embed = Path(embed).resolve()  # type: ignore[assignment]
-    return {"views": names, "embed": embed and str(embed), "version": descriptors.VERSION, "codebooks": {}}
+        embed = Path(embed).resolve().as_posix()
+    return {"views": names, "embed": embed, "version": descriptors.VERSION, "codebooks": {}}
 
 
 def pixels_of(stored: Stored) -> dict[str, Any]:
@@ -69,8 +76,10 @@ def learn_codebooks(
     return {view: load(work.scratch / "codebooks" / view) for view in views}
 
 
-def describe(folder: str, ids: Sequence[str], pixels: dict[str, Any], codebooks: Mapping) -> Described:
-    """In this process. The views are arrays."""
+def describe(
+    folder: str, ids: Sequence[str], pixels: dict[str, Any], codebooks: Mapping, keywords: bool
+) -> Described:
+    """In this process. The views are arrays. `keywords` asks for those in the files and their sidecars."""
     skipped: dict[str, str] = {}
     loaded = dict(_readable(folder, ids, skipped))
     pictures = list(loaded.values())
@@ -79,16 +88,18 @@ def describe(folder: str, ids: Sequence[str], pixels: dict[str, Any], codebooks:
         from cdk_dask.descriptors.embedding import embed
 
         views[EMBEDDING] = embed(pixels["embed"], pictures)
-    return Described(list(loaded), [embedded_keywords(folder, name) for name in loaded], skipped, views)
+    own = [embedded_keywords(folder, name) for name in loaded] if keywords else []
+    return Described(list(loaded), own, skipped, views)
 
 
 def describe_on(
-    cluster: Cluster, work: Work, folder: str, ids: Sequence[str], pixels: dict[str, Any]
+    cluster: Cluster, work: Work, folder: str, ids: Sequence[str], pixels: dict[str, Any], keywords: bool
 ) -> Described:
     """On the cluster, with the codebooks that `pixels` names in `work`'s store. The views are sources."""
     size = int(np.clip(len(ids) // 32, 16, 128))
     batches = [(number, ids[span]) for number, span in enumerate(spans(len(ids), size))]
-    results = cluster.run("describe pictures", _describe_batch, batches, work, work.scratch, folder, pixels)
+    shared = (work.scratch, folder, pixels, keywords)
+    results = cluster.run("describe pictures", _describe_batch, batches, work, *shared)
     counts = np.array([len(result["ids"]) for result in results])
     widths = next((result["widths"] for result in results if result["ids"]), {})
     views = {
@@ -98,7 +109,7 @@ def describe_on(
     }  # fmt: skip
     return Described(
         [name for result in results for name in result["ids"]],
-        [keywords for result in results for keywords in result["keywords"]],
+        [own for result in results for own in result["keywords"]],
         {name: reason for result in results for name, reason in result["skipped"].items()},
         views,
     )
@@ -110,7 +121,7 @@ def report_skipped(described: Described, folder: str, allow_none: bool = False) 
         raise InputError(
             f"{folder}: none of its {len(described.skipped):,} images can be read; {name}: {reason}"
         )
-    for name, reason in islice(described.skipped.items(), 20):
+    for name, reason in described.skipped.items():
         log.warning("Skipped %s: %s", name, reason)
     if described.skipped:
         total = len(described.skipped) + len(described.ids)
@@ -150,10 +161,10 @@ def _learn(scratch: Folder, folder: str, sample: Sequence[str], view: str) -> No
 
 
 def _describe_batch(
-    scratch: Folder, folder: str, pixels: dict[str, Any], batch: tuple[int, list[str]]
+    scratch: Folder, folder: str, pixels: dict[str, Any], keywords: bool, batch: tuple[int, list[str]]
 ) -> Any:
     codebooks = {view: load(Folder(scratch.root, path)) for view, path in pixels["codebooks"].items()}
-    found = describe(folder, batch[1], pixels, codebooks)
+    found = describe(folder, batch[1], pixels, codebooks, keywords)
     for view, rows in found.views.items():
         save(scratch / "described" / view / str(batch[0]), rows)
     widths = {view: rows.shape[1] for view, rows in found.views.items()}

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -29,6 +30,7 @@ class View:
     name: str
     columns: int
     signed: bool
+    headings: str = field(default="", repr=False)  # as a table named its columns
 
     @property
     def width(self) -> int:
@@ -43,9 +45,9 @@ class View:
         """The share of a histogram that a stored 1 stands for."""
         return 1 / TOTAL if self.dtype == np.uint16 else 1.0
 
-    def encode(self, raw: np.ndarray, label: str, first_row: int = 0) -> np.ndarray:
+    def encode(self, raw: np.ndarray, label: str, first_row: int = 0, out: Any = None) -> np.ndarray:
         """Raw rows as stored ones. `label` and `first_row` place a bad value for the user."""
-        out = np.empty((len(raw), self.width), self.dtype)
+        out = np.empty((len(raw), self.width), self.dtype) if out is None else out
         row = fill_histograms(out, raw)
         if row < 0:
             return out

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cdk_dask.concepts import Concept, Matcher
+from cdk_dask.concepts import Concept, Matcher, keywords
 from cdk_dask.readers.concept_file import read_concepts
 from cdk_dask.tags import TagLists
 
@@ -114,6 +114,15 @@ def test_match_tags_marks_the_tags_that_name_a_concept():
     found = matcher.match_tags(["puppies", "hot dog", "park"])
     assert found.dtype == bool
     assert found.toarray().tolist() == [[True, False], [False, True], [False, False]]
+
+
+def test_match_tags_marks_the_keywords_that_spell_a_concept_in_a_caption():
+    matcher = Matcher.from_concepts(read_concepts(["polar bear", "fire truck", "猫"]))
+    tags = TagLists.from_lists([["Two polar bears on the ice"], ["fire", "truck"], ["一只黑猫在睡觉"]])
+    words = keywords(tags).vocabulary
+    found = matcher.match_tags(words, tags.vocabulary).toarray()
+    hidden = [{word for word, marked in zip(words, column, strict=True) if marked} for column in found.T]
+    assert hidden == [{"polar", "bears"}, set(), {"黑猫", "猫在"}]
 
 
 def test_untagged_images_and_no_images():

@@ -11,7 +11,7 @@ from cdk_dask.readers.features.arff_header import Attribute, label_columns, read
 from cdk_dask.readers.features.cells import Dialect, parse_lines
 from cdk_dask.readers.features.columns import column_ids, feature_columns, find_id_column
 from cdk_dask.readers.features.files import File, Line
-from cdk_dask.readers.features.source import FeatureSource, StreamedSource, batches
+from cdk_dask.readers.features.source import FeatureSource, StreamedSource, batches, joined
 
 _DIALECT = Dialect(",", quote="'")
 _ENTRY = re.compile(r"""\s*(\d+)\s+(?:'([^']*)'|"([^"]*)"|([^\s,'"{}]+))\s*(?:,|$)|(.+)""")
@@ -66,6 +66,7 @@ def open_file(file: File) -> FeatureSource:
         rows=rows,
         width=len(columns),
         ids=ids,
+        headings=joined(names[column] for column in columns),
         data_line=data_line,
         skipped=sorted(set(range(len(names))) - set(columns)),
         defaults={column: value for column, value in firsts.items() if value},

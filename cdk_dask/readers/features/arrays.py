@@ -12,6 +12,7 @@ from cdk_dask.readers.features.files import File
 from cdk_dask.readers.features.source import FeatureSource, matrix_shape, plain_dtype, row_ranges
 
 Shapes = Mapping[str, tuple[int, ...]]
+_FETCHED_VALUES = 1 << 25
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -22,7 +23,7 @@ class ArraySource(FeatureSource):
         return sliced(self.array, size, start, stop)
 
 
-def open_object(array: Any, ids: list[str] | None = None) -> FeatureSource:
+def open_object(array: Any, ids: list[str] | None = None, headings: str = "") -> FeatureSource:
     if not (hasattr(array, "shape") and hasattr(array, "dtype")):
         raise InputError(f"Features must be a path, an array or a DataFrame, not {type(array).__name__}.")
     if np.isnan(array.shape).any():
@@ -33,15 +34,21 @@ def open_object(array: Any, ids: list[str] | None = None) -> FeatureSource:
         raise InputError("the array: has masked values. Fill them first.")
     if hasattr(array, "tocsr"):
         array = array.tocsr()
-    return ArraySource(file=None, rows=rows, width=width, ids=ids, seekable=True, array=array)
+    return ArraySource(
+        file=None, rows=rows, width=width, ids=ids, headings=headings, seekable=True, array=array
+    )
 
 
 def sliced(array: Any, size: int, start: int, stop: int) -> Iterator[np.ndarray]:
-    for low, high in row_ranges(size, start, stop):
-        block = array[low:high]
-        if hasattr(block, "compute"):  # its chunks may be sparse
-            block = block.compute()
-        yield block.toarray() if hasattr(block, "toarray") else np.asarray(block)
+    """A chunked array is fetched about a chunk at a time, since any part of a chunk costs the whole."""
+    chunk_rows = np.max((getattr(array, "chunks", None) or [1])[0])
+    fetched = size * -(-int(min(chunk_rows, _FETCHED_VALUES // array.shape[1] + 1)) // size)
+    for low, high in row_ranges(fetched, start, stop):
+        rows = array[low:high]
+        if hasattr(rows, "compute"):  # its chunks may be sparse
+            rows = rows.compute()
+        rows = rows.toarray() if hasattr(rows, "toarray") else np.asarray(rows)
+        yield from (rows[first:last] for first, last in row_ranges(size, 0, len(rows)))
 
 
 def checked_rows(matrix: Any) -> Any:

@@ -43,8 +43,9 @@ def open_file(file: File) -> FeatureSource:
     ids = None if layout.id_column is None else column_ids(file.label, layout.id_name, keys)
     if ids and ids[-1].lower() in ("total", "totals", "sum", "grand total"):
         raise InputError(f"{file.label}: the last row, {ids[-1]!r}, is not an image. Remove it.")
+    width = layout.cells - len(layout.skipped)
     source = TextSource(
-        file=file, rows=len(keys), width=layout.cells - len(layout.skipped), ids=ids, layout=layout
+        file=file, rows=len(keys), width=width, ids=ids, headings=layout.headings, layout=layout
     )
     first = next(source._pieces(HEAD_LINES))
     if layout.doubtful and _may_be_ids(keys, first):

@@ -8,7 +8,7 @@ import pandas as pd
 from cdk_dask.errors import InputError
 from cdk_dask.readers.features import arrays
 from cdk_dask.readers.features.columns import column_ids, find_id_column, value_columns
-from cdk_dask.readers.features.source import FeatureSource
+from cdk_dask.readers.features.source import FeatureSource, joined
 
 LABEL = "the DataFrame"
 
@@ -33,7 +33,8 @@ def open_object(frame: Any) -> FeatureSource:
         values = frame.iloc[:, columns].to_numpy()
         if values.dtype == object:  # nullable or mixed types
             values = frame.iloc[:, columns].to_numpy(float, na_value=np.nan)
-    return arrays.open_object(values, ids)
+    headings = "" if kinds[columns[0]] == "list" else joined(names[column] for column in columns)
+    return arrays.open_object(values, ids, headings)
 
 
 def _listed(values: Any) -> list[Any]:

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from cdk_dask.errors import InputError
 from cdk_dask.readers.features.columns import column_ids, find_id_column, value_columns
 from cdk_dask.readers.features.files import File
-from cdk_dask.readers.features.source import FeatureSource, StreamedSource, check_shape
+from cdk_dask.readers.features.source import FeatureSource, StreamedSource, check_shape, joined
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -65,7 +65,10 @@ def open_file(file: File) -> FeatureSource:
             name = names[id_column]
             ids = column_ids(file.label, name, table.read([name]).column(0).to_pylist())
     skipped = frozenset(names) - {names[column] for column in columns}
-    return ParquetSource(file=file, rows=rows, width=width, ids=ids, vectors=vectors, skipped=skipped)
+    headings = "" if vectors else joined(names[column] for column in columns)
+    return ParquetSource(
+        file=file, rows=rows, width=width, ids=ids, headings=headings, vectors=vectors, skipped=skipped
+    )
 
 
 def _kind(kind: pa.DataType) -> str:

@@ -24,6 +24,7 @@ class FeatureSource(ABC):
     rows: int
     width: int
     ids: list[str] | None = field(default=None, repr=False)
+    headings: str = field(default="", repr=False)  # the columns' names, if any, as `joined` gives them
     seekable: bool = False  # whether a range of rows costs only what it reads
 
     def __post_init__(self) -> None:
@@ -96,6 +97,11 @@ class StreamedSource(FeatureSource):
             raise InputError(f"{self.label}: ends after {seen:,} of the {self.rows:,} rows expected.")
 
 
+def joined(names: Iterable[object]) -> str:
+    """Names as one text, with tabs between them: thousands of them travel with every task."""
+    return "\t".join(" ".join(str(name).split()) for name in names)
+
+
 def row_ranges(size: int, start: int, stop: int) -> Iterator[tuple[int, int]]:
     return ((low, min(low + size, stop)) for low in range(start, stop, size))
 
@@ -124,7 +130,8 @@ def check_shape(label: str, rows: int, width: int) -> None:
 
 def matrix_shape(label: str, shape: tuple[int, ...]) -> tuple[int, int]:
     if len(shape) != 2:
-        raise InputError(f"{label}: has shape {shape}, but features are a matrix with a row an image.")
+        hint = " For one image, reshape it to (1, -1)." if len(shape) == 1 else ""
+        raise InputError(f"{label}: has shape {shape}, but features are a matrix with a row an image.{hint}")
     check_shape(label, *shape)
     return int(shape[0]), int(shape[1])
 

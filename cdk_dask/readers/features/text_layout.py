@@ -7,6 +7,7 @@ from cdk_dask.errors import InputError
 from cdk_dask.readers.features.cells import Dialect
 from cdk_dask.readers.features.columns import feature_columns, find_id_column, is_id_name, is_index_name
 from cdk_dask.readers.features.files import File, Line
+from cdk_dask.readers.features.source import joined
 
 _COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
@@ -24,6 +25,7 @@ class Layout:
     skipped: list[int]
     id_column: int | None
     id_name: str
+    headings: str
     doubtful: bool  # nothing says whether the first column holds ids or features
 
 
@@ -39,10 +41,14 @@ def find_layout(file: File, head: list[Line]) -> Layout:
     if all(len(row) == len(names) + 1 for _, row in rows) and not is_id_name(names[0]):
         names = ["", *names]  # R gives the row names no heading
     id_column = _id_column(file, names, rows, dialect)
-    skipped = sorted(set(range(len(names))) - set(feature_columns(names, id_column)))
+    columns = feature_columns(names, id_column)
+    skipped = sorted(set(range(len(names))) - set(columns))
+    headings = joined(names[column] for column in columns) if headed else ""
     numbered = headed and len({name.rstrip("0123456789") for name in names[:2]}) == 1
     doubtful = id_column is None and not (file.part or numbered or 0 in skipped)
-    return Layout(dialect, rows[0][0], len(names), skipped, id_column, names[id_column or 0], doubtful)
+    return Layout(
+        dialect, rows[0][0], len(names), skipped, id_column, names[id_column or 0], headings, doubtful
+    )
 
 
 def _id_column(file: File, names: list[str], rows: list[Row], dialect: Dialect) -> int | None:

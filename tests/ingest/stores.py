@@ -1,0 +1,22 @@
+"""What the ingest tests look at in a store."""
+
+from pathlib import Path
+
+import numpy as np
+
+
+def histograms(collection):
+    return {view.name: collection.features(view.name).compute(scheduler="sync") for view in collection.views}
+
+
+def assert_same(one, other):
+    assert (one.ids, one.views) == (other.ids, other.views)
+    assert list(map(set, one.tags.to_lists())) == list(map(set, other.tags.to_lists()))
+    np.testing.assert_array_equal(one.keys, other.keys)
+    np.testing.assert_equal(histograms(one), histograms(other))
+
+
+def written(folder, pattern="*"):
+    """Each file with its inode and time, which change when it is written again."""
+    files = (file for file in Path(folder).rglob(pattern) if file.is_file())
+    return {file: (file.stat().st_ino, file.stat().st_mtime_ns) for file in files}
