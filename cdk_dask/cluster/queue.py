@@ -2,85 +2,25 @@
 
 import asyncio
 import logging
-import shlex
-import shutil
-import socket
-import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import dask
 from distributed import Client, Security
+from distributed.core import Status
 
+from cdk_dask.cluster.queue_script import HTTP_ROUTES, Queue, cluster_options
 from cdk_dask.errors import ClusterError
 
 log = logging.getLogger("cdk_dask")
 
 POLL_SECONDS = 0.5
 REMINDER_SECONDS = 60
-# Dask's HTTP ports cannot be shut and take no certificate, so they stay on loopback and serve only /health.
-HTTP_ADDRESS = "127.0.0.1:0"
-HTTP_ROUTES = ["distributed.http.health"]
-
-
-@dataclass(frozen=True)
-class System:
-    cluster_class: str
-    submit_command: str
-    account_option: str
-    log_name: str
-    directives: tuple[str, ...] = ()
-
-
-SYSTEMS = {
-    "slurm": System("SLURMCluster", "sbatch", "account", "%j.log"),
-    "pbs": System("PBSCluster", "qsub", "account", "", ("-j oe",)),
-    "sge": System("SGECluster", "qsub", "project", "", ("-S /bin/bash",)),
-    "lsf": System("LSFCluster", "bsub", "project", "%J.log"),
-}
-
-
-@dataclass(frozen=True)
-class Queue:
-    """`jobs` workers, each one process of `cores` threads. What is None comes from Dask's configuration."""
-
-    system: str
-    jobs: int
-    cores: int
-    memory: str
-    walltime: str | None = None
-    partition: str | None = None
-    account: str | None = None
-    host: str | None = None
-    interface: str | None = None
-    python: str | None = None
-    directives: Sequence[str] = ()
-    prologue: Sequence[str] = ()
-
-    def cluster_class(self) -> Any:
-        """dask-jobqueue's class for this system, once it is clear that jobs can be submitted from here."""
-        system = SYSTEMS[self.system]
-        try:
-            import cryptography  # noqa: F401
-            import dask_jobqueue
-        except ImportError as error:
-            raise ClusterError(
-                f"A queue needs {error.name}: install cdk-dask with its jobqueue extra."
-            ) from None
-        if not shutil.which(system.submit_command):
-            raise ClusterError(
-                f"cluster.queue.system is {self.system}, but there is no {system.submit_command} command "
-                "here. Submit from a login node of the cluster."
-            )
-        return getattr(dask_jobqueue, system.cluster_class)
-
-    def configured(self, option: str) -> Any:
-        return dask.config.get(f"jobqueue.{self.system}.{option}", None)
+RETRY_SECONDS = 60
 
 
 @contextmanager
@@ -93,17 +33,25 @@ def queue_cluster(queue: Queue, folder: Path) -> Iterator[Client]:
     logs = folder.absolute() / "workers"
     logs.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
-        private = Path(stack.enter_context(TemporaryDirectory(prefix="private-", dir=logs.parent)))
+        # A job that is ending may still leave its mark here.
+        temporary = TemporaryDirectory(prefix="private-", dir=logs.parent, ignore_cleanup_errors=True)
+        private = Path(stack.enter_context(temporary))
         settings = _closed_settings(private)
         stack.enter_context(dask.config.set(settings))
+        options = cluster_options(queue, settings, private, logs)
         try:
-            cluster = stack.enter_context(cluster_class(**_options(queue, settings, private, logs)))
-            cluster.sync(_submit, cluster, queue.jobs)
+            cluster = stack.enter_context(cluster_class(job_cls=_refusable(cluster_class.job_cls), **options))
         except (RuntimeError, ValueError) as error:
-            cause = str(error).rpartition("stderr:")[2].strip()
-            raise ClusterError(f"Could not start workers on {queue.system}: {cause}") from None
+            raise ClusterError(f"Could not start a scheduler for {queue.system}: {error}") from None
+        refused = cluster.sync(_submit, cluster, queue.jobs)
+        if len(refused) == queue.jobs:
+            raise ClusterError(f"Could not start workers on {queue.system}: {refused[0]}")
+        if refused:
+            log.warning(
+                "%d of %d jobs were refused and will be tried again: %s", len(refused), queue.jobs, refused[0]
+            )
         client = stack.enter_context(Client(cluster))
-        _await_first_worker(client, queue, private, logs)
+        _await_first_worker(client, queue.system, queue.jobs - len(refused), private, logs)
         replacing = asyncio.run_coroutine_threadsafe(_replace_lost_jobs(cluster), cluster.loop.asyncio_loop)
         stack.callback(replacing.cancel)
         yield client
@@ -128,77 +76,62 @@ def _closed_settings(private: Path) -> dict[str, Any]:
     return settings
 
 
-def _options(queue: Queue, settings: dict[str, Any], private: Path, logs: Path) -> dict[str, Any]:
-    # dask-jobqueue quotes nothing, so paths travel in lines of our own rather than in its options.
-    system = SYSTEMS[queue.system]
-    mark_end = f"mktemp {shlex.quote(str(private / 'ended.XXXXXX'))} >/dev/null"
-    exports = [
-        f"export DASK_{name.upper().replace('.', '__').replace('-', '_')}={shlex.quote(str(value))}"
-        for name, value in settings.items()
-    ]
-    interface = None if queue.host else queue.interface or queue.configured("interface")
-    listen = {"interface": interface} if interface else {"host": queue.host or socket.gethostname()}
-    return {
-        "job_name": "cdk-dask",
-        "cores": queue.cores,
-        "memory": queue.memory,
-        "processes": 1,  # Dask notices the loss of a job only if the job is a single worker
-        "walltime": _walltime(queue),
-        "queue": queue.partition,
-        system.account_option: queue.account,
-        "interface": interface,
-        "python": shlex.quote(queue.python or queue.configured("python") or sys.executable),
-        "protocol": "tls://",
-        "scheduler_options": {**listen, "dashboard": False, "dashboard_address": HTTP_ADDRESS},
-        "worker_extra_args": [
-            *queue.configured("worker-extra-args"),
-            *("--no-dashboard", "--dashboard-address", HTTP_ADDRESS),
-        ],
-        "job_extra_directives": [
-            f"-o {shlex.quote(f'{logs}/{system.log_name}')}",
-            *system.directives,
-            *(queue.configured("job-extra-directives") or ()),
-            *queue.directives,
-        ],
-        "job_script_prologue": [
-            f"trap {shlex.quote(mark_end)} EXIT",
-            *(queue.configured("job-script-prologue") or ()),
-            *queue.prologue,
-            *exports,
-        ],
-    }
+def _refusable(job_class: Any) -> Any:
+    """A job that keeps the queue's refusal. If it raised, Dask could no longer close the cluster."""
+
+    class Job(job_class):
+        refusal: str | None = None
+
+        async def start(self) -> None:
+            try:
+                await super().start()
+                self.refusal = None
+            except (OSError, RuntimeError, ValueError) as error:
+                self.refusal = str(error).rpartition("stderr:")[2].strip() or "no reason was given"
+                self.status = Status.running
+
+        async def close(self) -> None:
+            await super().close()
+            self.status = Status.closed
+
+        async def _submit_job(self, script: str) -> str:
+            if not getattr(self, "use_stdin", False):
+                return await super()._submit_job(script)
+            with Path(script).open() as lines:  # dask-jobqueue would discard LSF's reason
+                return await self._call([self.submit_command], stdin=lines)
+
+    return Job
 
 
-def _walltime(queue: Queue) -> str | None:
-    if queue.walltime and queue.system == "lsf":  # LSF takes no seconds
-        return queue.walltime.rpartition(":")[0]
-    return queue.walltime
-
-
-async def _submit(cluster: Any, jobs: int) -> None:
+async def _submit(cluster: Any, jobs: int) -> list[str]:
+    """The queue's reason for each job that it refused."""
     cluster.scale(jobs=jobs)
-    await cluster  # raises what the queue refused, which scale alone would only log
+    await cluster
+    return [job.refusal for job in cluster.workers.values() if job.refusal]
 
 
 async def _replace_lost_jobs(cluster: Any) -> None:
     """Dask forgets a job soon after walltime or a fault takes its worker; awaiting it submits another."""
     while True:
-        await asyncio.sleep(POLL_SECONDS * 10)
-        try:
-            await cluster
-        except RuntimeError as error:
-            log.warning("Could not replace a lost worker; trying again. %s", error)
+        await asyncio.sleep(POLL_SECONDS)
+        await cluster
+        if refused := [job for job in cluster.workers.values() if job.refusal]:
+            await asyncio.sleep(RETRY_SECONDS)
+            for job in refused:
+                await job.start()
+            if causes := [job.refusal for job in refused if job.refusal]:
+                log.warning("The queue still refuses %d jobs: %s", len(causes), causes[0])
 
 
-def _await_first_worker(client: Client, queue: Queue, private: Path, logs: Path) -> None:
+def _await_first_worker(client: Client, system: str, jobs: int, private: Path, logs: Path) -> None:
     next_reminder = 0.0
     while not client.nthreads():
-        if len(list(private.glob("ended.*"))) >= queue.jobs:
+        if len(list(private.glob("ended.*"))) >= jobs:
             raise ClusterError(
-                f"Every {queue.system} job ended before its worker reached {client.scheduler.address}. "
+                f"Every {system} job ended before its worker reached {client.scheduler.address}. "
                 f"Their logs are in {logs}. Check python, prologue and interface under cluster.queue."
             )
         if time.monotonic() >= next_reminder:
-            log.info("Waiting for %s to start the first of %d workers", queue.system, queue.jobs)
+            log.info("Waiting for %s to start the first of %d workers", system, jobs)
             next_reminder = time.monotonic() + REMINDER_SECONDS
         time.sleep(POLL_SECONDS)

@@ -36,8 +36,8 @@ properties:
   annotate:
     type: object
     propertyNames:
-      pattern: ^[A-Za-z0-9][A-Za-z0-9_-]*$
-      description: a mapping whose names hold only letters, digits, - and _
+      not: {anyOf: [{not: {type: string}}, {pattern: "^$|[^A-Za-z0-9_-]"}]}
+      description: a mapping whose names are text with only letters, digits, - and _
     additionalProperties:
       allOf: [{$ref: "#/definitions/inputs"}]
       not: {type: object, anyOf: [{required: [embed]}, {required: [views]}]}

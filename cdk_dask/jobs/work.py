@@ -48,7 +48,7 @@ def check(job: Job) -> None:
             if pictures := Inputs.open(**_without(inputs, "embed", "views")).folder:
                 list_images(pictures)
     if "queue" in job.cluster:
-        from cdk_dask.cluster.queue import Queue
+        from cdk_dask.cluster.queue_script import Queue
 
         Queue(**job.cluster["queue"]).cluster_class()
 
@@ -89,7 +89,8 @@ def _annotate_set(
 def _cluster(options: dict[str, Any], record: Path) -> Iterator[None]:
     with ExitStack() as stack:
         if "queue" in options:
-            from cdk_dask.cluster.queue import Queue, queue_cluster
+            from cdk_dask.cluster.queue import queue_cluster
+            from cdk_dask.cluster.queue_script import Queue
 
             stack.enter_context(queue_cluster(Queue(**options["queue"]), record))
         stack.enter_context(connect(**_without(options, "queue")))
