@@ -27,7 +27,7 @@ _held_here: set[str] = set()  # tokens: this process may have left a claim that 
 class Claim:
     """Taken on entry, released on exit. A claim whose holder has died is taken over.
 
-    `permit` is a file that exists for as long as the claim is held. The holder's tasks write only while it does.
+    `permit` is a file that exists while the claim is held. The holder's tasks write only while it does.
     """
 
     def __init__(self, store: Folder) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-
 from cdk_dask.store.arrays import Array
 from cdk_dask.store.folder import Folder
 from cdk_dask.store.metadata import DOCUMENT, read_facts
