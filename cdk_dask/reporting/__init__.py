@@ -10,7 +10,7 @@ from typing import Any
 from cdk_dask.readers.sources import PathLike, label_of
 from cdk_dask.readers.tables import read_tags
 from cdk_dask.reporting.concepts import concept_rows
-from cdk_dask.reporting.gallery import gallery
+from cdk_dask.reporting.gallery import build_gallery
 from cdk_dask.reporting.page import render
 from cdk_dask.reporting.runs import TAGS_ALONE, charts, summarise
 from cdk_dask.reporting.sources import named_sources, open_job, paths_of
@@ -56,7 +56,7 @@ def report(
     if job.tag_matches is not None:
         runs.append(summarise(TAGS_ALONE, job.tag_matches, job.annotations, known, is_baseline=True))
     rows = concept_rows(job, runs[0].measures)
-    shown = gallery(job, rows, known, images)
-    page = render(job=job, runs=runs, charts=charts(runs), rows=rows, gallery=shown, note=note)
+    gallery = build_gallery(job, rows, known, images)
+    page = render(job=job, runs=runs, charts=charts(runs), rows=rows, gallery=gallery, note=note)
     write_text(page, out, overwrite)
     log.info("Wrote the report %s", label_of(out))

@@ -40,13 +40,13 @@ class Gallery:
     thumbnails: dict[str, str]
 
 
-def gallery(
+def build_gallery(
     job: Job, rows: Sequence[dict[str, Any]], truth: TagTable | None, images: PathLike | None
 ) -> Gallery:
     """Lists for as many of `rows` as fit. The more concepts, the shorter their lists."""
-    kinds = 1 if job.tag_matches is None else 3
-    length = int(np.clip(MOST_CARDS // (kinds * len(rows)), SHORTEST_LIST, LONGEST_LIST))
-    columns = {row["name"]: row["column"] for row in rows[: MOST_CARDS // (kinds * length)]}
+    kinds = ["top"] if job.tag_matches is None else ["top", "missing", "wrong"]
+    length = int(np.clip(MOST_CARDS // (len(kinds) * len(rows)), SHORTEST_LIST, LONGEST_LIST))
+    columns = {row["name"]: row["column"] for row in rows[: MOST_CARDS // (len(kinds) * length)]}
     found = _candidates(job, list(columns), length)
     ids = list(dict.fromkeys(image for frame in found.values() for image in frame["id"]))
     position = {image: row for row, image in enumerate(job.annotations.ids)}
@@ -58,10 +58,12 @@ def gallery(
     )
     true = {} if truth is None else _true_concepts(job, truth, places)
 
-    lists: dict[str, dict[str, list[Card]]] = {name: {kind: [] for kind in found} for name in columns}
-    for kind, frame in found.items():
-        for name, image, score in frame[["concept", "id", "score"]].itertuples(index=False):
+    lists: dict[str, dict[str, list[Card]]] = {name: {kind: [] for kind in kinds} for name in columns}
+    for kind in kinds:
+        for name, image, score in found[kind][["concept", "id", "score"]].itertuples(index=False):
             is_assigned = bool(job.annotations.assigned[position[image], columns[name]])
+            if kind == "wrong" and is_assigned and any(card.id == image for card in lists[name]["top"]):
+                continue  # A rare concept's lowest scores may be its highest too.
             is_confirmed = bool(true[image][columns[name]] == (kind != "wrong")) if image in true else None
             lists[name][kind].append(Card(image, score, is_assigned, tags.get(image), is_confirmed))
     return Gallery(lists, thumbnails(ids, images, job.picture_folders))

@@ -138,7 +138,7 @@ def _record(source: Source) -> dict[str, Any]:
         raise InputError(
             f"{folder} holds XMP sidecars, which have no scores; `annotate` can write a CSV file"
         )
-    places = {"annotations": name, "model": "model", "collection": "collection"}
+    places = {"annotations": name, "model": "model", "collection": "collection", "record": "run.json"}
     return {part: str(folder / inside) for part, inside in places.items()} | {
         "truth": truth,
         "seconds": seconds,
