@@ -17,7 +17,7 @@ import cloudpickle
 from tqdm import tqdm
 
 from cdk_dask.cluster.checks import check_scheduler, check_workers, own_versions
-from cdk_dask.cluster.tasks import Call
+from cdk_dask.cluster.tasks import Call, thread_pools
 from cdk_dask.errors import ClusterError
 from cdk_dask.store import Work
 
@@ -78,7 +78,8 @@ class Cluster:
             for name, item in zip(names, items, strict=True)
             if name not in results
         )
-        with _progress(stage, len(names), len(results)) as bar:
+        # The limit is for workers inside this process, which gets its threads back when the stage ends.
+        with thread_pools().limit(limits=1), _progress(stage, len(names), len(results)) as bar:
             results |= self._results(calls, bar)
         self.seconds[stage] = self.seconds.get(stage, 0) + time.perf_counter() - started
         return [results[name] for name in names]

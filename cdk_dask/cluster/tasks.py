@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import pickle
 import sys
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+import uuid
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
-from threadpoolctl import LibController, ThreadpoolController
+from threadpoolctl import ThreadpoolController
 
 from cdk_dask.cluster.checks import Versions, check_versions, own_versions
 from cdk_dask.store import Work
+
+_PROCESS = uuid.uuid4().hex
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Call:
     versions: Versions
     task_and_shared: bytes
     item: bytes
+    client_process: str = field(default_factory=lambda: _PROCESS)
 
     def __call__(self) -> Any:
         # A worker that joins late can be given a task before the client has checked it.
@@ -35,35 +36,18 @@ class Call:
     def _run(self) -> Any:
         task, shared = pickle.loads(self.task_and_shared)
         item = pickle.loads(self.item)
-        with _one_thread_each():
+        if self.client_process != _PROCESS:
+            thread_pools().limit(limits=1)  # for good, as Dask's nanny does: other tasks are running too
+        with thread_pools().select(user_api="openmp").limit(limits=1):  # each thread has its own setting
             return task(*shared, item)
 
 
-_lock = threading.Lock()
-_running = 0
-_threads_before: dict[str, tuple[LibController, int]] = {}
-
-
-@contextmanager
-def _one_thread_each() -> Iterator[None]:
-    """BLAS has one setting for the process, which may be the caller's: the last task to end restores it."""
-    global _running
-    with _lock:
-        for library in _libraries(len(sys.modules)):
-            _threads_before.setdefault(library.filepath, (library, library.num_threads))
-            library.set_num_threads(1)
-        _running += 1
-    try:
-        yield
-    finally:
-        with _lock:
-            _running -= 1
-            while _threads_before and not _running:
-                library, threads = _threads_before.popitem()[1]
-                library.set_num_threads(threads)
+def thread_pools() -> ThreadpoolController:
+    """The BLAS and OpenMP libraries in this process."""
+    return _thread_pools(len(sys.modules))
 
 
 @lru_cache(maxsize=1)
-def _libraries(modules: int) -> list[LibController]:
+def _thread_pools(modules: int) -> ThreadpoolController:
     """Finding them is slow, and only an import loads another."""
-    return ThreadpoolController().lib_controllers
+    return ThreadpoolController()

@@ -66,7 +66,7 @@ class Writer:
         self.store, self._kind, self._claim = store, kind, claim
         self.contents = read_contents(store, kind)
         self.work: Work | None = None
-        self._resumed = False
+        self.has_begun = self._resumed = False
         self._sweep(keep=_unfinished(store, self.contents))  # a writer may have died just after its commit
 
     def begin(self, *inputs: Any) -> Work:
@@ -81,7 +81,7 @@ class Writer:
                 for partial in list(Path(self.store.root, area).rglob(f"*{PARTIAL}")):
                     Folder(str(partial)).remove()
         self.work = Work(self.store / DATA / name, self.store / SCRATCH / name, self._claim.permit)
-        self._resumed = bool(self.work.finished())
+        self.has_begun, self._resumed = True, bool(self.work.finished())
         return self.work
 
     def commit(self, contents: dict[str, Any], paths: Iterable[str]) -> None:
@@ -150,7 +150,8 @@ def writing(store: Folder, kind: str) -> Iterator[Writer]:
                 raise
             raise writer.give_up(error) from None
         finally:
-            if is_new and writer.contents is None and store.names() == [CLAIMS, DOCUMENT]:
+            # Once tasks may have started, one can be in the middle of a write, so the store must stay ours.
+            if is_new and writer.contents is None and not writer.has_begun:
                 (store / DOCUMENT).remove()  # refused before any work: leave no store behind
 
 

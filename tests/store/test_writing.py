@@ -164,7 +164,6 @@ def test_a_folder_of_the_users_is_left_alone(store, name):
 
 
 def test_a_job_that_is_refused_before_any_work_leaves_no_store(store):
-    with pytest.raises(ZeroDivisionError), writing(store, "model") as writer:
-        writer.begin(1)
+    with pytest.raises(ZeroDivisionError), writing(store, "model"):
         raise ZeroDivisionError
     assert not Path(store.root).exists()
