@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -31,3 +32,16 @@ class Inline(Cluster):
         results = [task(*shared, item) for item in items]
         self.seconds[stage] = self.seconds.get(stage, 0) + time.perf_counter() - started
         return results
+
+
+def in_task() -> bool:
+    """Whether a Dask worker is running this thread."""
+    if "distributed" not in sys.modules:
+        return False
+    from distributed import get_worker
+
+    try:
+        get_worker()
+    except ValueError:
+        return False
+    return True
