@@ -26,6 +26,7 @@ from cdk_dask.stages.scoring.decision import Decision
 from cdk_dask.stages.train import train
 from cdk_dask.stages.training.settings import Settings
 from cdk_dask.store import Folder, fingerprint
+from cdk_dask.writers import check_apart, check_output
 
 log = logging.getLogger("cdk_dask")
 Location = str | os.PathLike[str]
@@ -86,6 +87,17 @@ def run(
     if (format or "csv") not in _FILES:
         raise InputError(f"the format must be one of {', '.join(_FILES)}, not {format!r}")
     folder, name = Folder.at(out), _FILES[format or "csv"]
+    sources = [
+        tags,
+        ids,
+        truth,
+        concepts,
+        corrections,
+        *(features if isinstance(features, list) else [features]),
+    ]
+    for output in _FILES.values():
+        check_apart(str(folder / output), sources)
+    check_output(str(folder / name), format, overwrite=True)
     earlier = _read_record(folder)
     _refuse_existing(
         folder, {name, _REPORT} - ({earlier["annotations"], _REPORT} if earlier else set()), overwrite

@@ -58,9 +58,7 @@ def train(**arguments: Any) -> None:
     show_default=True,
     help="Runs 3 to 6: score an image with no known keyword by its pixels, or by its neighbours' context.",
 )
-@click.option(
-    "--scratch", metavar="DIR", help="A new place that the workers can write to.  [default: by --out]"
-)
+@click.option("--scratch", metavar="DIR", help="A folder that the workers can write to.  [default: by --out]")
 @options.overwrite
 @options.cluster
 def annotate(**arguments: Any) -> None:

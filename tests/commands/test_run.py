@@ -1,0 +1,72 @@
+from pathlib import Path
+
+import pytest
+
+import cdk_dask
+from cdk_dask import workflow
+from tests.commands.conftest import refusal, succeed
+
+
+@pytest.fixture
+def run(inputs):
+    return ("run", *inputs, "--concepts", "concepts.txt", "--out", "out", "--folds", 2)
+
+
+def stamps(*names):
+    return [Path("out", name).stat().st_mtime_ns for name in names]
+
+
+def test_a_finished_run_is_kept_and_a_changed_one_needs_overwrite(run):
+    files = ("collection/zarr.json", "model/zarr.json", "annotations.csv", "report.html")
+    succeed(*run)
+    first = stamps(*files)
+    assert "already holds this job" in succeed(*run).stderr
+    assert "--overwrite" in refusal(*run, "--top", 1)
+    assert "--overwrite" in refusal(*run, "--seed", 1)
+    assert stamps(*files) == first
+    succeed(*run, "--top", 1, "--overwrite")
+    assert [a == b for a, b in zip(first, stamps(*files), strict=True)] == [True, True, False, False]
+
+
+def test_a_run_that_stopped_before_its_report_resumes(run, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            workflow, "report", lambda *_, **__: (_ for _ in ()).throw(cdk_dask.CdkError("stopped"))
+        )
+        assert "stopped" in refusal(*run)
+    before = stamps("model/zarr.json", "annotations.csv")
+    succeed(*run)
+    assert stamps("model/zarr.json", "annotations.csv") == before and Path("out/report.html").exists()
+
+
+def test_the_truth_is_measured_against_and_changes_nothing(run):
+    succeed(*run)
+    blind = Path("out/annotations.csv").read_bytes()
+    assert "MAP by image" in succeed(*run, "--truth", "truth.csv", "--out", "other").stdout
+    assert Path("other/annotations.csv").read_bytes() == blind
+
+
+@pytest.mark.parametrize("name", ["annotations.csv", "report.html", "run.json"])
+def test_a_users_own_file_is_not_replaced(run, name):
+    Path("out").mkdir()
+    Path("out", name).write_text("mine")
+    assert name in refusal(*run)
+    assert [path.read_text() for path in Path("out").iterdir()] == ["mine"]
+
+
+def test_overwrite_spares_an_input(run):
+    Path("out").mkdir()
+    Path("tags.csv").rename("out/annotations.csv")
+    assert "also an input" in refusal(*run, "--tags", "out/annotations.csv", "--overwrite")
+
+
+@pytest.mark.parametrize(
+    "option", [("--concepts", "lost.txt"), ("--truth", "lost.csv"), ("--top", 0), ("--run", 9)]
+)
+def test_a_mistake_is_refused_before_any_work(run, option):
+    refusal(*run, *option)
+    assert not Path("out").exists()
+
+
+def test_the_demo_refuses_a_folder_in_use(inputs):
+    assert "not empty" in refusal("demo", ".")
