@@ -44,9 +44,8 @@ def out_of_core(folder, images=40_000):
         ("K0", "CDK"), (stored.k0, stored.cdk), _direct(folder / "data", rows), strict=True
     ):
         entries = np.array([[kernel[i, j].compute() for j in rows] for i in rows])
-        print(
-            f"=> {name}: {direct.size} entries differ by at most {np.abs(entries / direct - 1).max():.0e} of their value"
-        )
+        error = np.abs(entries / direct - 1).max()
+        print(f"=> {name}: {direct.size} entries differ by at most {error:.0e} of their value")
 
 
 def _direct(data, rows):

@@ -75,9 +75,7 @@ def train_and_annotate(data, collection, sample):
     training = seconds / pairs * sum(len(rows) ** 2 for _, rows in folds)
     # An image is in several folds, so this share understates the support vectors, which favours the peer.
     vectors = len(np.unique(np.concatenate([rows for _, rows in folds]))) * support / seen
-    print(
-        f"peer: {sample} of {len(folds):,} folds, {width} columns a call, about {vectors:,.0f} support vectors"
-    )
+    print(f"peer: {sample} of {len(folds):,} folds, {width} columns a call, {vectors:,.0f} support vectors")
     queries = sliced(first[:1000], width)
     rate = 1000 * len(pieces[0]) / best_time(lambda: kernel(queries, pieces), 2) / vectors
     return training, rate

@@ -101,9 +101,8 @@ class Benchmark:
         print(f"=> ten times the images take {time:.1f} x the time and {memory:.2f} x the memory")
 
     def run6(self):
-        print(
-            f"=> run 6 takes {self.trained('run6', '--run', 6).seconds / self.run4.seconds:.1f} x run 4's time"
-        )
+        usage = self.trained("run6", "--run", 6)
+        print(f"=> run 6 takes {usage.seconds / self.run4.seconds:.1f} x run 4's time")
         self.annotated("run6", "run 6, tagged", self.queries[1])
         shutil.rmtree(self.folder / "run6")
 

@@ -9,9 +9,10 @@ from cdk_dask.cli import main
 PAGE = Path(__file__).parents[1] / "docs" / "commands.md"
 HEAD = """# Commands
 
-`COLLECTION` and `MODEL` are Zarr stores, by path or URL. Results go to standard output, and progress and notes to
-standard error; `cdk-dask --quiet COMMAND` drops those. Bad input ends with one message and a non-zero status.
-After an interruption, the same command resumes. `python -m tests.command_reference` rewrites this page.
+`COLLECTION` and `MODEL` are Zarr stores, by path or URL. Results go to standard output, and progress and
+notes to standard error; `cdk-dask --quiet COMMAND` drops those. Bad input ends with one message and a non-zero
+status. After an interruption, the same command resumes.
+`python -m tests.command_reference` rewrites this page.
 """
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from cdk_dask.kernels.jit import compiled
 
-# What a rounded histogram sums to, on average. It leaves room in 16 bits for `DEPTH` roundings up.
-TOTAL = 65_400
+# What a rounded histogram sums to, on average. It leaves room in 16 bits for a whole `SLAB` to round up.
+TOTAL = 64_500
 
 
 def fill_histograms(out: np.ndarray, raw: np.ndarray) -> int:

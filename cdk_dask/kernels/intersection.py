@@ -1,7 +1,7 @@
 """The histogram intersection kernel, `k(x, y) = sum_d min(x_d, y_d)`.
 
-One side is transposed into panels that fit the first-level cache. The other side is reduced to its
-non-zero bins, so an empty bin costs nothing, and each of the rest meets a whole line of a panel at once.
+One side is transposed into panels that fit the first-level cache. The other side's non-zero bins are
+marked in bit masks, so an empty bin costs nothing, and each of the rest meets a whole line of a panel at once.
 """
 
 from __future__ import annotations
@@ -12,10 +12,10 @@ import numpy as np
 
 from cdk_dask.errors import InputError
 from cdk_dask.kernels.jit import compiled
-from cdk_dask.kernels.simd import LINE_BYTES, add_minima
+from cdk_dask.kernels.simd import LINE_BYTES, SQUARE_BYTES, add_minima, transpose_square
 
-DEPTH = 96  # bins summed in the rows' own type: a uint16 row may sum to 65,535 over each such run
-_SLAB = 1024  # bins prepared at a time
+SLAB = 1024  # bins summed in the rows' own type: a uint16 row may sum to 65,535 over each slab
+_RUN = 64  # bins in a mask
 _TILE = 256  # rows whose sums stay in the second-level cache
 
 
@@ -38,13 +38,13 @@ def intersection_kernel(X: Any, Y: Any = None) -> np.ndarray:
 
 def add_intersections(out: np.ndarray, X: np.ndarray, Y: np.ndarray | None, weight: float = 1.0) -> None:
     """`out += weight * k(X, Y)` for uint16 or float32 rows. With no `Y`, the lower triangle of `k(X, X)`."""
-    for start in range(0, X.shape[1], _SLAB):
-        stop = min(start + _SLAB, X.shape[1])
+    for start in range(0, X.shape[1], SLAB):
+        stop = min(start + SLAB, X.shape[1])
         add_packed(out, X, pack(X if Y is None else Y, start, stop), start, weight, lower=Y is None)
 
 
 def pack(Y: np.ndarray, start: int, stop: int) -> np.ndarray:
-    """Bins `start:stop` of `Y` as panels x bins x lanes, for any number of calls to `add_packed`."""
+    """Bins `start:stop` of `Y`, at most a `SLAB`, as panels x bins x lanes, for calls to `add_packed`."""
     lanes = LINE_BYTES // Y.itemsize
     panels = _aligned_zeros((-(-len(Y) // lanes), stop - start, lanes), Y.dtype)
     _transpose(np.ascontiguousarray(Y), start, panels)
@@ -55,7 +55,7 @@ def add_packed(
     out: np.ndarray, X: np.ndarray, panels: np.ndarray, start: int, weight: float, lower: bool = False
 ) -> None:
     """`out += weight * k(X, Y)` over the bins of `Y` that `panels` holds, which begin at `start`."""
-    sums = _aligned_zeros((_TILE, panels.shape[2]), np.dtype(np.float32))
+    sums = _aligned_zeros((_TILE, panels.shape[2]), panels.dtype)
     _add_tiles(out, np.ascontiguousarray(X), panels, start, np.float32(weight), lower, sums)
 
 
@@ -93,36 +93,27 @@ def _aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
 @compiled
 def _transpose(Y: np.ndarray, start: int, panels: np.ndarray) -> None:
     _, width, lanes = panels.shape
+    side = SQUARE_BYTES // Y.itemsize
     for p in range(len(panels)):
-        rows = Y[p * lanes : (p + 1) * lanes]
-        for first in range(0, width, 32):
-            lines = panels[p, first : first + 32]
-            for j in range(len(rows)):
-                bins = rows[j, start + first :]
-                for d in range(len(lines)):
-                    lines[d, j] = bins[d]
+        panel, rows = panels[p], Y[p * lanes : (p + 1) * lanes]
+        height, squared = len(rows) - len(rows) % side, width - width % side
+        for first in range(0, squared, _RUN):
+            for j in range(0, height, side):
+                for d in range(first, min(first + _RUN, squared), side):
+                    transpose_square(panel, d, j, rows, j, start + d)
+        for j in range(len(rows)):
+            for d in range(squared if j < height else 0, width):
+                panel[d, j] = rows[j, start + d]
 
 
 @compiled
-def _list_bins(bins: np.ndarray, lines: np.ndarray, values: np.ndarray) -> int:
-    """Write the positions and values of the bins worth visiting, and return their number."""
-    zeros = np.uint16(0)
-    for d in range(len(bins)):
-        zeros = np.uint16(zeros + (bins[d] == 0))
-    if zeros == len(bins):
-        return 0
-    if zeros < 8:  # too few to pay for the scalar loop below
-        for d in range(len(bins)):
-            lines[d] = d
-        for d in range(len(bins)):
-            values[d] = bins[d]
-        return len(bins)
-    count = np.uint64(0)
-    for d in range(len(bins)):  # branch-free: a zero is written, then overwritten
-        lines[count] = d
-        values[count] = bins[d]
-        count += np.uint64(bins[d] != 0)
-    return int(np.intp(count))
+def _mark_bins(rows: np.ndarray, start: int, width: int, masks: np.ndarray) -> None:
+    for i in range(len(rows)):
+        for run in range(len(masks)):
+            first, mask = np.uint64(start + run * _RUN), np.uint64(0)
+            for d in range(min(_RUN, width - run * _RUN)):
+                mask |= np.uint64(rows[i, first + np.uint64(d)] != 0) << np.uint64(d)
+            masks[run, i] = mask
 
 
 @compiled
@@ -136,27 +127,20 @@ def _add_tiles(
     sums: np.ndarray,
 ) -> None:
     _, width, lanes = panels.shape
-    runs = -(-width // DEPTH)
-    lines = np.empty(_TILE * width + 1, np.uint8)
-    values = np.empty(_TILE * width + 1, X.dtype)
-    ends = np.zeros((runs, _TILE + 1), np.intp)
+    masks = np.empty((-(-width // _RUN), _TILE), np.uint64)
     for top in range(0, len(X), _TILE):
-        height = min(_TILE, len(X) - top)
-        count = 0
-        for run in range(runs):
-            ends[run, 0] = count
-            for i in range(height):
-                bins = X[top + i, start + run * DEPTH : start + min(width, (run + 1) * DEPTH)]
-                count += _list_bins(bins, lines[count:], values[count:])
-                ends[run, i + 1] = count
+        rows = X[top : top + _TILE]
+        _mark_bins(rows, start, width, masks)
         for p in range(len(panels)):
             first = max(0, p * lanes - top) if lower else 0
-            for run in range(runs):
-                panel = panels[p, run * DEPTH :]
-                for i in range(first, height):
-                    add_minima(sums, i, panel, lines, values, ends[run, i], ends[run, i + 1])
-            for i in range(first, height):
+            for run in range(len(masks)):
+                panel = panels[p, run * _RUN :]
+                for i in range(first, len(rows)):
+                    if masks[run, i]:
+                        add_minima(sums, panel, rows, i, start + run * _RUN, masks[run, i])
+            for i in range(first, len(rows)):
                 target = out[top + i, p * lanes : (p + 1) * lanes]
                 for j in range(len(target)):
-                    target[j] += weight * sums[i, j]
-                sums[i] = 0
+                    target[j] += weight * np.float32(sums[i, j])
+                for j in range(lanes):
+                    sums[i, j] = 0

@@ -1,4 +1,4 @@
-"""The intersection kernel's innermost loop, in LLVM's portable vector types.
+"""The intersection kernel's innermost loops, in LLVM's portable vector types.
 
 Numba's vectoriser will not keep a row of sums in registers across a loop, and that is where the speed is.
 """
@@ -11,43 +11,101 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 LINE_BYTES = 256  # eight AVX2 registers of sums
+SQUARE_BYTES = 16  # a row of the squares that are transposed in registers
+_AHEAD = 4  # rows that are fetched before they are needed
 
 
 @intrinsic
-def add_minima(
-    typing_context: Any, sums: Any, row: Any, panel: Any, lines: Any, values: Any, start: Any, stop: Any
-) -> Any:
-    """`sums[row] += sum over k in range(start, stop) of minimum(values[k], panel[lines[k]])`.
+def add_minima(typing_context: Any, sums: Any, panel: Any, rows: Any, row: Any, first: Any, mask: Any) -> Any:
+    """`sums[row] += minimum(rows[row, first + d], panel[d])` for each bit `d` of `mask`, which is not 0.
 
-    `panel` is C-ordered, `LINE_BYTES` wide and of `values`' type, in which the inner sum is taken.
-    `sums` is float32 and has as many columns.
+    The arrays are C-ordered and of one type, and `sums` and `panel` are `LINE_BYTES` wide.
     """
-    is_float = isinstance(values.dtype, types.Float)
-    lanes = LINE_BYTES * 8 // values.dtype.bitwidth
+    is_float = isinstance(rows.dtype, types.Float)
+    lanes = LINE_BYTES * 8 // rows.dtype.bitwidth
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        def data(position: int) -> Any:
-            return context.make_array(signature.args[position])(context, builder, arguments[position]).data
+        sums, panel, rows = (_array(context, builder, signature, arguments, n) for n in range(3))
+        row, first, mask = arguments[3:]
+        line = ir.VectorType(rows.data.type.pointee, lanes)
+        add = builder.fadd if is_float else builder.add
+        zeros = ir.Constant(line, None)
+        values = _at(builder, rows, row, first)
+        coming = builder.bitcast(
+            _at(builder, rows, builder.add(row, row.type(_AHEAD)), first), cgutils.voidptr_t
+        )
+        for offset in range(0, 8 * signature.args[2].dtype.bitwidth + 1, 64):
+            _prefetch(builder, builder.gep(coming, [row.type(offset)]))
 
-        def line_at(base: Any, index: Any, kind: Any) -> Any:
-            return builder.gep(builder.bitcast(base, kind.as_pointer()), [index])
+        entry, loop, after = builder.block, builder.append_basic_block(), builder.append_basic_block()
+        builder.branch(loop)
+        builder.position_at_end(loop)
+        bits, total = builder.phi(mask.type), builder.phi(line)
+        index = builder.cttz(bits, cgutils.true_bit)
+        x = builder.insert_element(zeros, builder.load(builder.gep(values, [index])), cgutils.int32_t(0))
+        x = builder.shuffle_vector(x, x, ir.Constant(ir.VectorType(cgutils.int32_t, lanes), None))
+        y = builder.load(builder.gep(builder.bitcast(panel.data, line.as_pointer()), [index]), align=1)
+        less = builder.fcmp_ordered("<", x, y) if is_float else builder.icmp_unsigned("<", x, y)
+        added = add(total, builder.select(less, x, y))
+        left = builder.and_(bits, builder.sub(bits, mask.type(1)))
+        for phi, at_entry, again in ((bits, mask, left), (total, zeros, added)):
+            phi.add_incoming(at_entry, entry)
+            phi.add_incoming(again, loop)
+        builder.cbranch(builder.icmp_unsigned("!=", left, mask.type(0)), loop, after)
 
-        line = ir.VectorType(context.get_data_type(values.dtype), lanes)
-        floats = ir.VectorType(ir.FloatType(), lanes)
-        first_lane = ir.Constant(ir.VectorType(ir.IntType(32), lanes), None)
-        total = cgutils.alloca_once_value(builder, ir.Constant(line, None))
-        panel_data, lines_data, values_data = data(2), data(3), data(4)
-        with cgutils.for_range(builder, arguments[6], start=arguments[5]) as loop:
-            index = builder.zext(builder.load(builder.gep(lines_data, [loop.index])), cgutils.intp_t)
-            value = builder.load(builder.gep(values_data, [loop.index]))
-            x = builder.insert_element(ir.Constant(line, None), value, cgutils.int32_t(0))
-            x = builder.shuffle_vector(x, x, first_lane)
-            y = builder.load(line_at(panel_data, index, line), align=1)
-            less = builder.fcmp_ordered("<", x, y) if is_float else builder.icmp_unsigned("<", x, y)
-            add = builder.fadd if is_float else builder.add
-            builder.store(add(builder.load(total), builder.select(less, x, y)), total)
-        result = builder.load(total) if is_float else builder.uitofp(builder.load(total), floats)
-        target = line_at(data(0), arguments[1], floats)
-        builder.store(builder.fadd(builder.load(target, align=1), result), target, align=1)
+        builder.position_at_end(after)
+        target = builder.gep(builder.bitcast(sums.data, line.as_pointer()), [row])
+        builder.store(add(builder.load(target, align=1), added), target, align=1)
 
-    return types.void(sums, types.intp, panel, lines, values, types.intp, types.intp), generate
+    return types.void(sums, panel, rows, types.intp, types.intp, types.uint64), generate
+
+
+@intrinsic
+def transpose_square(
+    typing_context: Any, target: Any, line: Any, lane: Any, source: Any, row: Any, bin: Any
+) -> Any:
+    """`target[line + d, lane + j] = source[row + j, bin + d]` over a square `SQUARE_BYTES` wide."""
+    side = SQUARE_BYTES * 8 // source.dtype.bitwidth
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        def rows_at(position: int) -> list[Any]:
+            array, (top, left) = (
+                _array(context, builder, signature, arguments, position),
+                arguments[position + 1 : position + 3],
+            )
+            kind = ir.VectorType(array.data.type.pointee, side).as_pointer()
+            return [
+                builder.bitcast(_at(builder, array, builder.add(top, top.type(n)), left), kind)
+                for n in range(side)
+            ]
+
+        rows = [builder.load(pointer, align=1) for pointer in rows_at(3)]
+        # Interleaving the upper half's rows with the lower half's, log2(side) times, transposes.
+        zipped = [n // 2 + n % 2 * side for n in range(2 * side)]
+        halves = [
+            ir.Constant(ir.VectorType(cgutils.int32_t, side), part) for part in (zipped[:side], zipped[side:])
+        ]
+        for _ in range(side.bit_length() - 1):
+            pairs = zip(rows[: side // 2], rows[side // 2 :], strict=True)
+            rows = [builder.shuffle_vector(upper, lower, half) for upper, lower in pairs for half in halves]
+        for values, pointer in zip(rows, rows_at(0), strict=True):
+            builder.store(values, pointer, align=1)
+
+    return types.void(target, types.intp, types.intp, source, types.intp, types.intp), generate
+
+
+def _array(context: Any, builder: Any, signature: Any, arguments: Any, position: int) -> Any:
+    return context.make_array(signature.args[position])(context, builder, arguments[position])
+
+
+def _at(builder: Any, array: Any, row: Any, column: Any) -> Any:
+    return builder.gep(
+        array.data, [builder.add(builder.mul(row, builder.extract_value(array.shape, 1)), column)]
+    )
+
+
+def _prefetch(builder: Any, address: Any) -> None:
+    """A hint, which is harmless past an array's end."""
+    kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from cdk_dask.cluster import worker_memory_for
 from cdk_dask.errors import ClusterError, StoreError
-from cdk_dask.store import Folder
+from cdk_dask.store import Folder, unfinished_bytes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,14 +42,11 @@ class Plan:
                 f"{size(worker_memory_for(largest.memory))} each; or {self.advice}"
             )
         needed, free = max(step.disk for step in self.steps), self.store.free_bytes()
-        if free is not None and needed > free and needed > free + self._resumable_bytes():
+        if free is not None and needed > free and needed > free + unfinished_bytes(self.store):
             raise StoreError(
                 f"{self.store}: the job needs about {size(needed)} of disk, and {size(free)} is free. "
                 f"Free some, choose another place, or {self.advice}"
             )
-
-    def _resumable_bytes(self) -> int:
-        return sum((self.store / "scratch").files().values())
 
     def to_frame(self) -> pd.DataFrame:
         import pandas as pd
