@@ -10,8 +10,8 @@ PAGE = Path(__file__).parents[1] / "docs" / "commands.md"
 HEAD = """# Commands
 
 `COLLECTION` and `MODEL` are Zarr stores, by path or URL. Results go to standard output, and progress and
-notes to standard error; `cdk-dask --quiet COMMAND` drops those. Bad input ends with one message and a non-zero
-status. After an interruption, the same command resumes.
+notes to standard error; `cdk-dask --quiet COMMAND` drops those. Bad input ends with one message and a
+non-zero status. After an interruption, the same command resumes.
 `python -m tests.command_reference` rewrites this page.
 """
 

@@ -1,7 +1,7 @@
 """The histogram intersection kernel, `k(x, y) = sum_d min(x_d, y_d)`.
 
 One side is transposed into panels that fit the first-level cache. The other side's non-zero bins are
-marked in bit masks, so an empty bin costs nothing, and each of the rest meets a whole line of a panel at once.
+marked in bit masks, so an empty bin costs nothing, and each of the rest meets a panel's whole line at once.
 """
 
 from __future__ import annotations
@@ -12,7 +12,8 @@ import numpy as np
 
 from cdk_dask.errors import InputError
 from cdk_dask.kernels.jit import compiled
-from cdk_dask.kernels.simd import LINE_BYTES, SQUARE_BYTES, add_minima, transpose_square
+from cdk_dask.kernels.simd import LINE_BYTES, add_minima
+from cdk_dask.kernels.transpose import transpose_into
 
 SLAB = 1024  # bins summed in the rows' own type: a uint16 row may sum to 65,535 over each slab
 _RUN = 64  # bins in a mask
@@ -47,7 +48,7 @@ def pack(Y: np.ndarray, start: int, stop: int) -> np.ndarray:
     """Bins `start:stop` of `Y`, at most a `SLAB`, as panels x bins x lanes, for calls to `add_packed`."""
     lanes = LINE_BYTES // Y.itemsize
     panels = _aligned_zeros((-(-len(Y) // lanes), stop - start, lanes), Y.dtype)
-    _transpose(np.ascontiguousarray(Y), start, panels)
+    _fill_panels(np.ascontiguousarray(Y), start, panels)
     return panels
 
 
@@ -91,19 +92,10 @@ def _aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
 
 
 @compiled
-def _transpose(Y: np.ndarray, start: int, panels: np.ndarray) -> None:
-    _, width, lanes = panels.shape
-    side = SQUARE_BYTES // Y.itemsize
+def _fill_panels(Y: np.ndarray, start: int, panels: np.ndarray) -> None:
+    lanes = panels.shape[2]
     for p in range(len(panels)):
-        panel, rows = panels[p], Y[p * lanes : (p + 1) * lanes]
-        height, squared = len(rows) - len(rows) % side, width - width % side
-        for first in range(0, squared, _RUN):
-            for j in range(0, height, side):
-                for d in range(first, min(first + _RUN, squared), side):
-                    transpose_square(panel, d, j, rows, j, start + d)
-        for j in range(len(rows)):
-            for d in range(squared if j < height else 0, width):
-                panel[d, j] = rows[j, start + d]
+        transpose_into(panels[p], Y[p * lanes : (p + 1) * lanes], start)
 
 
 @compiled

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from cdk_dask.kernels.jit import compiled
+from cdk_dask.kernels.transpose import transpose_into
 
 KNOTS = 32
 _CACHED_BYTES = 256 << 10  # how much of a table is worked on at once
@@ -17,14 +18,17 @@ _CACHED_BYTES = 256 << 10  # how much of a table is worked on at once
 
 def build_tables(support: np.ndarray, duals: list[sparse.csr_array]) -> tuple[np.ndarray, np.ndarray]:
     """Each bin's `top`, and sets x bins x knots x machines, for sets of support x machines coefficients."""
+    support = np.ascontiguousarray(support)
     tops = support.max(axis=0).astype(np.float32)
     tables = np.zeros((len(duals), len(tops), KNOTS, duals[0].shape[1]), np.float32)
     splits = [_split_by_density(coefficients) for coefficients in duals]
-    for first in range(0, len(tops), 32):
-        bins = slice(first, first + 32)
-        places = np.ascontiguousarray(_places(np.ascontiguousarray(support[:, bins]), tops[bins]).T)
-        for table, split in zip(tables, splits, strict=True):
-            _tabulate(table[bins], places, tops[bins], *split)
+    by_bin, places = np.empty((32, len(support)), support.dtype), np.empty(len(support), np.float32)
+    for first in range(0, len(tops), len(by_bin)):
+        transpose_into(by_bin[: len(tops) - first], support, first)
+        for d, values in zip(range(first, len(tops)), by_bin, strict=False):
+            _place_bin(places, values, tops[d])
+            for table, split in zip(tables, splits, strict=True):
+                _tabulate(table[d], places, tops[d], *split)
     return tops, tables
 
 
@@ -45,57 +49,64 @@ def _split_by_density(duals: sparse.csr_array) -> tuple[np.ndarray, ...]:
 
 
 @compiled
-def _places(values: np.ndarray, tops: np.ndarray) -> np.ndarray:
-    """The knot below each value plus the share of the way to the next."""
+def _place(value: float, top: float) -> float:
+    """The knot below the value plus the share of the way to the next."""
     last = np.float32(KNOTS - 1)
-    scales = last * last / np.maximum(tops, np.float32(1e-30))
+    square = min(np.float32(value), top) * (last * last / max(top, np.float32(1e-30)))
+    knot = np.floor(np.sqrt(square))
+    return min(knot + (square - knot * knot) / (knot + knot + np.float32(1)), last - np.float32(1e-5))
+
+
+@compiled
+def _place_bin(places: np.ndarray, values: np.ndarray, top: float) -> None:
+    for i in range(len(values)):
+        places[i] = _place(values[i], top)
+
+
+@compiled
+def _places(values: np.ndarray, tops: np.ndarray) -> np.ndarray:
     places = np.empty(values.shape, np.float32)
     for i in range(len(values)):
         for d in range(values.shape[1]):
-            square = min(np.float32(values[i, d]), tops[d]) * scales[d]
-            knot = np.floor(np.sqrt(square))
-            place = knot + (square - knot * knot) / (knot + knot + np.float32(1))
-            places[i, d] = min(place, last - np.float32(1e-5))
+            places[i, d] = _place(values[i, d], tops[d])
     return places
 
 
 @compiled
 def _tabulate(
-    table: np.ndarray,
+    mass: np.ndarray,
     places: np.ndarray,
-    tops: np.ndarray,
+    top: float,
     shared: np.ndarray,
     shared_duals: np.ndarray,
     images: np.ndarray,
     machines: np.ndarray,
     duals: np.ndarray,
 ) -> None:
-    """Share each coefficient between its two knots, which is exact at the knots; then sum twice."""
-    width = table.shape[2]
+    """One bin's table. Share each coefficient between its two knots, which is exact there; then sum twice."""
+    width = mass.shape[1]
     one = np.float32(1)
-    for d in range(len(table)):
-        mass, place = table[d], places[d]
-        for i in range(len(shared)):
-            if place[shared[i]] > 0:
-                knot = np.uint32(place[shared[i]])
-                share = place[shared[i]] - np.float32(knot)
-                below, above, weights = mass[knot], mass[knot + 1], shared_duals[i]
-                for m in range(width):
-                    below[m] += (one - share) * weights[m]
-                    above[m] += share * weights[m]
-        for i in range(len(images)):
-            knot = np.uint32(place[images[i]])
-            upper = (place[images[i]] - np.float32(knot)) * duals[i]
-            mass[knot, machines[i]] += duals[i] - upper
-            mass[knot + np.uint32(1), machines[i]] += upper
-        for k in range(KNOTS - 2, 0, -1):  # the slope below each knot
+    for i in range(len(shared)):
+        if places[shared[i]] > 0:
+            knot = np.uint32(places[shared[i]])
+            share = places[shared[i]] - np.float32(knot)
+            below, above, weights = mass[knot], mass[knot + 1], shared_duals[i]
             for m in range(width):
-                mass[k, m] += mass[k + 1, m]
-        mass[0] = 0
-        for k in range(1, KNOTS):
-            step = np.float32(tops[d] * (2 * k - 1) / (KNOTS - 1) ** 2)
-            for m in range(width):
-                mass[k, m] = mass[k - 1, m] + step * mass[k, m]
+                below[m] += (one - share) * weights[m]
+                above[m] += share * weights[m]
+    for i in range(len(images)):
+        knot = np.uint32(places[images[i]])
+        upper = (places[images[i]] - np.float32(knot)) * duals[i]
+        mass[knot, machines[i]] += duals[i] - upper
+        mass[knot + np.uint32(1), machines[i]] += upper
+    for k in range(KNOTS - 2, 0, -1):  # the slope below each knot
+        for m in range(width):
+            mass[k, m] += mass[k + 1, m]
+    mass[0] = 0
+    for k in range(1, KNOTS):
+        step = np.float32(top * (2 * k - 1) / (KNOTS - 1) ** 2)
+        for m in range(width):
+            mass[k, m] = mass[k - 1, m] + step * mass[k, m]
 
 
 @compiled

@@ -35,7 +35,8 @@ def fit_svm(kernel: np.ndarray, positive: np.ndarray, cost: float) -> tuple[np.n
     if positive.all() or not positive.any():
         return duals, 1.0 if positive.any() else -1.0
     with config_context(assume_finite=True, skip_parameter_validation=True):
-        machine = SVC(C=cost, kernel="precomputed", class_weight="balanced", random_state=0)
+        # Shrinking saves kernel evaluations, and here costs more than looking them up.
+        machine = SVC(C=cost, kernel="precomputed", class_weight="balanced", shrinking=False, random_state=0)
         machine.fit(kernel, positive)
     duals[machine.support_] = machine.dual_coef_[0]
     return duals, float(machine.intercept_[0])
