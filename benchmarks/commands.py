@@ -1,0 +1,108 @@
+"""Every command and Python verb, on a small and a large synthetic input; then the start-up times.
+
+python -m benchmarks.commands WORK_DIR [--corel5k DIR]
+
+A command starts Python and a cluster. The verbs share one cluster in a process that is already warm.
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import chdir
+from pathlib import Path
+
+import numpy as np
+
+import cdk_dask
+from benchmarks.synthetic import generate, input_options
+from benchmarks.watch import best_time
+
+SIZES, WIDTHS = (700, 30_000), (130, 700, 1500)
+INPUTS = {"features": [f"view{n}.npy" for n in range(len(WIDTHS))], "ids": "ids.txt", "tags": "tags.csv"}
+CONCEPTS = "--concepts concepts.txt"
+# The command's arguments, and the verb that does the same. `{}` is the inputs.
+STEPS = {
+    "labels": (f"--tags tags.csv {CONCEPTS}", lambda: cdk_dask.labels("tags.csv", "concepts.txt")),
+    "ingest": ("c {}", lambda: cdk_dask.ingest("c2", **INPUTS)),
+    "train": (f"c {CONCEPTS} --model m", lambda: cdk_dask.train("c", "concepts.txt", "m2")),
+    "annotate": ("m new --out a.csv", lambda: cdk_dask.annotate("m", "new", out="a2.csv")),
+    "evaluate": ("a.csv --truth other/truth.csv", lambda: cdk_dask.evaluate("a.csv", "other/truth.csv")),
+    "report": ("a.csv --model m --out r.html", lambda: cdk_dask.report("a.csv", "r2.html", model="m")),
+    "review": ("m c --out v.csv", lambda: cdk_dask.review("m", "c", out="v2.csv")),
+    "search": ("m c concept3", lambda: cdk_dask.search("m", "c", "concept3")),
+    "explain": ("m c --id s7-5 --concept concept3", lambda: cdk_dask.explain("m", "c", "s7-5", "concept3")),
+    "inspect": ("m --verify", lambda: cdk_dask.inspect("m").verify()),
+    "drop": ("m concept3", lambda: cdk_dask.drop_concepts("m2", "concept3")),
+    "gram": ("c --iterations 0", lambda: cdk_dask.gram("c2", iterations=0)),
+    "run": (f"{{}} {CONCEPTS} --out o", lambda: cdk_dask.run(**INPUTS, concepts="concepts.txt", out="o2")),
+}
+
+
+def python(*arguments, repeats=1):
+    line = [sys.executable, *map(str, arguments)]
+    return best_time(lambda: subprocess.run(line, check=True, capture_output=True), repeats)
+
+
+def command(*arguments, repeats=1):
+    return python("-m", "cdk_dask", *arguments, repeats=repeats)
+
+
+def every_step(images):
+    generate(".", images, seed=7, widths=WIDTHS)
+    generate("other", images, seed=8, widths=WIDTHS)
+    command("ingest", "new", *input_options(Path("other")))
+    inputs = " ".join(map(str, input_options(Path())))
+    by_command = [
+        command(name, *line.format(inputs).split()) if name != "drop" else 0
+        for name, (line, _) in STEPS.items()
+    ]
+    with cdk_dask.connect():
+        by_verb = [best_time(verb, 1) for _, verb in STEPS.values()]
+    by_command[list(STEPS).index("drop")] = command("drop", *STEPS["drop"][0].split())  # last: it changes m
+    model, row = (
+        cdk_dask.Model("m"),
+        {f"view{n}": np.load(f"other/view{n}.npy")[:1] for n in range(len(WIDTHS))},
+    )
+    times = [
+        best_time(lambda: cdk_dask.annotate(model, row, tags=[["word3", "word9"]]), 1) for _ in range(21)
+    ]
+    print(
+        f"one image, {images:,}-image model: first {times[0] * 1e3:.0f} ms, then {np.median(times) * 1e3:.0f} ms"
+    )
+    return by_command, by_verb
+
+
+def corel5k(data):
+    def inputs(part):
+        views = [word for view in sorted((data / part).glob("features/*")) for word in ("--features", view)]
+        return [*views, "--ids", data / part / "ids.txt"]
+
+    started = time.perf_counter()
+    command("ingest", "corel", *inputs("train"), "--tags", data / "train/tags.csv")
+    command("train", "corel", "--concepts", data / "concepts.txt", "--model", "corel-model")
+    command("annotate", "corel-model", *inputs("test"), "--out", "corel.csv")
+    print(f"corel5k ingest, train and annotate: {time.perf_counter() - started:.1f} s")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("--corel5k", type=lambda text: Path(text).resolve())
+    parser.add_argument("--sizes", type=int, nargs="*", default=SIZES)
+    arguments, columns = parser.parse_args(), []
+    for size in arguments.sizes:
+        with tempfile.TemporaryDirectory(dir=arguments.work) as folder, chdir(folder):
+            columns += every_step(size)
+    print(
+        "seconds", *(f"{size:,}: {way}" for size in arguments.sizes for way in ("command", "verb")), sep=" | "
+    )
+    for name, *seconds in zip(STEPS, *columns, strict=True):
+        print(f"`{name}`", *(f"{value:.2f}" for value in seconds), sep=" | ")
+    print(f"--help: {command('--help', repeats=5):.2f} s")
+    print(f"import: {python('-c', 'import cdk_dask', repeats=5):.2f} s")
+    with tempfile.TemporaryDirectory(dir=arguments.work) as folder, chdir(folder):
+        print(f"demo: {command('demo'):.1f} s")
+        if arguments.corel5k:
+            corel5k(arguments.corel5k)
