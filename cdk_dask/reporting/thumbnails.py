@@ -22,12 +22,13 @@ log = logging.getLogger("cdk_dask")
 BUDGET = 2_400_000  # bytes, before base64 adds a third
 LONGEST = 200
 _THREADS = 4  # each may hold a large picture
+_Place = tuple[PathLike, str]  # a folder, and a file below it
 
 
 def thumbnails(ids: Sequence[str], chosen: PathLike | None, ingested: Sequence[str]) -> dict[str, str]:
     """By id, from the `chosen` folder or else from those that were `ingested`. Some may be absent."""
     folders = ingested if chosen is None else [chosen]
-    files: dict[str, tuple[PathLike, str]] = {}
+    files: dict[str, _Place] = {}
     for folder in folders:
         try:
             files = _files(folder, ids) | files
@@ -36,7 +37,7 @@ def thumbnails(ids: Sequence[str], chosen: PathLike | None, ingested: Sequence[s
                 raise
             log.warning("%s; --images can name the pictures' new place", error)
     with ThreadPoolExecutor(_THREADS) as pool:
-        urls = pool.map(lambda file: _thumbnail(*file, BUDGET // len(files)), files.values())
+        urls = pool.map(lambda place: _thumbnail(place, BUDGET // len(files)), files.values())
         found = {image: url for image, url in zip(files, urls, strict=True) if url}
     if folders and (absent := [image for image in ids if image not in found]):
         log.warning(
@@ -46,16 +47,16 @@ def thumbnails(ids: Sequence[str], chosen: PathLike | None, ingested: Sequence[s
     return found
 
 
-def _files(folder: PathLike, ids: Sequence[str]) -> dict[str, tuple[PathLike, str]]:
+def _files(folder: PathLike, ids: Sequence[str]) -> dict[str, _Place]:
     """An id may lack its file's extension. Only listed files are opened, so no id leads out of the folder."""
     files = [photo.id for photo in list_images(folder)]
     rows = match_rows(TagTable(list(ids), TagLists.empty(len(ids)), "the annotations"), files)
     return {ids[row]: (folder, file) for file, row in zip(files, rows.tolist(), strict=True) if row >= 0}
 
 
-def _thumbnail(folder: PathLike, file: str, most_bytes: int) -> str | None:
+def _thumbnail(place: _Place, most_bytes: int) -> str | None:
     try:
-        picture = Image.fromarray(load_image(folder, file, LONGEST))  # pixels alone: no EXIF, no location
+        picture = Image.fromarray(load_image(*place, LONGEST))  # pixels alone: no EXIF, no location
     except UnreadableImage:
         return None
     small, side = picture, float(max(picture.size))

@@ -155,4 +155,6 @@ def test_many_concepts_and_noisy_pictures_stay_within_bounds(tmp_path, monkeypat
     assert [int(row["Assigned"]) for row in page.table().values()] == most
     assert list(page.lists()) == list(page.table())[:10] and len(list(page.root.iter("li"))) == 20
     assert "30 most assigned of 500" in page.source and "10 most assigned of 500" in page.source
-    assert 10_000 < sum(len(picture.fp.getvalue()) for picture in page.pictures().values()) <= 30_000
+    pictures = page.pictures().values()
+    assert len(pictures) == len(set(map(id_of, page.root.iter("li"))))
+    assert sum(len(picture.fp.getvalue()) for picture in pictures) <= 30_000
