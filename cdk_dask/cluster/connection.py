@@ -62,15 +62,13 @@ def connect(
 @contextmanager
 def _quiet_dask() -> Iterator[None]:
     """A failure reaches the caller as an exception; Dask's log would say it again, at length."""
-    import distributed  # which sets the level
+    import distributed  # noqa: F401  (its import sets these levels)
 
-    logger = logging.getLogger(distributed.__name__)
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)
-    try:
+    with ExitStack() as stack:
+        for logger in map(logging.getLogger, ("distributed", "distributed.client", "distributed.gc")):
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL)
         yield
-    finally:
-        logger.setLevel(level)
 
 
 def _attach(address: str | None, file: str | os.PathLike[str] | None) -> Client:

@@ -27,10 +27,15 @@ class Servers:
 
     def __init__(self, folder):
         self.folder, self.file, self._processes = folder, folder / "scheduler.json", []
+        self.scheduler = self.worker = None
 
-    def start_scheduler(self):
-        self.file.unlink(missing_ok=True)
-        self.scheduler = self._start("dask", "scheduler", "--port", "0", *_LOOPBACK)
+    def revive(self):
+        """Start both afresh, unless both are running."""
+        if not all(process and process.poll() is None for process in (self.scheduler, self.worker)):
+            self.close()
+            self.file.unlink(missing_ok=True)
+            self.scheduler = self._start("dask", "scheduler", "--port", "0", *_LOOPBACK)
+            self.start_worker()
 
     def start_worker(self, **environment):
         options = ["--no-nanny", "--nthreads", "1", "--local-directory", self.folder]

@@ -4,7 +4,6 @@ import shutil
 from collections import Counter
 
 import numpy as np
-import pandas as pd
 import pytest
 from click.testing import CliRunner
 
@@ -55,13 +54,13 @@ class Job:
             "ingest": [out, *self.inputs],
             "gram": [out],
             "train": [collection, "--concepts", self.folder / "concepts.txt", "--model", out, *TRAINING],
-            "annotate": [model, collection, "--out", out, "--format", "parquet"],
+            "annotate": [model, collection, "--out", out],
         }
         return [stage, *map(str, arguments[stage])]
 
     def result(self, stage, out):
         if stage == "annotate":
-            return pd.read_parquet(out).to_numpy()
+            return np.array(out.read_text().splitlines())
         assert cdk_dask.inspect(out).verify()
         assert sorted(path.name for path in out.iterdir()) == ["data", "zarr.json"]
         if stage == "gram":
@@ -80,14 +79,16 @@ def job(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def running(tmp_path_factory):
+def servers(tmp_path_factory):
     servers = Servers(tmp_path_factory.mktemp("servers"))
-    try:
-        servers.start_scheduler()
-        servers.start_worker()
-        yield servers
-    finally:
-        servers.close()
+    yield servers
+    servers.close()
+
+
+@pytest.fixture
+def running(servers):
+    servers.revive()
+    return servers
 
 
 @pytest.mark.parametrize("victim", ["worker", "scheduler", "client"])
@@ -107,9 +108,7 @@ def test_a_kill_costs_one_task(job, running, tmp_path, stage, victim):
         kill(running.scheduler)
         assert client.wait(300) == 1
         assert "lost the scheduler" in (said := client.log.read_text()) and "Traceback" not in said
-        kill(running.worker)
-        running.start_scheduler()
-        running.start_worker()
+        running.revive()
     else:
         kill(client)
     if victim != "worker":
@@ -138,6 +137,5 @@ def test_a_late_worker_with_another_release_stops_the_job_and_does_no_work(job, 
         assert client.wait(300) == 1
     finally:
         kill(running.worker)
-        running.start_worker()
     assert "worker tcp://127.0.0.1:" in (said := client.log.read_text()) and "has cdk-dask 0.0.1" in said
     assert running.started() == before

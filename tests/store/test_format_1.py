@@ -1,5 +1,6 @@
 """Stores that were written when format 1 was made still open, verify and score."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -34,3 +35,12 @@ def test_a_model(tmp_path, name):
     model = cdk_dask.Model(unpacked(name, tmp_path))
     assert model.verify() > 0
     np.testing.assert_allclose(results(model, unpacked("collection", tmp_path)), expected(name), atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["collection", *MODELS])
+def test_every_array_is_documented(tmp_path, name):
+    page = (Path(__file__).parents[2] / "docs" / "stores.md").read_text()
+    for arrays in cdk_dask.inspect(unpacked(name, tmp_path)).contents["folders"].values():
+        for array in arrays:
+            array = re.sub(r"view-\d+", "view-N", re.sub(r"view-\d+-p\d+", "CHANNEL", array))
+            assert f"`{array}`" in page or f"`{array.rpartition('/')[0]}`" in page.replace("/`", "`")
