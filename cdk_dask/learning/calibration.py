@@ -6,27 +6,27 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy.optimize import brentq
 from scipy.special import expit, log_expit, logit
 
 from cdk_dask.learning.tag_likelihood import Evidence, Prior, fit_concepts, sample_evidence
 
 # What tags alone cannot tell: the trust put in a tag when nothing else speaks for or against it.
-TAG_TRUST = 0.95
+TAG_TRUST = 0.9
 # The odds that a concept is tagged grow as this power of the image's number of keywords.
 EFFORT = 0.5
 # People tag in clusters: whoever writes "sunset" and "clouds" also writes "sky". So only a share of what the
-# other keywords foretell is the concept's presence, and the best-scoring images overstate the log odds of
-# being tagged, the more so the steeper the keyword slope. MIRFLICKR's truth gives 0.6 and about 1; the bias is
-# halved because tags that go missing at random have none.
-KEYWORD_SHARE = 0.6
-RATE_BIAS = 0.5
+# other keywords foretell is the concept's presence, and only pixels can tell how often it goes untagged.
+KEYWORD_SHARE = 0.5
 MIN_SLOPE = 0.02
-# Parameters: intercept, slopes of the standardised visual and keyword scores, logit of the tagging rate.
-TAGGED_PRIOR = Prior(
-    guess=np.array([0, 1, 0.5, -1]), doubt=np.array([3, 1, 1, 0.7]), spread=np.array([1, 0.3, 0.3, 0.5])
+# Parameters: intercept, slope of the standardised visual score, logit of the tagging rate.
+VISUAL_PRIOR = Prior(
+    guess=np.array([1, 1, -1.0]), doubt=np.array([3, 1, 0.7]), spread=np.array([1, 0.3, 0.5])
 )
-# Without keywords: intercept, visual slope, and a rate held at what the first fit found.
-UNTAGGED_PRIOR = Prior(np.array([0, 1.0, 0]), np.array([3, 1, 1e-3]), np.array([1, 0.3, 1e-3]))
+COMPLETE_PRIOR = Prior(np.array([0, 1, 10.0]), np.array([3, 1, 1e-3]), np.array([1, 0.3, 1e-3]))
+# Intercept, visual and keyword slopes, and a rate held at what the visual fit found.
+TAGGED_PRIOR = Prior(np.array([0, 1, 0.5, 0]), np.array([3, 1, 1, 1e-3]), np.array([1, 0.3, 0.3, 1e-3]))
 
 
 class Parts(NamedTuple):
@@ -38,7 +38,7 @@ class Parts(NamedTuple):
     match: np.ndarray
 
     def scores(self) -> np.ndarray:
-        """Probabilities. High log odds are drawn in, keeping their order, so that they do not all round to 1."""
+        """Probabilities. High log odds are drawn in, in order, so that they do not all round to 1."""
         odds = self.baseline + self.visual + self.keywords + self.match
         return expit(np.minimum(odds, 4 * np.arcsinh(np.maximum(odds, 0) / 4)))
 
@@ -55,7 +55,7 @@ class Calibration:
     shared: np.ndarray
 
     def parts(self, visual: np.ndarray, keyword: np.ndarray, match: np.ndarray, counts: np.ndarray) -> Parts:
-        """`visual`, `keyword` and `match` are images x concepts; `counts` is each image's number of keywords."""
+        """`counts` is each image's number of keywords; the rest are images x concepts."""
         visual_mean, keyword_mean, base, slope, keyword_slope, bare_base, bare_slope, rate, bonus = (
             self.table.T
         )
@@ -68,13 +68,6 @@ class Calibration:
             match=np.where(match, bonus, tagged * left_out),
         )
 
-    def doubts(
-        self, visual: np.ndarray, keyword: np.ndarray, match: np.ndarray, counts: np.ndarray
-    ) -> np.ndarray:
-        """The probability that the tags err: wrong where `match` holds, missing elsewhere."""
-        scores = self.parts(visual, keyword, match, counts).scores()
-        return np.where(match, 1 - scores, scores)
-
 
 def fit_calibration(
     visual: np.ndarray,
@@ -82,10 +75,12 @@ def fit_calibration(
     labels: np.ndarray,
     counts: np.ndarray,
     shared: np.ndarray | None = None,
+    complete: bool = False,
 ) -> Calibration:
     """Learn from held-out scores and tag labels, images x concepts. Images without keywords are ignored.
 
     With a model's `shared`, these concepts are calibrated as additions to it, each on its own.
+    `complete` labels miss nothing, and no tag match will come with the scores.
     """
     rows = np.flatnonzero(counts)
     effort = _effort(counts[rows])
@@ -101,30 +96,30 @@ def fit_calibration(
         offset = logit((positive.sum() + 0.5) / (len(rows) + 1))
         evidence.append(sample_evidence(features, offset, effort - typical, positive))
 
-    centres = [None, None] if shared is None else np.split(shared, [len(TAGGED_PRIOR.guess)])
-    tagged, tagged_centre = fit_concepts(evidence, TAGGED_PRIOR, centres[0])
-    rates = tagged[:, 3]
-    bare = [
-        e._replace(features=e.features[:, :2], effort=e.effort + rate)
-        for e, rate in zip(evidence, rates, strict=True)
-    ]
-    untagged, untagged_centre = fit_concepts(bare, UNTAGGED_PRIOR, centres[1])
+    centres = [None, None] if shared is None else np.split(shared, [len(VISUAL_PRIOR.guess)])
+    pixels = [e._replace(features=e.features[:, :2]) for e in evidence]
+    untagged, untagged_centre = fit_concepts(pixels, COMPLETE_PRIOR if complete else VISUAL_PRIOR, centres[0])
+    rates = untagged[:, 2]
+    rated = [e._replace(effort=e.effort + rate) for e, rate in zip(evidence, rates, strict=True)]
+    tagged, tagged_centre = fit_concepts(rated, TAGGED_PRIOR, centres[1])
 
-    offsets = np.array([e.offset for e in evidence])
-    bias = RATE_BIAS * tagged[:, 2].clip(0, 1)
-    overlooked = log_expit(rates) - log_expit(rates - bias)
-    prevalence = np.array(list(map(_prevalence, evidence, tagged)))
     # A part that looks harmful does so by chance, and must not turn a ranking upside down.
-    columns = [
+    bare_slopes = untagged[:, 1:2].clip(MIN_SLOPE)
+    slopes = tagged[:, 1:3].clip(MIN_SLOPE) * [1, 1 if complete else KEYWORD_SHARE]
+    prevalence = np.array(list(map(_prevalence, pixels, untagged))).clip(1e-9, 1 - 1e-9)
+    columns: list[ArrayLike] = [
         means,
-        tagged[:, 0] + offsets + overlooked,
-        tagged[:, 1:3].clip(MIN_SLOPE) * scales * [1, KEYWORD_SHARE],
-        untagged[:, 0] + offsets + overlooked,
-        untagged[:, 1].clip(MIN_SLOPE) * np.array(scales)[:, 0],
-        rates - bias - typical,
-        logit(TAG_TRUST) - logit(prevalence.clip(1e-9, 0.5)) - overlooked,
+        list(map(_intercept, evidence, slopes, prevalence)),
+        slopes * scales,
+        list(map(_intercept, pixels, bare_slopes, prevalence)),
+        bare_slopes * np.array(scales)[:, :1],
+        rates - typical,
+        logit(TAG_TRUST) - logit(prevalence.clip(max=0.5)),
     ]
-    return Calibration(np.column_stack(columns), np.concatenate([tagged_centre, untagged_centre]))
+    table = np.column_stack(columns)
+    if complete:
+        table[:, -2:] = -50, 0  # neither a match nor the lack of one says anything
+    return Calibration(table, np.concatenate([untagged_centre, tagged_centre]))
 
 
 def _effort(counts: np.ndarray) -> np.ndarray:
@@ -134,3 +129,14 @@ def _effort(counts: np.ndarray) -> np.ndarray:
 def _prevalence(evidence: Evidence, parameters: np.ndarray) -> float:
     shown = expit(evidence.features @ parameters[:-1] + evidence.offset)
     return float(np.average(shown, weights=evidence.importance))
+
+
+def _intercept(evidence: Evidence, slopes: np.ndarray, prevalence: float) -> float:
+    """The one with which the probabilities average `prevalence`."""
+    odds = evidence.features[:, 1:] @ slopes
+    return brentq(
+        lambda base: np.average(expit(odds + base), weights=evidence.importance) - prevalence,
+        logit(prevalence) - odds.max() - 1,
+        logit(prevalence) - odds.min() + 1,
+        xtol=1e-6,
+    )

@@ -1,24 +1,15 @@
-"""Images that lack a concept's tag but probably show it, which the visual SVM must not learn as negatives."""
+"""Labels completed from context: an image whose other keywords suggest a concept is partly a positive."""
 
 from __future__ import annotations
 
 import numpy as np
 
-# Taggers name a third of what is there, or so. Where this share of images has the tag, about half show it.
-TAGGED_SHARE = 0.15
+COMPLETION = 0.7  # the spread of what is added, as a share of the labels' own
 
 
-def likely_missing(keyword: np.ndarray, labels: np.ndarray, tagged: np.ndarray) -> np.ndarray:
-    """Which negatives have a held-out `keyword` score in the top range where the concept's tag is common.
-
-    The range ends where tagged images become rarer than `TAGGED_SHARE`, or than twice their overall share:
-    keywords that tell nothing, even of a frequent concept, put next to no image in doubt.
-    """
-    rows = np.flatnonzero(tagged)
-    levels, level = np.unique(-keyword[rows], return_inverse=True)
-    share = max(TAGGED_SHARE, 2 * labels[rows].mean())
-    surplus = np.bincount(level, labels[rows] - share, len(levels)).cumsum()
-    missing = np.zeros(len(labels), bool)
-    if surplus.max() > 0:
-        missing[rows] = (level <= surplus.argmax()) & ~labels[rows]
-    return missing
+def completed(labels: np.ndarray, keyword: np.ndarray) -> np.ndarray:
+    """One concept's graded labels, from the 0/1 labels and keyword scores of a fold's images."""
+    spread = keyword.std()
+    if spread < 1e-6:
+        return labels.astype(np.float32)
+    return labels + COMPLETION * labels.std() / spread * (keyword - keyword.mean())

@@ -92,7 +92,9 @@ def _towards(own: np.ndarray, level: float) -> np.ndarray:
 def _best_level(own: np.ndarray, scores: np.ndarray) -> float:
     """Try each level against truths drawn from the scores themselves."""
     generator = np.random.default_rng(0)
-    drawn = scores[generator.integers(len(scores), size=SIMULATED_CELLS // len(own) + 1)]
+    drawn = scores[
+        generator.integers(len(scores), size=min(SIMULATED_CELLS // len(own) + 1, 50 * len(scores)))
+    ]
     truth = generator.random(drawn.shape) < drawn
     if not truth.any():
         return float(LEVELS[-1])

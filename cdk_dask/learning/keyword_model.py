@@ -40,7 +40,7 @@ def keyword_scores(
 def fit_keywords(
     incidence: sparse.csr_array, rarity: np.ndarray, own: np.ndarray, labels: np.ndarray, groups: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """One concept's weights for `keyword_scores`, and each image's score from the fold that left it out.
+    """One concept's weights for `keyword_scores`, and every image's score from every fold.
 
     `own` marks the keywords that name the concept. Fold f learns from the images outside group f; a single
     group makes one fold of all the images. The weights are the folds' mean.
@@ -50,7 +50,7 @@ def fit_keywords(
     rows, importance = _sample(labels, lengths > 0)
     folds = int(groups.max(initial=0)) + 1
     if labels[rows].all() or not labels[rows].any():
-        return np.zeros(len(rarity), np.float32), np.zeros(len(labels), np.float32)
+        return np.zeros(len(rarity), np.float32), np.zeros((len(labels), folds), np.float32)
 
     chosen = incidence[rows]
     values = rarity[chosen.indices] / np.repeat(lengths[rows], np.diff(chosen.indptr))
@@ -59,8 +59,7 @@ def fit_keywords(
     weights = rarity[:, None] * _ridge(
         features, labels[rows], (importance[:, None] * seen).astype(np.float32)
     )
-    held_out = (incidence @ weights)[np.arange(len(labels)), groups] / np.maximum(lengths, 1)
-    return weights.mean(axis=1), held_out
+    return weights.mean(axis=1), (incidence @ weights) / np.maximum(lengths, 1)[:, None]
 
 
 def _sample(labels: np.ndarray, usable: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

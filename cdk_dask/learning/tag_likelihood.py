@@ -19,7 +19,7 @@ STRATA = (1000, 300, 700)
 
 
 class Evidence(NamedTuple):
-    """One concept's sampled images. `offset` adds to the logit of being there; `importance` undoes sampling."""
+    """A concept's sampled images. `offset` adds to the logit of presence; `importance` undoes sampling."""
 
     features: np.ndarray
     offset: float

@@ -15,6 +15,7 @@ MAX_IMAGES = 1000
 STEPS = 8
 # Each view starts with this many imagined observations in favour of equal shares, which decide tiny pools.
 PRIOR_STRENGTH = 1.0
+LEAST_VARIANCE = 1e-3  # a flatter view is not scaled up further, since that would scale its rounding too
 
 
 def view_weights(grams: Sequence[np.ndarray], labels: np.ndarray) -> np.ndarray:
@@ -30,7 +31,7 @@ def view_weights(grams: Sequence[np.ndarray], labels: np.ndarray) -> np.ndarray:
         return np.full(len(grams), 1 / len(grams))
     weights = np.zeros(len(grams))
     shares = _shares(centred[useful] / variances[useful, None, None], labels[rows].astype(float))
-    weights[useful] = shares / variances[useful]
+    weights[useful] = shares / np.maximum(variances[useful], LEAST_VARIANCE)
     return weights
 
 

@@ -47,20 +47,18 @@ class Model(Stored):
     def score(self, images: Images, neighbours: bool = False, held_out: bool = True) -> Scored:
         found = {folder: part.score(images, neighbours, held_out) for folder, part in self.parts.items()}
         first = next(iter(found.values()))
-        starts = dict(zip(found, np.cumsum([0, *(len(p.names) for p in self.parts.values())]), strict=False))
-        columns = [starts[folder] + column for folder, column in self._places]
-        if len(found) == 1 and columns == list(range(first.scores.shape[1])):
+        if len(found) == 1 and self.concepts == next(iter(self.parts.values())).names:
             return first
-
-        def joined(arrays: Iterable[np.ndarray]) -> np.ndarray:
-            return np.hstack(list(arrays))[:, columns]
-
         return Scored(
-            joined(part.scores for part in found.values()),
-            joined(part.cutoffs for part in found.values()),
+            self._joined(part.scores for part in found.values()),
+            self._joined(part.cutoffs for part in found.values()),
             np.any([part.has_context for part in found.values()], axis=0),
-            {name: joined(part.terms[name] for part in found.values()) for name in first.terms},
+            {name: self._joined(part.terms[name] for part in found.values()) for name in first.terms},
         )
+
+    def corrections(self, keys: np.ndarray) -> np.ndarray:
+        """Images x concepts: +1 or -1 where a reviewer said that it is there or not, and 0 elsewhere."""
+        return self._joined(part.corrections(keys) for part in self.parts.values())
 
     def annotate(self, collection: Any = None, **options: Any) -> Annotations:
         """`cdk_dask.annotate` with this model."""
@@ -91,6 +89,12 @@ class Model(Stored):
             "context": f"approximate ({entry['landmarks']:,} landmarks)" if entry["landmarks"] else context,
             "visual scores": "tables" if entry["compact"] else "support images",
         }
+
+    def _joined(self, by_part: Iterable[np.ndarray]) -> np.ndarray:
+        """The parts' columns, in the order of `concepts`."""
+        sizes = [len(part.names) for part in self.parts.values()]
+        starts = dict(zip(self.parts, np.cumsum([0, *sizes]), strict=False))
+        return np.hstack(list(by_part))[:, [starts[folder] + column for folder, column in self._places]]
 
     @cached_property
     def _places(self) -> list[tuple[str, int]]:

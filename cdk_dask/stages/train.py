@@ -47,6 +47,7 @@ def train(
     compact: bool | None = None,
     truth: Any = None,
     corrections: Any = None,
+    labels: Any = None,
     add: bool = False,
     dry_run: bool = False,
     overwrite: bool = False,
@@ -56,8 +57,9 @@ def train(
     """Train the default recipe, or the paper's `run` 1 to 6. A setting left at None has its default.
 
     `truth` labels a few of the collection's images, and moves only the cut-offs. `corrections` is a reviewed
-    table. `add` trains these concepts into a finished model, with its settings. `dry_run` returns the plan.
-    `reuse` keeps a model that was made from the same inputs. `cluster` is passed to `connect`.
+    table. `labels`, 0 or 1 for every image x concept, take the place of the tag match. `add` trains these
+    concepts into a finished model, with its settings. `dry_run` returns the plan. `reuse` keeps a model that
+    was made from the same inputs. `cluster` is passed to `connect`.
     """
     started = time.perf_counter()
     chosen = {"run": run, "gamma": gamma, "iterations": iterations, "folds": folds, "seed": seed}
@@ -74,7 +76,7 @@ def train(
             return base
     if truth is not None and (settings.run or settings.threshold is not None):
         raise InputError("--truth refines the default recipe's cut-offs; leave out --run and --threshold")
-    labelling = label(source, listed, settings, corrections)
+    labelling = label(source, listed, settings, corrections, labels)
     _report_empty(listed, labelling, source)
     known = None if truth is None else KnownImages(truth, source, labelling.matcher.names)
     pipeline = Pipeline(source, listed, labelling, settings)
@@ -137,7 +139,8 @@ def _not_yet_in(base: Model, listed: Sequence[Concept], overwrite: bool) -> list
     for concept in listed:
         if present.get(concept.name, concept) != concept and not overwrite:
             raise InputError(
-                f"{base.store} has {concept.name!r} with other synonyms or exclusions; --overwrite retrains it"
+                f"{base.store} has {concept.name!r} with other synonyms or exclusions; "
+                "--overwrite retrains it"
             )
     return [concept for concept in listed if present.get(concept.name) != concept]
 

@@ -4,6 +4,7 @@
 | `K0` | the intersection of each view |
 | CDK | those, and dot products of `P^k F`, where `F` is the landmark map |
 | run 5 | the intersection of `P^k X` for each view `X`, from k = 0 |
+| default recipe | the views, weighted; with support images, the exponential of their sum |
 """
 
 from __future__ import annotations
@@ -28,6 +29,7 @@ class Channel:
     width: int
     weight: float
     units: list[float] = field(default_factory=list)
+    exponential: bool = False
 
     @property
     def name(self) -> str:
@@ -58,6 +60,13 @@ class Channel:
             return lambda out, left: np.add(out, left @ scaled, out=out)
         panels = pack(right, 0, right.shape[1])
         return lambda out, left: add_packed(out, left, panels, 0, weight, lower)
+
+
+def finished(channels: Sequence[Channel], kernel: np.ndarray) -> np.ndarray:
+    """The kernel, from the sum over its channels. An exponential one is `exp(-distance)`."""
+    if not channels[0].exponential:
+        return kernel
+    return np.exp(kernel - np.float32(sum(channel.weight for channel in channels)))
 
 
 def visual_channels(views: Sequence[View], weights: Sequence[float] | None = None) -> list[Channel]:

@@ -61,13 +61,18 @@ class Part:
             terms = dict(zip(("baseline", "visual", "context", "tag match"), parts, strict=True))
             scores, sure = Parts.scores(parts), (0.0, 1.0)
         else:
-            scores = np.where((np.diff(incidence.indptr) > 0)[:, None], context, visual)
+            # Borrowed context is a guess: alone, it ranks worse than the pixels that it came from.
+            borrowed = np.where((np.diff(incidence.indptr) > 0)[:, None], (visual + context) / 2, visual)
+            scores = np.where(has_context[:, None], context, borrowed)
             terms, sure = {"visual": visual, "context": scores - visual}, (-_SURE, _SURE)
         scores = scores.astype(np.float32)
         scores[corrected > 0] = sure[1]
         scores[(corrected < 0) | (np.array(self.entry["positives"]) == 0)] = sure[0]
         cutoffs = np.array(self.entry["cutoffs"], np.float32).T[has_context.astype(int)]
         return Scored(scores, cutoffs, has_context, terms)
+
+    def corrections(self, keys: np.ndarray) -> np.ndarray:
+        return self._corrections(self._training_rows(keys))
 
     def _heads(self, images: Images, incidence: sparse.csr_array, own: np.ndarray) -> list[np.ndarray]:
         """The visual scores, and the context head's or the keyword models'."""

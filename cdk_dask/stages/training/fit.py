@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
 from scipy import sparse
 
 from cdk_dask.cluster import Cluster
+from cdk_dask.learning.least_squares import PoolSolver
 from cdk_dask.learning.svm import FoldKernel, fit_svm
-from cdk_dask.stages.training.blocks import read_blocks
+from cdk_dask.stages.scoring.channels import finished
+from cdk_dask.stages.training.blocks import FoldBlocks, read_blocks
 from cdk_dask.stages.training.job import Job
+from cdk_dask.stages.training.keywords import targets
 from cdk_dask.stages.training.layout import Batch
-from cdk_dask.store import Folder, load_sparse, save, save_sparse
+from cdk_dask.store import Folder, load, load_sparse, save, save_sparse
 
-COST = 1.0
+COST = 1.0  # of the six runs' SVMs
+Fits = Iterator[tuple[int, np.ndarray, float]]  # a concept's place in its batch, its duals and its intercept
 
 
 def fit_machines(cluster: Cluster, job: Job) -> None:
@@ -37,22 +42,48 @@ def _fit(job: Job, item: tuple[Batch, int]) -> list[list[float]]:
     """Writes (heads x concepts) x gathered images coefficients, and returns heads x concepts intercepts."""
     batch, fold = item
     members = job.members()
-    labels = load_sparse(job.scratch / "labels")[members.rows][:, batch.concepts.start : batch.concepts.stop]
-    positive = labels.toarray().T
+    drawn = [np.concatenate([members.pools[fold], members.extras[c][fold]]) for c in batch.concepts]
     shape = (job.heads, len(batch.concepts))
     intercepts = np.zeros(shape)
     found: dict[tuple[int, int], tuple[np.ndarray, np.ndarray]] = {}
     for head, blocks in enumerate(read_blocks(job, members, batch, fold)):
-        kernels = FoldKernel(blocks.pool, max(map(len, blocks.owns)))
-        for n in np.argsort([len(own) for own in blocks.owns]):  # equal sizes share the pool's layout
-            images = np.concatenate([members.pools[fold], members.extras[batch.concepts[n]][fold]])
-            kernel = kernels.with_extras(blocks.crosses[n], blocks.owns[n])
-            duals, intercepts[head, n] = fit_svm(kernel, positive[n, images], COST)
-            found[head, n] = duals[duals != 0], images[duals != 0]
+        rows = [members.rows[images] for images in drawn]
+        fit = _least_squares if job.settings.run is None else _hinge
+        for n, duals, intercept in fit(job, batch, fold, blocks, rows):
+            intercepts[head, n] = intercept
+            found[head, n] = duals[duals != 0], drawn[n][duals != 0]
     values, images = zip(*(found[machine] for machine in np.ndindex(shape)), strict=True)
     parts = (np.concatenate(values), np.concatenate(images), np.cumsum([0, *map(len, values)]))
     save_sparse(_fitted(job, batch, fold), sparse.csr_array(parts, shape=(len(values), len(members.rows))))
     return intercepts.tolist()
+
+
+def _hinge(job: Job, batch: Batch, fold: int, blocks: FoldBlocks, rows: list[np.ndarray]) -> Fits:
+    positive = load_sparse(job.scratch / "labels")[:, batch.concepts.start : batch.concepts.stop].toarray()
+    kernels = FoldKernel(blocks.pool, max(map(len, blocks.owns)))
+    for n in np.argsort([len(own) for own in blocks.owns]):  # equal sizes share the pool's layout
+        yield n, *fit_svm(kernels.with_extras(blocks.crosses[n], blocks.owns[n]), positive[rows[n], n], COST)
+
+
+def _least_squares(job: Job, batch: Batch, fold: int, blocks: FoldBlocks, rows: list[np.ndarray]) -> Fits:
+    concepts = slice(batch.concepts.start, batch.concepts.stop)
+    graded, solver = targets(job)[concepts, fold], PoolSolver(finished(job.channels, blocks.pool))
+    fits = [
+        solver.fit(finished(job.channels, cross), finished(job.channels, own), graded[n, : len(rows[n])])
+        for n, (cross, own) in enumerate(zip(blocks.crosses, blocks.owns, strict=True))
+    ]
+    if job.folds == 1:
+        left_out = solver.left_out(np.array([duals for duals, _ in fits]), graded)
+        save(job.scratch / "left_out" / str(batch.number), left_out)
+    return ((n, *fit) for n, fit in enumerate(fits))
+
+
+def _keep_left_out(job: Job) -> None:
+    """A single fold has seen every image, so leave-one-out scores stand in for held-out ones."""
+    members, scores = job.members(), np.zeros((job.images, job.concepts), np.float16)
+    parts = [load(job.scratch / "left_out" / str(batch.number)) for batch in job.layout.batches]
+    scores[members.rows[members.pools[0]]] = np.vstack(parts).T
+    save(job.data / "held_out" / "visual", scores)
 
 
 def _average(job: Job, results: list[list[list[float]]]) -> None:
@@ -77,5 +108,7 @@ def _average(job: Job, results: list[list[list[float]]]) -> None:
     save(job.scratch / "shares", shares)
     save(job.scratch / "intercepts", intercepts)
     save(job.data / "intercepts", (intercepts * counted).sum(axis=0, keepdims=True) * shares)
+    if job.settings.run is None and job.folds == 1:
+        _keep_left_out(job)
     if not job.compact:
         save_sparse(job.data / "duals" / "0", sparse.csr_array(total @ sparse.diags_array(shares)))

@@ -25,7 +25,7 @@ class Sizes:
 
 @dataclass(frozen=True)
 class Job:
-    """`references` tagged images lend context to untagged ones; the first `landmarks` of them make the map."""
+    """`references` tagged images lend context to untagged ones; the first `landmarks` make the map."""
 
     settings: Settings
     sizes: Sizes

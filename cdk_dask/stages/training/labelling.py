@@ -25,13 +25,18 @@ _LINK_BYTES = 10**9  # what the keywords x bins tables of runs 5 and 6 may take 
 
 @dataclass(frozen=True)
 class Labelling:
-    """`labels` and `corrected` (+1, -1) are images x concepts. `graph` has only the keywords that are used."""
+    """`labels` and `corrected` (+1, -1) are images x concepts. `graph` has only the keywords that are used.
+
+    `counts` is each image's number of keywords: at least 1 if the image is learned from, else 0.
+    `given` labels came from the caller and not from the tags, so none is taken to be missing.
+    """
 
     matcher: Matcher
     labels: sparse.csr_array
     corrected: sparse.csr_array
     graph: TagLists
     counts: np.ndarray
+    given: bool
 
     @property
     def positives(self) -> np.ndarray:
@@ -39,18 +44,25 @@ class Labelling:
 
     def digest(self) -> str:
         cells = [part.tolist() for part in sparse.find(self.corrected)]
-        return fingerprint(self.matcher.to_json(), cells, self.graph.digest())
+        given = self.given and TagLists(self.matcher.names, self.labels).digest()
+        return fingerprint(self.matcher.to_json(), cells, self.graph.digest(), given)
 
 
-def label(source: Collection, concepts: Sequence[Concept], settings: Settings, corrections: Any) -> Labelling:
+def label(
+    source: Collection, concepts: Sequence[Concept], settings: Settings, corrections: Any, given: Any = None
+) -> Labelling:
     tags = source.tags
-    if tags.tagged.sum() < 2:
+    if given is None:
+        matcher, known = Matcher.from_concepts(concepts), tags.tagged
+        labels = matcher.match(tags)
+    else:
+        matcher = Matcher.from_json({"name": c.name, "forms": [], "excluded": []} for c in concepts)
+        labels, known = _checked(given, (len(source), len(concepts))), np.ones(len(source), bool)
+    if known.sum() < 2:
         raise InputError(
-            f"{source.store} has {tags.tagged.sum()} tagged images, and training learns from tags; "
+            f"{source.store} has {known.sum()} tagged images, and training learns from tags; "
             "give it some with `ingest --tags FILE --replace-tags`"
         )
-    matcher = Matcher.from_concepts(concepts)
-    labels = matcher.match(tags)
     corrected = sparse.csr_array(labels.shape, dtype=np.int8)
     if corrections is not None:
         corrected = read_corrections(corrections, source.ids, matcher.names)
@@ -59,7 +71,15 @@ def label(source: Collection, concepts: Sequence[Concept], settings: Settings, c
     words = keywords(tags)
     kept = _used_keywords(words, settings, sum(view.width for view in source.views))
     graph = TagLists([words.vocabulary[k] for k in kept], words.incidence[:, kept].sorted_indices())
-    return Labelling(matcher, labels, corrected, graph, np.diff(words.incidence.indptr))
+    counts = np.maximum(np.diff(words.incidence.indptr), known)
+    return Labelling(matcher, labels, corrected, graph, counts, given is not None)
+
+
+def _checked(given: Any, shape: tuple[int, int]) -> sparse.csr_array:
+    labels = sparse.csr_array(given)
+    if labels.shape != shape or not np.isin(labels.data, (0, 1)).all():
+        raise InputError(f"labels must be 0 or 1, for {shape[0]:,} images x {shape[1]:,} concepts")
+    return (labels > 0).sorted_indices()
 
 
 def _used_keywords(words: TagLists, settings: Settings, width: int) -> np.ndarray:

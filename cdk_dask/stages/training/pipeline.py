@@ -23,6 +23,7 @@ from cdk_dask.stages.training.fit import fit_machines
 from cdk_dask.stages.training.gather import gather
 from cdk_dask.stages.training.held_out import score_held_out
 from cdk_dask.stages.training.job import Job, Sizes
+from cdk_dask.stages.training.keywords import fit_keyword_models
 from cdk_dask.stages.training.labelling import Labelling
 from cdk_dask.stages.training.landmarks import gather_references, map_images
 from cdk_dask.stages.training.layout import Members, arrange
@@ -40,7 +41,7 @@ class Pipeline:
         self, source: Collection, concepts: Sequence[Concept], labelling: Labelling, settings: Settings
     ) -> None:
         self.source, self.concepts, self.labelling, self.settings = source, concepts, labelling, settings
-        groups = draw_groups(source.tags.tagged, settings.folds, settings.seed)
+        groups = draw_groups(labelling.counts > 0, settings.folds, settings.seed)
         names = [concept.name for concept in concepts]
         self.folds = draw_folds(
             groups, labelling.labels, names, settings.seed, settings.pool, settings.positives
@@ -78,16 +79,23 @@ class Pipeline:
             map_images(cluster, job)
         job = gather(cluster, job)
         if self.settings.run is None:
-            job = recipe.weigh_views(cluster, job, shared.get("view_weights"))
-            recipe.fit_keyword_models(cluster, job)
+            return self._run_recipe(cluster, job, shared)
         write_blocks(cluster, job)
         fit_machines(cluster, job)
         write_tables(cluster, job)
         score_held_out(cluster, job)
-        entry = self._entry(job)
-        if self.settings.run is None:
-            entry |= recipe.calibrate(cluster, job, shared)
-            entry["shared"]["view_weights"] = [channel.weight for channel in job.channels]
+        return self._entry(job)
+
+    def _run_recipe(self, cluster: Cluster, job: Job, shared: dict[str, Any]) -> dict[str, Any]:
+        job, weights = recipe.weigh_views(cluster, job, shared.get("view_weights"))
+        fit_keyword_models(cluster, job, complete=not self.labelling.given)
+        write_blocks(cluster, job)
+        fit_machines(cluster, job)
+        write_tables(cluster, job)
+        if job.folds > 1:  # else the solver has written them
+            score_held_out(cluster, job)
+        entry = self._entry(job) | recipe.calibrate(cluster, job, shared, self.labelling.given)
+        entry["shared"]["view_weights"] = weights
         return entry
 
     def _job(self, sizes: Sizes, work: Work) -> tuple[Job, Members]:
@@ -137,7 +145,8 @@ class Pipeline:
             save_sparse(job.data / "references" / "keywords", graph.incidence[references])
         if self.settings.run is None:
             save(job.data / "rarity", keyword_rarity(graph.incidence))
-            save_sparse(job.data / "naming", labelling.matcher.match_tags(graph.vocabulary))
+            naming = labelling.matcher.match_tags(graph.vocabulary, self.source.tags.vocabulary)
+            save_sparse(job.data / "naming", naming)
 
     def _entry(self, job: Job) -> dict[str, Any]:
         return {

@@ -1,0 +1,161 @@
+"""The real sets that the quality benchmarks share, and training and annotating on them."""
+
+import argparse
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.io import loadmat
+
+import cdk_dask
+from cdk_dask import Annotations, Collection, Model
+from cdk_dask.concepts import Concept, Matcher
+from cdk_dask.readers.concept_file import read_concepts
+from cdk_dask.readers.tables import read_tags
+from cdk_dask.readers.truth import truth_matrix
+from cdk_dask.tags import TagLists
+
+
+@dataclass(frozen=True)
+class Images:
+    ids: list[str]
+    features: dict[str, np.ndarray]
+    tags: list[list[str]]
+
+    def take(self, rows: np.ndarray) -> "Images":
+        features = {name: values[rows] for name, values in self.features.items()}
+        return Images([self.ids[row] for row in rows], features, [self.tags[row] for row in rows])
+
+    def inputs(self, tagged: bool = True) -> dict[str, Any]:
+        tags = dict(zip(self.ids, self.tags, strict=True)) if tagged and any(self.tags) else None
+        return {"features": self.features, "ids": self.ids, "tags": tags}
+
+
+@dataclass(frozen=True)
+class DataSet:
+    """Each split is the rows to train on and the rows to annotate. Only measures may read `truth`."""
+
+    name: str
+    images: Images
+    concepts: list[Concept]
+    splits: list[tuple[np.ndarray, np.ndarray]]
+    truth_file: Path
+
+    @property
+    def queries(self) -> np.ndarray:
+        return np.concatenate([queries for _, queries in self.splits])
+
+    @property
+    def names(self) -> list[str]:
+        return [concept.name for concept in self.concepts]
+
+    def truth(self) -> np.ndarray:
+        """The splits' queries, end to end, x concepts."""
+        return truth_matrix(self.truth_file, self.images.take(self.queries).ids, self.names)[0]
+
+    def matches(self) -> np.ndarray:
+        return Matcher.from_concepts(self.concepts).match(TagLists.from_lists(self.images.tags)).toarray()
+
+    def own_images(self) -> "DataSet":
+        rows = np.arange(len(self.images.ids))
+        return replace(self, splits=[(rows, rows)])
+
+    def keeping_tags(self, share: float) -> "DataSet":
+        random = np.random.default_rng(0)
+        tags = [[tag for tag in tags if random.random() < share] for tags in self.images.tags]
+        return replace(self, images=replace(self.images, tags=tags))
+
+    def half_untagged(self) -> "DataSet":
+        keep = np.random.default_rng(0).permutation(len(self.images.ids)) % 2
+        tags = [tags if kept else [] for tags, kept in zip(self.images.tags, keep, strict=True)]
+        return replace(self, images=replace(self.images, tags=tags))
+
+
+def nuswide(data: Path, embedding: bool = False) -> DataSet:
+    folder = data / "nuswide"
+    images = _read_images(folder, embedding)
+    split = pd.read_csv(folder / "splits.csv", dtype=str, index_col="id")["split"][images.ids].to_numpy()
+    splits = [(np.flatnonzero(split != name), np.flatnonzero(split == name)) for name in np.unique(split)]
+    name = "nuswide + DINOv2" if embedding else "nuswide"
+    return DataSet(name, images, read_concepts(folder / "concepts.txt"), splits, folder / "truth.csv")
+
+
+def corel5k(data: Path, embedding: bool = False) -> DataSet:
+    folder = data / "corel5k"
+    train, test = (_read_images(folder / part, embedding) for part in ("train", "test"))
+    features = {name: np.vstack([rows, test.features[name]]) for name, rows in train.features.items()}
+    images = Images(train.ids + test.ids, features, train.tags + test.tags)
+    split = np.arange(len(train.ids)), np.arange(len(train.ids), len(images.ids))
+    name = "corel5k + DINOv2" if embedding else "corel5k"
+    return DataSet(name, images, read_concepts(folder / "concepts.txt"), [split], folder / "test/truth.csv")
+
+
+def _read_images(folder: Path, embedding: bool) -> Images:
+    ids = (folder / "ids.txt").read_text().split()
+    files = sorted((folder / "features").iterdir()) + [folder / "dinov2.npy"] * embedding
+    tags = {}
+    if (folder / "tags.csv").exists():
+        table = read_tags(folder / "tags.csv")
+        tags = dict(zip(table.ids, table.tags.to_lists(), strict=True))
+    return Images(ids, {file.stem: _read_view(file) for file in files}, [tags.get(name, []) for name in ids])
+
+
+def _read_view(file: Path) -> np.ndarray:
+    if file.suffix == ".npy":
+        return np.load(file)
+    [matrix] = [values for name, values in loadmat(file).items() if not name.startswith("__")]
+    return np.ascontiguousarray(matrix)
+
+
+@contextmanager
+def trained(images: Images, concepts: list[Concept], **settings: Any) -> Iterator[tuple[Model, Collection]]:
+    with tempfile.TemporaryDirectory() as folder:
+        collection = cdk_dask.ingest(f"{folder}/collection", **images.inputs())
+        yield cdk_dask.train(collection, concepts, f"{folder}/model", **settings), collection
+
+
+def annotate_splits(data: DataSet, **settings: Any) -> dict[str, Annotations]:
+    """Every split's queries, pooled: "tagged" as they are, "untagged", and untagged with "neighbours"."""
+    ways = {"tagged": (True, "visual"), "untagged": (False, "visual"), "neighbours": (False, "neighbours")}
+    found: dict[str, list[Annotations]] = {way: [] for way in ways}
+    for training, queries in data.splits:
+        with trained(data.images.take(training), data.concepts, **settings) as (model, _):
+            for way, (tagged, untagged) in ways.items():
+                inputs = data.images.take(queries).inputs(tagged)
+                found[way].append(cdk_dask.annotate(model, **inputs, untagged=untagged))
+    return {
+        way: pooled(data, [part.scores for part in parts], [part.assigned for part in parts])
+        for way, parts in found.items()
+    }
+
+
+def pooled(data: DataSet, scores: list[np.ndarray], assigned: list[np.ndarray]) -> Annotations:
+    return Annotations(data.images.take(data.queries).ids, data.names, np.vstack(scores), np.vstack(assigned))
+
+
+def print_heading(title: str, *columns: str) -> None:
+    print(f"\n## {title}\n")
+    print_row(*columns)
+    print("|" + "---|" * len(columns))
+
+
+def print_row(*cells: object) -> None:
+    """Fractions are printed as percentages."""
+    texts = [f"{100 * cell:.1f}" if isinstance(cell, float) else str(cell) for cell in cells]
+    print("|", " | ".join(texts), "|", flush=True)
+
+
+def run_sections(description: str | None, sections: Iterable[Callable[[Path], None]]) -> None:
+    by_name = {section.__name__.replace("_", "-"): section for section in sections}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="the folder that holds nuswide and corel5k")
+    parser.add_argument("--only", choices=by_name, action="append", help="a section to run (repeatable)")
+    arguments = parser.parse_args()
+    with cdk_dask.connect():
+        for name in arguments.only or by_name:
+            by_name[name](arguments.data)
