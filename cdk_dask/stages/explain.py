@@ -21,7 +21,6 @@ from cdk_dask.stages.collection import Collection
 from cdk_dask.stages.inputs import Inputs, tags_for
 from cdk_dask.stages.model import Model, open_model
 from cdk_dask.stages.query import open_query, read_inputs, view_order
-from cdk_dask.stages.review import _corrections
 from cdk_dask.stages.scoring.decision import Decision
 from cdk_dask.stages.views import Images, spans
 from cdk_dask.tags import TagLists
@@ -137,7 +136,7 @@ def _keyword_weights(model: Model, image: Images, column: int) -> pd.DataFrame:
 def _note(model: Model, image: Images, column: int) -> str | None:
     if not model.each("positives")[column]:
         return "No training image was tagged with it, so it has the lowest score whatever the parts."
-    if answer := _corrections(model, image.keys)[0, column]:
+    if answer := model.corrections(image.keys)[0, column]:
         return f"A correction says that it is {'there' if answer > 0 else 'not there'}, and sets the score."
     return None
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from cdk_dask.annotations import Annotations, concept_column
 from cdk_dask.concepts import Matcher
@@ -114,7 +115,7 @@ def _best_cells(
     rows = slice(0, 0)
     for block in blocks:
         rows = slice(rows.stop, rows.stop + len(block))
-        match, doubted = matches[rows].toarray(), learned & (_corrections(model, source.keys[rows]) == 0)
+        match, doubted = matches[rows].toarray(), learned & (model.corrections(source.keys[rows]) == 0)
         eligible = {
             "top": learned,
             "missing": doubted & tagged[rows, None] & ~match,
@@ -140,9 +141,9 @@ def _greatest(merit: np.ndarray, k: int) -> tuple[np.ndarray, ...]:
 
 def _earlier_answers(model: Model, source: Collection) -> pd.DataFrame:
     """The next training starts afresh, and would forget any correction that its table leaves out."""
-    answers = np.vstack([_corrections(model, source.keys[rows]) for rows in spans(len(source), _BLOCK_ROWS)])
-    row, column = np.nonzero(answers)
-    words = np.where(answers[row, column] > 0, "yes", "no")
+    blocks = (model.corrections(source.keys[rows]) for rows in spans(len(source), _BLOCK_ROWS))
+    row, column, answers = sparse.find(sparse.vstack([sparse.csr_array(block) for block in blocks]))
+    words = np.where(answers > 0, "yes", "no")
     return pd.DataFrame({"row": row, "column": column, "list": "reviewed", ANSWER: words})
 
 
@@ -158,8 +159,3 @@ def _judged(name: str, cells: pd.DataFrame, truth: np.ndarray, listed: np.ndarra
     row, column = cells.head(JUDGED)[["row", "column"]].to_numpy().T
     known = listed[row] & truth.any(axis=0)[column]
     return int((known & (truth[row, column] == (name == "missing"))).sum()), int(known.sum())
-
-
-def _corrections(model: Model, keys: np.ndarray) -> np.ndarray:
-    found = {folder: part._corrections(part._training_rows(keys)) for folder, part in model.parts.items()}
-    return np.column_stack([found[folder][:, column] for folder, column in model._places])
