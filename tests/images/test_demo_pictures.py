@@ -3,6 +3,7 @@ import csv
 import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
+from threadpoolctl import threadpool_limits
 
 from cdk_dask import descriptors
 from cdk_dask.demo_pictures import draw_collection
@@ -37,7 +38,14 @@ def test_the_seed_fixes_the_collection(demo, tmp_path):
         assert (tmp_path / name).read_bytes() == (demo / name).read_bytes()
 
 
-def test_every_concept_shows_in_the_default_views(demo):
+@pytest.fixture
+def one_thread():
+    """As in a task. On products this small, more threads only spin."""
+    with threadpool_limits(1):
+        yield
+
+
+def test_every_concept_shows_in_the_default_views(demo, one_thread):
     truth = dict(list(table(demo / "truth.csv").items())[:200])
     images = [load_image(demo / "train", id, descriptors.LONGEST) for id in truth]
     views = descriptors.DEFAULT_VIEWS
