@@ -1,4 +1,4 @@
-"""Ingest against a plain NumPy parser (.feat.gz) and a plain copy (.npy), on synthetic files.
+"""Ingest against a plain NumPy parser (.feat.gz) and a plain copy (.npy), and one query. All synthetic.
 
 python -m benchmarks.ingest [--rows 20000] [--gigabytes 2] [--folder DIR]
 """
@@ -8,9 +8,11 @@ import gzip
 import multiprocessing
 import resource
 import shutil
+import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -64,6 +66,12 @@ def ingest(features: Path) -> None:
     cdk_dask.ingest(features.parent / "out" / "collection", features={"view": features})
 
 
+def command(features: Path) -> None:
+    """Python's start-up and imports included."""
+    arguments = ["--quiet", "ingest", features.parent / "out" / "collection", "--features", features]
+    subprocess.run([sys.executable, "-m", "cdk_dask", *arguments], check=True, stdout=subprocess.DEVNULL)
+
+
 def copy(path: Path) -> None:
     shutil.copyfile(path, path.parent / "out" / "copy")
 
@@ -93,6 +101,15 @@ def peak_mebibytes(path: Path) -> float:
         return pool.submit(_ingest_and_measure, path).result()
 
 
+def one_image_milliseconds(folder: Path) -> float:
+    """The median, for a loaded model of the default recipe: 500 training images and 20 concepts."""
+    rows, concepts = histograms(), [f"concept{letter}" for letter in "abcdefghijklmnopqrst"]
+    tags = np.random.default_rng(0).choice(concepts, (len(rows), 3)).tolist()
+    model = cdk_dask.train(cdk_dask.ingest(folder / "few", rows, tags=tags), concepts, folder / "model")
+    calls = timeit.repeat(lambda: model.annotate(rows[:1] + 1, tags=tags[:1]), number=1, repeat=21)
+    return 1000 * float(np.median(calls))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=20_000, help="of the smaller .feat.gz; the larger has 4x")
@@ -104,15 +121,16 @@ def main() -> None:
         small, large, npy = (Path(folder, name) for name in ("small.feat.gz", "large.feat.gz", "view.npy"))
         write_feat(small, options.rows)
         write_feat(large, 4 * options.rows)
-        ours, plain = (seconds(job, small, options.repeats) for job in (ingest, plain_parse))
+        ours, whole, plain = (seconds(job, small, options.repeats) for job in (ingest, command, plain_parse))
         print(f".feat.gz, {options.rows:,} x {WIDTH:,}: ingest {ours:.2f} s, plain parser {plain:.2f} s")
-        print(f"  ingest is {plain / ours:.1f} times as fast")
+        print(f"  ingest is {plain / ours:.1f} times as fast; as a command, {plain / whole:.1f}")
         low, high = peak_mebibytes(small), peak_mebibytes(large)
         print(f"  peak memory {low:.0f} MiB; with 4 times the rows {high:.0f} MiB ({high / low:.2f} times)")
         write_npy(npy, max(1, int(options.gigabytes * 1e9 / (4 * WIDTH))))
-        ours, plain = (seconds(job, npy, options.repeats) for job in (ingest, copy))
+        ours, whole, plain = (seconds(job, npy, options.repeats) for job in (ingest, command, copy))
         print(f".npy, {npy.stat().st_size / 1e9:.2f} GB of float32: ingest {ours:.2f} s, copy {plain:.2f} s")
-        print(f"  ingest takes {ours / plain:.1f} times as long")
+        print(f"  ingest takes {ours / plain:.1f} times as long; as a command, {whole / plain:.1f}")
+        print(f"annotating one image with a loaded model: {one_image_milliseconds(Path(folder)):.1f} ms")
 
 
 if __name__ == "__main__":

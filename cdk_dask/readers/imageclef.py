@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 from cdk_dask.errors import InputError
 from cdk_dask.readers.alignment import match_rows
 from cdk_dask.readers.ids import read_ids
-from cdk_dask.readers.sources import PathLike, cause_of, label_of, locate
+from cdk_dask.readers.sources import PathLike, label_of, locate, reaching
 from cdk_dask.readers.tables import TagTable, read_tags
 
 SPLITS = ("train", "devel", "test")
@@ -31,7 +31,8 @@ def find_split(folder: PathLike, split: str) -> Split:
     """The tags are the search keywords, or else the web pages' words. Only `train` has either."""
     if split not in SPLITS:
         raise InputError(f"The split must be one of {', '.join(SPLITS)}, not {split!r}.")
-    files = _Files(folder)
+    with reaching(folder):
+        files = _Files(folder)
     view = re.compile(rf".*{split}_visual_(.+)\.feat(\.gz)?")
     views = sorted({found[1] for name, _ in files.loose if (found := view.fullmatch(name))})
     features = {name: files.need(rf".*{split}_visual_{re.escape(name)}\.feat(\.gz)?", name) for name in views}
@@ -79,8 +80,6 @@ class _Files:
                     self.zipped += [(_name(member), f"zip://{member}::{outer}") for member in members]
         except zipfile.BadZipFile:
             raise InputError(f"{label_of(address)} is cut short or damaged. Copy it again.") from None
-        except OSError as error:
-            raise InputError(f"Cannot read {self.label}: {cause_of(error, folder)}.") from None
 
     def find(self, pattern: str) -> str | None:
         for files in (self.loose, self.zipped):

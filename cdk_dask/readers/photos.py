@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import numpy as np
-from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
 from cdk_dask.errors import InputError
 from cdk_dask.readers.photos_decoding import EXTENSIONS, UnreadableImage, open_image, to_rgb
-from cdk_dask.readers.sources import label_of
+from cdk_dask.readers.sources import label_of, locate, reaching
 
 __all__ = ["PhotoFile", "UnreadableImage", "list_images", "list_sidecars", "load_image", "open_file"]
 
@@ -43,15 +42,15 @@ def list_sidecars(folder: Folder) -> list[PhotoFile]:
 
 
 def _list_files(folder: Folder, extensions: tuple[str, ...]) -> list[PhotoFile]:
-    fs, root = url_to_fs(os.fspath(folder))
-    shown = label_of(folder)
-    if not fs.isdir(root):
-        raise InputError(f"{shown}: no such folder of images")
-    try:
-        local = isinstance(fs, LocalFileSystem)
-        return sorted(_local_photos(root, extensions) if local else _remote_photos(fs, root, extensions))
-    except PermissionError as error:
-        raise InputError(f"{error.filename or shown}: no permission to list this folder") from None
+    fs, root = locate(folder)
+    shown, local = label_of(folder), isinstance(fs, LocalFileSystem)
+    with reaching(folder):
+        try:
+            if not fs.isdir(root):
+                raise InputError(f"{shown}: no such folder of images")
+            return sorted(_local_photos(root, extensions) if local else _remote_photos(fs, root, extensions))
+        except PermissionError as error:
+            raise InputError(f"{error.filename or shown}: no permission to list this folder") from None
 
 
 def load_image(folder: Folder, id: str, longest: int) -> np.ndarray:
@@ -66,7 +65,7 @@ def load_image(folder: Folder, id: str, longest: int) -> np.ndarray:
 @contextmanager
 def open_file(folder: Folder, id: str) -> Iterator[IO[bytes]]:
     """Open a file below the folder. Characters such as `[` and `::` in `id` have no special meaning."""
-    fs, root = url_to_fs(os.fspath(folder))
+    fs, root = locate(folder)
     path = f"{root.rstrip('/')}/{id}"
     local = isinstance(fs, LocalFileSystem)
     if local and not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name that is too long)

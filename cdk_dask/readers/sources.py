@@ -13,13 +13,18 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from cdk_dask.errors import InputError
+from cdk_dask.errors import CdkError, InputError
 
 if TYPE_CHECKING:
     from typing_extensions import TypeIs
 
 PathLike = str | os.PathLike[str]
 _PACKED = re.compile(r"\.(gz|bz2|xz|zip)$")
+# A password may hold a slash. A port, and the `::` of a chain of URLs, start none.
+_CREDENTIALS = r"(?<=://)(?:[^/@:]*:(?!:|\d+/).*|[^/]*)@"
+_OBJECT_STORE = re.compile(r"\b(s3a?|gc?s|az)" + _CREDENTIALS.replace("(?<=://)", "://"))
+# Their errors are no OSErrors, and may quote a key or an endpoint's password.
+_NETWORK_LIBRARIES = ("botocore", "aiobotocore", "aiohttp")
 
 
 def is_path(source: Any) -> TypeIs[PathLike]:
@@ -29,7 +34,7 @@ def is_path(source: Any) -> TypeIs[PathLike]:
 def label_of(path: PathLike) -> str:
     """The path as messages show it: without a URL's password or signature."""
     text = os.fspath(path)
-    return re.sub(r"(?<=://)[^/]*@|\?.*", "", text) if "://" in text else text
+    return re.sub(rf"{_CREDENTIALS}|\?.*", "", text) if "://" in text else text
 
 
 def name_of(path: PathLike) -> str:
@@ -40,15 +45,32 @@ def name_of(path: PathLike) -> str:
 def cause_of(error: Exception, path: PathLike) -> str:
     if isinstance(error, FileNotFoundError):
         return "no such file"
+    if _is_from_network(error):
+        return f"{type(error).__name__}; check the address and the credentials"
     if label_of(path) != os.fspath(path):  # A library's message may repeat the URL's secret.
         return type(error).__name__
     return getattr(error, "strerror", None) or str(error)
+
+
+@contextmanager
+def reaching(path: PathLike, verb: str = "read", failure: type[CdkError] = InputError) -> Iterator[None]:
+    """Give a failure of the disk or the network the file's name."""
+    try:
+        yield
+    except Exception as error:
+        if not (isinstance(error, OSError) or _is_from_network(error)):
+            raise
+        raise failure(f"Cannot {verb} {label_of(path)}: {cause_of(error, path)}.") from None
 
 
 def locate(path: PathLike) -> tuple[Any, str]:
     """The path's fsspec file system, and its name there."""
     from fsspec.core import url_to_fs
 
+    if _OBJECT_STORE.search(os.fspath(path)):
+        raise InputError(
+            f"The address of {label_of(path)} may not hold credentials. Set them in the environment."
+        )
     try:
         fs, inner = url_to_fs(os.fspath(path))
     except (ValueError, ImportError) as error:  # An unknown protocol, or its package is missing.
@@ -63,7 +85,7 @@ def open_bytes(path: PathLike) -> Iterator[IO[bytes]]:
     try:
         if "://" not in label and Path(path).is_fifo():  # Readers open a file more than once.
             raise InputError(f"{label} is a pipe. Save its content to a file.")
-        with ExitStack() as stack:
+        with reaching(path), ExitStack() as stack:
             fs, inner = locate(path)
             if inner.lower().endswith(".zip"):
                 archive = stack.enter_context(zipfile.ZipFile(stack.enter_context(fs.open(inner, "rb"))))
@@ -72,8 +94,6 @@ def open_bytes(path: PathLike) -> Iterator[IO[bytes]]:
                 yield stack.enter_context(fs.open(inner, "rb", compression="infer"))
     except (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
         raise InputError(f"{label} is cut short or damaged ({error}). Copy it again.") from None
-    except OSError as error:
-        raise InputError(f"Cannot read {label}: {cause_of(error, path)}.") from None
 
 
 @contextmanager
@@ -93,6 +113,10 @@ def check_text(text: str, label: str) -> None:
     """UTF-16 without a byte-order mark decodes as UTF-8, full of zeros."""
     if "\0" in text:
         raise InputError(f"{label} is not UTF-8 text: it holds zero bytes. Save it as UTF-8.")
+
+
+def _is_from_network(error: Exception) -> bool:
+    return type(error).__module__.partition(".")[0] in _NETWORK_LIBRARIES
 
 
 def _only_member(archive: zipfile.ZipFile, label: str) -> str:

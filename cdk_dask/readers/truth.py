@@ -50,7 +50,8 @@ def concept_matrix(names: TagLists, concepts: Sequence[str], label: str) -> tupl
 
 def name_key(name: str) -> str:
     """`Plant life` and `plant_life` name one concept."""
-    return " ".join(unicodedata.normalize("NFC", unescape(name)).casefold().replace("_", " ").split())
+    folded = unicodedata.normalize("NFKC", unescape(name)).casefold()
+    return " ".join(folded.replace("_", " ").split()).removesuffix(".")
 
 
 def _mostly_lists(names: TagLists, column: dict[str, int]) -> bool:

@@ -10,8 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import fsspec
-
 from cdk_dask.errors import InputError
 from cdk_dask.readers.alignment import align_tags
 from cdk_dask.readers.features import FeatureSource, open_features
@@ -99,10 +97,11 @@ def tags_for(table: TagTable, ids: Sequence[str]) -> TagLists:
 
 def file_version(source: FeatureSource) -> Any:
     """Changes whenever the source may have. An array in memory is never taken for unchanged."""
-    if source.location is not None:
-        filesystem, path = fsspec.url_to_fs(source.location)
-        filesystem.invalidate_cache()
-        files = filesystem.find(path, detail=True)  # a Zarr array is many files
+    if source.file is not None:
+        with source.file.reading():
+            filesystem, path = source.file.filesystem()
+            filesystem.invalidate_cache()
+            files = filesystem.find(path, detail=True)  # a Zarr array is many files
         stamps = ("size", "mtime", "created", "ETag", "CRC")
         return [
             source.label,

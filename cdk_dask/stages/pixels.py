@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cdk_dask import descriptors
-from cdk_dask.errors import InputError
+from cdk_dask.errors import InputError, StoreError
 from cdk_dask.readers.features import FeatureSource
 from cdk_dask.readers.photos import UnreadableImage, load_image
 from cdk_dask.readers.photos_keywords import embedded_keywords
+from cdk_dask.readers.sources import reaching
 from cdk_dask.stages.stored import Stored
 from cdk_dask.stages.views import spans
 from cdk_dask.store import Array, Folder, Work, load, save
@@ -82,13 +83,14 @@ def describe(
     """In this process. The views are arrays. `keywords` asks for those in the files and their sidecars."""
     skipped: dict[str, str] = {}
     loaded = dict(_readable(folder, ids, skipped))
+    with reaching(folder, failure=StoreError):
+        own = [embedded_keywords(folder, name) for name in loaded] if keywords else []
     pictures = list(loaded.values())
     views = descriptors.describe(pictures, pixels["views"], codebooks) if pictures else {}
     if pictures and pixels["embed"]:
         from cdk_dask.descriptors.embedding import embed
 
         views[EMBEDDING] = embed(pixels["embed"], pictures)
-    own = [embedded_keywords(folder, name) for name in loaded] if keywords else []
     return Described(list(loaded), own, skipped, views)
 
 
@@ -149,7 +151,8 @@ class _Batches(FeatureSource):
 def _readable(folder: str, ids: Sequence[str], skipped: dict[str, str]) -> Iterator[tuple[str, np.ndarray]]:
     for name in ids:
         try:
-            yield name, load_image(folder, name, descriptors.LONGEST)
+            with reaching(f"{folder}/{name}", failure=StoreError):  # not the input's fault: it may resume
+                yield name, load_image(folder, name, descriptors.LONGEST)
         except UnreadableImage as error:
             skipped[name] = str(error)
 

@@ -7,23 +7,19 @@ import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 from fsspec.implementations.local import LocalFileSystem
 
 from cdk_dask.errors import InputError, StoreError
-from cdk_dask.readers.sources import PathLike, cause_of, label_of, locate
+from cdk_dask.readers.sources import PathLike, label_of, locate, reaching
 
 
-@contextmanager
-def naming(path: PathLike) -> Iterator[None]:
+def naming(path: PathLike) -> AbstractContextManager[None]:
     """A full disk reaches Python with no file name."""
-    try:
-        yield
-    except OSError as error:
-        raise StoreError(f"Cannot write {label_of(path)}: {cause_of(error, path)}.") from None
+    return reaching(path, "write", StoreError)
 
 
 def check_file(path: PathLike, overwrite: bool) -> None:

@@ -6,11 +6,12 @@ import zarr
 from scipy import sparse
 
 import cdk_dask
+from cdk_dask.kernels.histograms import TOTAL
 from cdk_dask.stages.views import CHUNK_ROWS
 from tests.ingest.stores import assert_same, histograms, written
 from tests.synthetic import synthetic
 
-STEP = 1 / 65_000  # of the rounding to 16 bits
+STEP = 1 / TOTAL  # of the rounding to 16 bits
 
 
 def scaled(rows):

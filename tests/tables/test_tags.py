@@ -175,6 +175,11 @@ def test_ambiguous_objects_are_refused(source, message):
         read_tags(source)
 
 
+def test_an_object_stores_address_may_hold_no_credentials():
+    with pytest.raises(InputError, match="^The address of s3://bucket/a.csv may not hold credentials"):
+        read_tags("s3://key:se/cret@bucket/a.csv")
+
+
 def test_a_message_shows_no_secret():
     with pytest.raises(InputError) as caught:
         read_tags("memory://user:secret@bucket/tags.csv?signature=secret")

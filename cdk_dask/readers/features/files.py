@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from cdk_dask.errors import CdkError, InputError
-from cdk_dask.readers.sources import cause_of, label_of
+from cdk_dask.readers.sources import cause_of, label_of, locate
 
 # Suffix -> the module that reads it.
 FORMATS = {
@@ -90,7 +90,7 @@ class File:
 
         if self.is_local:  # a URL parser would take "::" in a file's name for a chain of protocols
             return fsspec.filesystem("file"), self.location
-        return fsspec.url_to_fs(self.location)
+        return locate(self.location)
 
     @property
     def size(self) -> int:
