@@ -20,9 +20,11 @@ EFFORT = 0.5
 # other keywords foretell is the concept's presence, and only pixels can tell how often it goes untagged.
 KEYWORD_SHARE = 0.5
 MIN_SLOPE = 0.02
+# A least-squares score grows like a probability, so beyond this many deviations its log odds grow slowly.
+KNEE = 1.5
 # Parameters: intercept, slope of the standardised visual score, logit of the tagging rate.
 VISUAL_PRIOR = Prior(
-    guess=np.array([1, 1, -1.0]), doubt=np.array([3, 1, 0.7]), spread=np.array([1, 0.3, 0.5])
+    guess=np.array([1, 1, -1.0]), doubt=np.array([3, 1, 0.7]), spread=np.array([1, 0.3, 0.7])
 )
 COMPLETE_PRIOR = Prior(np.array([0, 1, 10.0]), np.array([3, 1, 1e-3]), np.array([1, 0.3, 1e-3]))
 # Intercept, visual and keyword slopes, and a rate held at what the visual fit found.
@@ -47,8 +49,9 @@ class Parts(NamedTuple):
 class Calibration:
     """`table` has a row a concept, so concepts are dropped or added by rows; `shared` is their frozen prior.
 
-    Columns: the mean visual and keyword scores; intercept, visual and keyword slopes for tagged images;
-    intercept and visual slope for untagged ones; the logit of the tagging rate; the log odds of a match.
+    Columns: the mean visual and keyword scores; 1 over their deviations; intercept, visual and keyword slopes
+    for tagged images; intercept and visual slope for untagged ones; the logit of the tagging rate; the log
+    odds of a match.
     """
 
     table: np.ndarray
@@ -56,15 +59,14 @@ class Calibration:
 
     def parts(self, visual: np.ndarray, keyword: np.ndarray, match: np.ndarray, counts: np.ndarray) -> Parts:
         """`counts` is each image's number of keywords; the rest are images x concepts."""
-        visual_mean, keyword_mean, base, slope, keyword_slope, bare_base, bare_slope, rate, bonus = (
-            self.table.T
-        )
+        visual, keyword = _standardised(visual, keyword, self.table[:, :4].T)
+        base, slope, keyword_slope, bare_base, bare_slope, rate, bonus = self.table[:, 4:].T
         tagged = (counts > 0)[:, None]
         left_out = log_expit(-rate - _effort(counts)[:, None])
         return Parts(
             baseline=np.where(tagged, base, bare_base),
-            visual=np.where(tagged, slope, bare_slope) * (visual - visual_mean),
-            keywords=tagged * keyword_slope * (keyword - keyword_mean),
+            visual=np.where(tagged, slope, bare_slope) * visual,
+            keywords=tagged * keyword_slope * keyword,
             match=np.where(match, bonus, tagged * left_out),
         )
 
@@ -85,13 +87,13 @@ def fit_calibration(
     rows = np.flatnonzero(counts)
     effort = _effort(counts[rows])
     typical = effort.mean()
-    means, scales, evidence = [], [], []
+    moments, evidence = [], []
     for concept in range(labels.shape[1]):
         scores = np.stack([visual[rows, concept], keyword[rows, concept]]).astype(float)
-        means.append(scores.mean(axis=1))
         deviation = scores.std(axis=1)
-        scales.append(np.where(deviation > 1e-6, 1 / np.maximum(deviation, 1e-6), 0))
-        features = np.column_stack([np.ones(len(rows)), (scores.T - means[-1]) * scales[-1]])
+        scales = np.where(deviation > 1e-6, 1 / np.maximum(deviation, 1e-6), 0)
+        moments.append(np.concatenate([scores.mean(axis=1), scales]))
+        features = np.column_stack([np.ones(len(rows)), *_standardised(scores[0], scores[1], moments[-1])])
         positive = labels[rows, concept]
         offset = logit((positive.sum() + 0.5) / (len(rows) + 1))
         evidence.append(sample_evidence(features, offset, effort - typical, positive))
@@ -108,11 +110,11 @@ def fit_calibration(
     slopes = tagged[:, 1:3].clip(MIN_SLOPE) * [1, 1 if complete else KEYWORD_SHARE]
     prevalence = np.array(list(map(_prevalence, pixels, untagged))).clip(1e-9, 1 - 1e-9)
     columns: list[ArrayLike] = [
-        means,
+        moments,
         list(map(_intercept, evidence, slopes, prevalence)),
-        slopes * scales,
+        slopes,
         list(map(_intercept, pixels, bare_slopes, prevalence)),
-        bare_slopes * np.array(scales)[:, :1],
+        bare_slopes,
         rates - typical,
         logit(TAG_TRUST) - logit(prevalence.clip(max=0.5)),
     ]
@@ -120,6 +122,12 @@ def fit_calibration(
     if complete:
         table[:, -2:] = -50, 0  # neither a match nor the lack of one says anything
     return Calibration(table, np.concatenate([untagged_centre, tagged_centre]))
+
+
+def _standardised(visual: np.ndarray, keyword: np.ndarray, moments: np.ndarray) -> tuple[np.ndarray, ...]:
+    visual_mean, keyword_mean, visual_scale, keyword_scale = moments
+    bent = KNEE * np.arcsinh((visual - visual_mean) * visual_scale / KNEE)
+    return bent, (keyword - keyword_mean) * keyword_scale
 
 
 def _effort(counts: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 Cut-offs are concepts x 2: a column for untagged images, then one for tagged images. With true probabilities,
 the cut-off that maximises the F measure is half of that maximum (Lipton, Elkan and Naryanaswamy, 2014).
+That holds for an image as for a concept, so an image whose concepts are all in doubt has its cut-offs eased.
 """
 
 from __future__ import annotations
@@ -14,8 +15,9 @@ from cdk_dask.measures import mf_samples
 
 MAX_IMAGES = 20_000
 SIMULATED_CELLS = 1_000_000
-LEVELS = np.geomspace(0.01, 0.8, 24)
-LOWEST = 0.05
+LEVELS = np.geomspace(0.03, 1.2, 20)
+LOWEST = 0.1
+MOST_EASED = 0.5
 # A concept needs this many true examples for its own best cut-off to count as much as the common shift.
 TRUST = 20
 SHIFTS = np.array(sorted(np.linspace(-4, 4, 33), key=abs))
@@ -48,9 +50,9 @@ def fit_cutoffs(
     return np.column_stack(cutoffs), np.array(levels)
 
 
-def image_cutoffs(cutoffs: np.ndarray, tagged: np.ndarray) -> np.ndarray:
-    """Images x concepts: the cut-off that each score must reach."""
-    return cutoffs.T[tagged.astype(int)]
+def easing(scores: np.ndarray) -> np.ndarray:
+    """Images x 1: what each image's cut-offs are multiplied by."""
+    return np.sqrt(_best_expected_f(scores.T)).clip(MOST_EASED, 1)[:, None]
 
 
 def refine_cutoffs(
@@ -61,6 +63,7 @@ def refine_cutoffs(
     `scores` (held out, for training images) and `truth` are images x concepts. The cut-offs of tagged and of
     untagged images each move on their own images' evidence.
     """
+    scores = scores / easing(scores)
     refined = cutoffs.astype(float)
     for column in (0, 1):
         rows = tagged == column
@@ -86,7 +89,7 @@ def _best_expected_f(scores: np.ndarray) -> np.ndarray:
 
 def _towards(own: np.ndarray, level: float) -> np.ndarray:
     # The F measure by image ignores images that show no concept, so with few concepts it would give them all.
-    return np.maximum(np.sqrt(own * level), np.maximum(own / 2, LOWEST))
+    return np.maximum(np.sqrt(own * level), np.maximum(0.75 * own, LOWEST))
 
 
 def _best_level(own: np.ndarray, scores: np.ndarray) -> float:
@@ -98,4 +101,5 @@ def _best_level(own: np.ndarray, scores: np.ndarray) -> float:
     truth = generator.random(drawn.shape) < drawn
     if not truth.any():
         return float(LEVELS[-1])
-    return float(max(LEVELS, key=lambda level: mf_samples(drawn >= _towards(own, level), truth)))
+    eased = drawn / easing(drawn)
+    return float(max(LEVELS, key=lambda level: mf_samples(eased >= _towards(own, level), truth)))

@@ -98,7 +98,7 @@ def train(
             work = writer.begin(inputs, asdict(sizes), add)
             entry = pipeline.run(workers, work, sizes, base.contents["shared"] if base else {})
         if settings.threshold is not None:
-            entry["cutoffs"] = [[settings.threshold] * 2] * len(listed)
+            entry |= {"cutoffs": [[settings.threshold] * 2] * len(listed), "eased": False}
         if known:
             entry["cutoffs"] = known.refined_cutoffs(store, entry)
         seconds = workers.seconds | {"other": time.perf_counter() - started - sum(workers.seconds.values())}

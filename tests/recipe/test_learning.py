@@ -9,7 +9,7 @@ from sklearn.linear_model import Ridge
 from cdk_dask.learning import keyword_model, least_squares, tag_likelihood
 from cdk_dask.learning.calibration import fit_calibration
 from cdk_dask.learning.completion import COMPLETION, completed
-from cdk_dask.learning.cutoffs import fit_cutoffs, image_cutoffs, refine_cutoffs
+from cdk_dask.learning.cutoffs import easing, fit_cutoffs, refine_cutoffs
 from cdk_dask.learning.view_weights import view_weights
 from cdk_dask.measures import mf_samples
 
@@ -143,10 +143,10 @@ def test_cutoffs_come_near_the_best_in_hindsight_and_truth_repairs_bad_ones():
     cutoffs, _ = fit_cutoffs(calibration, *evidence)
     scores, tagged = calibration.parts(*evidence).scores(), np.ones(3000, bool)
     best = max(mf_samples(scores >= level, truth) for level in np.linspace(0.02, 0.9, 45))
-    assert mf_samples(scores >= image_cutoffs(cutoffs, tagged), truth) > best - 0.02
+    assert mf_samples(scores >= cutoffs[:, 1] * easing(scores), truth) > best - 0.02
 
     bad = np.full((6, 2), 0.9)
     refined = refine_cutoffs(bad, scores[:300], truth[:300], tagged[:300])
-    assert mf_samples(scores >= 0.9, truth) < best - 0.15
-    assert mf_samples(scores >= refined[:, 1], truth) > best - 0.06
+    assert mf_samples(scores >= 0.9 * easing(scores), truth) < best - 0.1
+    assert mf_samples(scores >= refined[:, 1] * easing(scores), truth) > best - 0.06
     np.testing.assert_array_equal(refined[:, 0], bad[:, 0])

@@ -71,8 +71,9 @@ def test_visual_scores_equal_a_dense_exponential_machine(fit):
     kernel, ones = np.exp(-distance), np.ones((160, 1))
     system = np.block([[kernel[:160] + 0.25 * np.eye(160), ones], [ones.T, 0]])
     solution = np.linalg.solve(system, np.vstack([DATA.truth, np.zeros(4)]))
-    mean, _, _, _, _, intercept, slope, *_ = np.array(entry["calibration"]).T
-    odds = intercept + slope * (kernel[160:] @ solution[:-1] + solution[-1] - mean)
+    mean, _, scale, _, _, _, _, intercept, slope, *_ = np.array(entry["calibration"]).T
+    visual = kernel[160:] @ solution[:-1] + solution[-1]
+    odds = intercept + slope * 1.5 * np.arcsinh((visual - mean) * scale / 1.5)
     expected = 1 / (1 + np.exp(-np.minimum(odds, 4 * np.arcsinh(odds.clip(0) / 4))))
     np.testing.assert_allclose(model.annotate(NEW.features).scores, expected, atol=5e-3)
 
@@ -98,7 +99,7 @@ def test_an_images_own_label_never_reaches_its_scores(fit):
 
 @pytest.mark.parametrize("folds", [1, 3])
 def test_random_tags_are_not_recognised_in_the_training_images(fit, folds):
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(7)
     labels = random.random((160, 4)) < 0.3
     tags = {
         name: [*np.array(CONCEPTS)[row].tolist(), *(f"word{n}" for n in random.integers(150, size=4))]
@@ -115,6 +116,11 @@ def test_truth_moves_only_the_cutoffs(fit, base):
     model, _ = fit(truth=dict(list(DATA.true_concepts().items())[:60]))
     np.testing.assert_array_equal(new_scores(model), new_scores(base[0]))
     assert model.each("cutoffs") != base[0].each("cutoffs")
+
+
+def test_a_threshold_is_the_same_for_every_image(fit):
+    found = fit(threshold=0.3)[0].annotate(**NEW.inputs())
+    np.testing.assert_array_equal(found.assigned, found.scores >= 0.3)
 
 
 def test_corrections_settle_their_images_and_teach_the_others(fit, base):

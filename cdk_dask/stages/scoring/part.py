@@ -13,6 +13,7 @@ from xxhash import xxh3_64_intdigest
 
 from cdk_dask.concepts import Matcher, keywords
 from cdk_dask.learning.calibration import Calibration, Parts
+from cdk_dask.learning.cutoffs import easing
 from cdk_dask.learning.keyword_model import keyword_scores
 from cdk_dask.stages.scoring.channels import Channel
 from cdk_dask.stages.scoring.machines import ALL, Links, Machines
@@ -69,6 +70,8 @@ class Part:
         scores[corrected > 0] = sure[1]
         scores[(corrected < 0) | (np.array(self.entry["positives"]) == 0)] = sure[0]
         cutoffs = np.array(self.entry["cutoffs"], np.float32).T[has_context.astype(int)]
+        if self.entry["eased"]:
+            cutoffs *= easing(scores)
         return Scored(scores, cutoffs, has_context, terms)
 
     def corrections(self, keys: np.ndarray) -> np.ndarray:

@@ -160,4 +160,5 @@ class Pipeline:
             "context": "keywords" if self.settings.run is None else job.context,
             "landmarks": job.landmarks if job.context == "map" and job.landmarks < len(self.linked) else None,
             "cutoffs": [[self.settings.run_cutoff] * 2] * job.concepts,
+            "eased": self.settings.run is None,
         }

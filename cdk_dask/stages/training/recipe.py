@@ -14,7 +14,6 @@ from cdk_dask.learning.cutoffs import fit_cutoffs
 from cdk_dask.learning.view_weights import MAX_IMAGES, view_weights
 from cdk_dask.stages.scoring.channels import visual_channels
 from cdk_dask.stages.training.job import Job
-from cdk_dask.stages.training.keywords import keyword_batches as keyword_batches
 from cdk_dask.stages.views import spans
 from cdk_dask.store import Array, load, load_sparse
 
