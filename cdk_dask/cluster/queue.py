@@ -10,9 +10,10 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import dask
-from distributed import Client, Security
+from distributed import Client
 from distributed.core import Status
 
+from cdk_dask.cluster.keys import new_key_settings
 from cdk_dask.cluster.queue_script import HTTP_ROUTES, Queue, cluster_options
 from cdk_dask.errors import ClusterError
 
@@ -36,7 +37,8 @@ def queue_cluster(queue: Queue, folder: Path) -> Iterator[Client]:
         # A job that is ending may still leave its mark here.
         temporary = TemporaryDirectory(prefix="private-", dir=logs.parent, ignore_cleanup_errors=True)
         private = Path(stack.enter_context(temporary))
-        settings = _closed_settings(private)
+        settings = new_key_settings(private)
+        settings |= {f"distributed.{role}.http.routes": HTTP_ROUTES for role in ("scheduler", "worker")}
         stack.enter_context(dask.config.set(settings))
         options = cluster_options(queue, settings, private, logs)
         try:
@@ -55,25 +57,6 @@ def queue_cluster(queue: Queue, folder: Path) -> Iterator[Client]:
         replacing = asyncio.run_coroutine_threadsafe(_replace_lost_jobs(cluster), cluster.loop.asyncio_loop)
         stack.callback(replacing.cancel)
         yield client
-
-
-def _closed_settings(private: Path) -> dict[str, Any]:
-    """Dask settings for mutual TLS with a new certificate, which is written to `private`."""
-    security = Security.temporary()
-    certificate, key = private / "tls.crt", private / "tls.key"
-    certificate.write_text(security.tls_ca_file)
-    key.touch(mode=0o600)
-    key.write_text(security.tls_worker_key)
-    settings: dict[str, Any] = {
-        "distributed.comm.require-encryption": True,
-        "distributed.comm.tls.ca-file": str(certificate),
-        "distributed.scheduler.http.routes": HTTP_ROUTES,
-        "distributed.worker.http.routes": HTTP_ROUTES,
-    }
-    for role in ("scheduler", "worker", "client"):
-        settings[f"distributed.comm.tls.{role}.cert"] = str(certificate)
-        settings[f"distributed.comm.tls.{role}.key"] = str(key)
-    return settings
 
 
 def _refusable(job_class: Any) -> Any:

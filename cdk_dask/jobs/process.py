@@ -74,10 +74,15 @@ def _stoppable(record: Record) -> Iterator[threading.Thread]:
                 return os.kill(os.getpid(), signal.SIGTERM)
         return None
 
+    def hang_up(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_IGN)  # the shell sends a second, which would cut the clean-up short
+        raise KeyboardInterrupt
+
     with ExitStack() as stack:
-        for number in (each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")):
-            if number is signal.SIGTERM or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-                stack.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
+        earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        stack.callback(signal.signal, signal.SIGTERM, earlier)
+        if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup ignores it
+            stack.callback(signal.signal, signal.SIGHUP, signal.signal(signal.SIGHUP, hang_up))
         stack.callback(ended.set)
         yield threading.Thread(target=watch, daemon=True)
 

@@ -177,6 +177,7 @@ def test_the_rendered_commands_finish_the_demos_job(api, tmp_path):
     (scheduler,), (jupyter,) = node.containers("scheduler"), node.containers("jupyter")
     workers = [node.containers("worker", replica)[0] for replica in range(replicas)]
     prepare, job = node.containers("job")
+    jupyter.command.append("--allow-root")  # a pod is never root, but CI is
     with ExitStack() as stack:
         for container in (*workers, scheduler, jupyter):
             stack.enter_context(container.serve())

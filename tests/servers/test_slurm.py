@@ -3,6 +3,7 @@
 import getpass
 import os
 import shutil
+import signal
 import socket
 from contextlib import ExitStack
 
@@ -83,12 +84,17 @@ def test_a_detached_job_gives_the_local_scores_and_leaves_nothing(slurm, job, tm
     assert not list(record.rglob("*.key"))
 
 
-def test_a_job_says_that_it_waits_and_cancelling_empties_the_queue(slurm, job, tmp_path):
+@pytest.mark.parametrize("by", ["--cancel", "hang-up"])
+def test_a_job_says_that_it_waits_and_cancelling_empties_the_queue(slurm, job, tmp_path, by):
     file = job.write(tmp_path, cluster={"queue": QUEUE | {"partition": "shut"}})
-    with serving(tmp_path / "log", "cdk-dask", "submit", file, env=slurm) as client:
+    command = ["env", "--default-signal=HUP", "cdk-dask", "submit", file]  # the tests may run under nohup
+    with serving(tmp_path / "log", *command, env=slurm) as client:
         until(lambda: "Waiting for slurm" in (tmp_path / "log").read_text(), "a word of the wait")
         assert len(queued(slurm)) == 2
-        assert call("cdk-dask", "submit", file, "--cancel").stdout.startswith("cancelled")
+        if by == "hang-up":
+            client.send_signal(signal.SIGHUP)
+        ended = call("cdk-dask", "submit", file, "--wait" if by == "hang-up" else by, check=False)
+        assert ended.stdout.startswith("cancelled")
         assert client.wait(60) == 1
     assert not queued(slurm)
 
