@@ -26,7 +26,7 @@ from cdk_dask.errors import ClusterError, InputError
 
 _LOOPBACK = "127.0.0.1"
 _HTTP = f"{_LOOPBACK}:0"  # Dask's HTTP ports cannot be shut, so they get no routes
-_SETTINGS = {
+_SETTINGS: dict[str, Any] = {
     "scheduler-address": None,
     "scheduler-file": None,
     "distributed.scheduler.http.routes": [],

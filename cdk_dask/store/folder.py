@@ -5,9 +5,7 @@ from __future__ import annotations
 import errno
 import json
 import os
-import re
 import shutil
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -20,8 +18,8 @@ from urllib.parse import urlsplit
 import fsspec
 
 from cdk_dask.errors import InputError, StoreError
+from cdk_dask.store import disk
 
-PARTIAL = ".partial"  # the end of the name of what is half written or half removed
 # In a task, the file that must exist for it to write.
 PERMIT: ContextVar[Folder | None] = ContextVar("permit", default=None)
 
@@ -66,9 +64,11 @@ class Folder:
         """Each file's bytes, or None where it is missing. Object storage fetches them at once."""
         paths = [f"{self}/{name}" for name in names]
         with self._naming_failures():
+            if self.is_local:
+                return [disk.read(path) for path in paths]
             found = self.filesystem.cat_ranges(paths, None, None, on_error="return")
             for item in found:
-                if isinstance(item, Exception) and not isinstance(item, _ABSENT):
+                if isinstance(item, Exception) and not isinstance(item, disk.ABSENT):
                     raise item
         return [None if isinstance(item, Exception) else item for item in found]
 
@@ -79,19 +79,7 @@ class Folder:
             if not self.is_local:
                 self.filesystem.pipe_file(f"{self}/{name}", b"".join(pieces))
                 return
-            target = Path(f"{self}/{name}")
-            target.parent.mkdir(parents=True, exist_ok=True)
-            partial = _aside(target)
-            try:
-                with partial.open("wb") as file:
-                    file.writelines(pieces)
-                if synced:
-                    _sync(partial)
-                partial.replace(target)
-                if synced:
-                    _sync(target.parent)
-            finally:
-                partial.unlink(missing_ok=True)
+            disk.write(Path(f"{self}/{name}"), pieces, synced)
 
     def create_exclusively(self, name: str, data: bytes) -> bool:
         """True for exactly one of any number of callers."""
@@ -114,7 +102,7 @@ class Folder:
         self.write(name, json.dumps(value).encode())
 
     def names(self) -> list[str]:
-        with self._naming_failures(), suppress(*_ABSENT):
+        with self._naming_failures(), suppress(*disk.ABSENT):
             return sorted(Path(path).name for path in self.filesystem.ls(str(self), detail=False))
         return []
 
@@ -128,11 +116,11 @@ class Folder:
     def remove(self) -> None:
         """On disk, a folder is there whole or not at all, even if this process is killed meanwhile."""
         path = Path(str(self))
-        with self._naming_failures(), suppress(*_ABSENT):
+        with self._naming_failures(), suppress(*disk.ABSENT):
             if not self.is_local:
                 self.filesystem.rm(str(self), recursive=True)
             elif path.is_dir() and not path.is_symlink():
-                shutil.rmtree(path.rename(_aside(path)), ignore_errors=True)
+                shutil.rmtree(path.rename(disk.aside(path)), ignore_errors=True)
             else:
                 path.unlink()
 
@@ -142,7 +130,7 @@ class Folder:
             with self._naming_failures():
                 for folder, _, names in os.walk(str(self), topdown=False):
                     for name in (*names, "."):
-                        _sync(Path(folder, name))
+                        disk.sync(Path(folder, name))
 
     def free_bytes(self) -> int | None:
         """None for object storage, which states no limit."""
@@ -168,7 +156,6 @@ class Folder:
             raise StoreError(f"{self.root}: {error}") from None
 
 
-_ABSENT = (FileNotFoundError, NotADirectoryError)
 _FULL = (errno.ENOSPC, errno.EDQUOT)
 
 
@@ -179,24 +166,6 @@ def check_permit() -> None:
         raise StoreError(
             f"{permit.root}: this job no longer holds the store, or a worker sees another folder at that path"
         )
-
-
-def is_partial(name: str) -> bool:
-    """Whether `_aside` made this name. A user's own `download.partial` is not ours to remove."""
-    return re.fullmatch(rf".*[.][0-9a-f]{{32}}{re.escape(PARTIAL)}", name) is not None
-
-
-def _aside(path: Path) -> Path:
-    return path.with_name(f"{path.name.partition('.')[0]}.{uuid.uuid4().hex}{PARTIAL}")
-
-
-def _sync(path: Path) -> None:
-    if os.name == "posix":  # Windows opens no folder, and syncs no file that is open for reading
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
 
 
 @cache

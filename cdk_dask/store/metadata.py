@@ -27,19 +27,9 @@ def write_group(folder: Folder, facts: dict[str, Any], synced: bool) -> None:
 
 def write_array(folder: Folder, facts: dict[str, Any]) -> None:
     """Describe an array of `shape`, `chunks`, `dtype` and `compressed`, leaving any chunks in place."""
-    import zarr
-    from zarr.codecs import BloscCodec, Crc32cCodec
-
-    squeeze = [BloscCodec(cname="lz4", clevel=1, shuffle="bitshuffle")] if facts["compressed"] else []
-    documents: dict[str, Any] = {}
-    zarr.create_array(
-        documents,
-        shape=facts["shape"],
-        chunks=facts["chunks"],
-        dtype=str if facts["dtype"] == "object" else np.dtype(facts["dtype"]),
-        compressors=[*squeeze, Crc32cCodec()],
-    )
-    document = json.loads(documents[DOCUMENT].to_bytes())
+    document = json.loads(_array_template(facts["dtype"], facts["compressed"]))
+    document["shape"] = facts["shape"]
+    document["chunk_grid"]["configuration"]["chunk_shape"] = facts["chunks"]
     document["attributes"] = {_KEY: facts, "checksum": _checksum(document, facts)}
     parent = Folder(folder.root)
     for name in folder.inside.split("/")[:-1]:
@@ -70,6 +60,19 @@ def _checksum(document: dict[str, Any], facts: dict[str, Any]) -> str:
     if document["node_type"] == "group":
         return fingerprint(facts)
     return fingerprint(facts, {key: value for key, value in document.items() if key != "attributes"})
+
+
+@cache
+def _array_template(dtype: str, compressed: bool) -> bytes:
+    """Zarr's document for any such array, but for its sizes. Zarr is slow to make one."""
+    import zarr
+    from zarr.codecs import BloscCodec, Crc32cCodec
+
+    squeeze = [BloscCodec(cname="lz4", clevel=1, shuffle="bitshuffle")] if compressed else []
+    documents: dict[str, Any] = {}
+    kind = str if dtype == "object" else np.dtype(dtype)
+    zarr.create_array(documents, shape=(1,), dtype=kind, compressors=[*squeeze, Crc32cCodec()])
+    return documents[DOCUMENT].to_bytes()
 
 
 def _group_document(attributes: dict[str, Any]) -> bytes:

@@ -14,7 +14,8 @@ from cdk_dask import __version__
 from cdk_dask.errors import DamagedStoreError, StoreError
 from cdk_dask.store.claim import Claim
 from cdk_dask.store.completeness import verify_folders, whole_arrays
-from cdk_dask.store.folder import PARTIAL, PERMIT, Folder, check_permit, is_partial
+from cdk_dask.store.disk import PARTIAL, is_partial
+from cdk_dask.store.folder import PERMIT, Folder, check_permit
 from cdk_dask.store.manifest import CLAIMS, DATA, FORMAT, SCRATCH, read_contents, store_kind, write_manifest
 from cdk_dask.store.metadata import DOCUMENT, fingerprint
 

@@ -32,8 +32,18 @@ for workers in (None, 2):
 """
 
 
+def ports():
+    processes = filter(is_alive, [psutil.Process(), *psutil.Process().children(recursive=True)])
+    return {c.laddr for p in processes for c in p.net_connections() if c.status == psutil.CONN_LISTEN}
+
+
 @pytest.fixture(scope="module")
-def client():
+def ports_before():
+    return ports()
+
+
+@pytest.fixture(scope="module")
+def client(ports_before):
     with cdk_dask.connect(workers=1) as cluster:
         yield cluster.client
 
@@ -71,11 +81,10 @@ def is_alive(process):
     return False
 
 
-def test_every_port_is_on_loopback(client):
-    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
-    sockets = [c for process in filter(is_alive, processes) for c in process.net_connections()]
-    assert sum(c.status == psutil.CONN_LISTEN for c in sockets) >= 3  # scheduler, nanny and worker
-    assert {c.laddr.ip for c in sockets} == {"127.0.0.1"}
+def test_every_port_is_on_loopback(ports_before, client):
+    opened = ports() - ports_before
+    assert len(opened) >= 3  # scheduler, nanny and worker
+    assert {address.ip for address in opened} == {"127.0.0.1"}
 
 
 def test_a_client_with_another_key_is_refused(client):

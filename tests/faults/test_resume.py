@@ -2,10 +2,12 @@
 
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 from itertools import product
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import cdk_dask
 from cdk_dask.cluster import Cluster
@@ -100,6 +102,24 @@ def test_ingest_with_a_signed_view_then_gram(collection, tmp_path, monkeypatch, 
     resumed = stumble_through(monkeypatch, lambda: cdk_dask.gram(stored, iterations=3))
     assert recorded == tasks + tasks
     np.testing.assert_array_equal(resumed.cdk.compute(), undisturbed.cdk.compute())
+
+
+@pytest.mark.servers
+def test_ingest_of_pictures_then_an_append(collection, tmp_path, monkeypatch, recorded):
+    pictures, random = tmp_path / "pictures", np.random.default_rng(0)
+    pictures.mkdir()
+    for names, options in ((range(20), {}), (range(20, 25), {"append": True})):
+        for name in names:
+            Image.fromarray(random.integers(0, 256, (48, 48, 3), np.uint8)).save(pictures / f"{name}.png")
+        recorded.clear()
+        ingest = partial(cdk_dask.ingest, images=pictures, **options)
+        undisturbed = ingest(tmp_path / "undisturbed")
+        tasks = recorded.copy()
+        resumed = stumble_through(monkeypatch, partial(ingest, tmp_path / "resumed"))
+        assert recorded == tasks + tasks
+        assert resumed.ids == undisturbed.ids and len(resumed) == names.stop
+        for ours, expected in zip(resumed.arrays(), undisturbed.arrays(), strict=True):
+            np.testing.assert_array_equal(ours[:], expected[:])
 
 
 @pytest.mark.parametrize("change", ["seed", "concepts", "synonyms", "tags", "features"])
