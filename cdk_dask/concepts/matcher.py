@@ -102,7 +102,7 @@ class Matcher:
         return _matrix(named, shape), _matrix(excluded, shape)
 
     def _pieces(self, tags: Sequence[str]) -> set[tuple[str, int]]:
-        found = set()
+        found: set[tuple[str, int]] = set()
         for clause in (c for tag in map(fold, tags) if is_free_text(tag) for c in clauses(tag)):
             for start, stop, concept, excludes in self._hits(clause):
                 if not excludes:

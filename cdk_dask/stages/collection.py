@@ -102,7 +102,7 @@ def commit_rows(
     save_tags(rows / "tags", tags)
     save(rows / "skipped" / "id", list(skipped))
     save(rows / "skipped" / "reason", list(skipped.values()))
-    features = xxh3_128_hexdigest(keys)
+    features = xxh3_128_hexdigest(keys.data)
     identity = fingerprint(features, tags.digest(), contents["views"])
     kernels = [
         kernel

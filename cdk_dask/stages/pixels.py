@@ -103,7 +103,7 @@ def describe_on(
     shared = (work.scratch, folder, pixels, keywords)
     results = cluster.run("describe pictures", _describe_batch, batches, work, *shared)
     counts = np.array([len(result["ids"]) for result in results])
-    widths = next((result["widths"] for result in results if result["ids"]), {})
+    widths: dict[str, int] = next((result["widths"] for result in results if result["ids"]), {})
     views = {
         view: _Batches(file=None, rows=int(counts.sum()), width=width, seekable=True, counts=counts,
                        folder=work.scratch / "described" / view)
