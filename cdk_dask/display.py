@@ -35,4 +35,4 @@ def _cell(value: Any) -> Any:
     if isinstance(value, list):
         text = ", ".join(value)
         return text if len(text) <= 80 else f"{text[:79]}…"
-    return f"{value:.3f}" if isinstance(value, float) else value
+    return f"{value:z.3f}" if isinstance(value, float) else value

@@ -81,7 +81,7 @@ class CdkClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, tags: Any = None) -> CdkClassifier:
         """Learn `y` from the rows of `X` and, if given, their `tags`."""
-        vars(self).pop("_model", None)  # a fit that fails must not leave the last one under new classes
+        self.__dict__.pop("_model", None)  # a fit that fails must not leave the last one under new classes
         X, y = validate_data(self, X, y, multi_output=True, ensure_min_samples=2, **_MATRIX)
         labels = self._encode(y)
         self._columns = _column_ranges(self.views, X.shape[1])

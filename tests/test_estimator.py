@@ -13,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.parallel import Parallel, delayed
 
 import cdk_dask
 from cdk_dask import CdkClassifier
@@ -110,7 +111,7 @@ def test_a_large_fit_runs_on_the_cluster_unless_it_is_a_task_itself(monkeypatch)
     with cdk_dask.connect() as cluster:
         for call, has_tasks in ((scores, True), (lambda: cluster.client.submit(scores).result(60), False)):
             with get_task_stream(cluster.client) as stream:
-                np.testing.assert_allclose(call(), expected, atol=1e-5)
+                np.testing.assert_array_equal(call(), expected)
             assert any(task["key"].startswith("SVMs") for task in stream.data) == has_tasks
 
 
@@ -124,7 +125,7 @@ def test_a_search_routes_the_tags_through_a_pipeline_in_two_processes():
         )
         search.fit(NOISE[:120], Y, tags=TAGS)
         best = search.best_estimator_
-        [remote] = joblib.Parallel(2)([joblib.delayed(best.decision_function)(NOISE[120:], tags=NEW_TAGS)])
+        [remote] = Parallel(2)([delayed(best.decision_function)(NOISE[120:], tags=NEW_TAGS)])
         np.testing.assert_allclose(remote, best.decision_function(NOISE[120:], tags=NEW_TAGS), atol=1e-6)
     joblib.externals.loky.get_reusable_executor().shutdown()
 

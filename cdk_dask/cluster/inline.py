@@ -10,6 +10,7 @@ from typing import Any
 import psutil
 
 from cdk_dask.cluster.runner import Cluster
+from cdk_dask.cluster.tasks import thread_pools
 from cdk_dask.store import Work
 
 
@@ -29,7 +30,8 @@ class Inline(Cluster):
         self, stage: str, task: Callable[..., Any], items: Sequence[Any], work: Work, *shared: Any
     ) -> list:
         started = time.perf_counter()
-        results = [task(*shared, item) for item in items]
+        with thread_pools().limit(limits=1):  # as on a worker, so that sums round alike
+            results = [task(*shared, item) for item in items]
         self.seconds[stage] = self.seconds.get(stage, 0) + time.perf_counter() - started
         return results
 

@@ -157,5 +157,5 @@ def _named(cells: pd.DataFrame, model: Model, source: Collection) -> pd.DataFram
 def _judged(name: str, cells: pd.DataFrame, truth: np.ndarray, listed: np.ndarray) -> tuple[int, int]:
     """Of a list's first rows, how many are right, and how many the truth can speak of."""
     row, column = cells.head(JUDGED)[["row", "column"]].to_numpy().T
-    known = listed[row] & truth.any(axis=0)[column]
+    known = listed[row] & (truth.sum(axis=0)[column] > 0)
     return int((known & (truth[row, column] == (name == "missing"))).sum()), int(known.sum())
