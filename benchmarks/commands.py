@@ -69,7 +69,7 @@ def every_step(images):
         best_time(lambda: cdk_dask.annotate(model, row, tags=[["word3", "word9"]]), 1) for _ in range(21)
     ]
     print(
-        f"one image, {images:,}-image model: first {times[0] * 1e3:.0f} ms, then {np.median(times) * 1e3:.0f} ms"
+        f"one image, model of {images:,}: first {times[0] * 1e3:.0f} ms, then {np.median(times) * 1e3:.0f} ms"
     )
     return by_command, by_verb
 

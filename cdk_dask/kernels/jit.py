@@ -1,6 +1,15 @@
 """Numba's settings, in one place."""
 
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
 from numba import njit
 
-# Serial and without the GIL: Dask supplies the parallelism.
-compiled = njit(nogil=True, cache=True, error_model="numpy")
+
+def compiled(function: Callable[..., Any]) -> Any:
+    """Serial and without the GIL: Dask supplies the parallelism."""
+    kernel = njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):  # nowhere to write, as in a read-only container: each process compiles
+        kernel.enable_caching()
+    return kernel

@@ -109,9 +109,10 @@ def test_untagged_images_get_the_visual_run_or_their_neighbours(collection, trai
     borrowed = as_new[lenders[np.argsort(-to_train[:, lenders])[:, :20]]].mean(axis=1)
     query = to_train + borrowed @ dense.cdk(K0, P, 1, 1) @ P.T
     expected = dense.svm_scores(dense.cdk(K0, P, 1, 2), query, labels[:, 0], np.flatnonzero(tagged))
+    expected = (expected + plain.scores[:, 0]) / 2
     found = cdk_dask.annotate(context, new_data.features, untagged="neighbours").scores[:, 0]
     assert np.mean(np.abs(found - expected) < 0.01) > 0.9  # rounding may swap the twentieth neighbour
-    assert np.abs(found - plain.scores[:, 0]).mean() > 0.05
+    assert np.abs(found - plain.scores[:, 0]).mean() > 0.025
 
 
 def test_a_seed_fixes_the_result_on_any_number_of_workers(collection, new_data, tmp_path):

@@ -15,7 +15,7 @@ from scipy import sparse
 from cdk_dask.kernels.context import spread
 from cdk_dask.kernels.histograms import rounded
 from cdk_dask.kernels.tables import KNOTS, add_lookups
-from cdk_dask.stages.scoring.channels import MAP, Channel, by_source
+from cdk_dask.stages.scoring.channels import MAP, Channel, by_source, finished
 from cdk_dask.stages.scoring.shelf import Shelf
 from cdk_dask.stages.views import CHUNK_COLUMNS, KERNEL_COLUMNS, Reader, spans
 from cdk_dask.store import load_sparse
@@ -96,7 +96,7 @@ class Machines:
             duals = self.sets.derived(("duals", number), partial(self._duals, number))
             for head, kernel in kernels.items():
                 machines = slice(head * self.concepts, None)
-                sums[number][:, machines] += kernel[rows] @ duals[:, machines]
+                sums[number][:, machines] += finished(self.channels, kernel[rows]) @ duals[:, machines]
 
     def _against(self, channel: Channel, columns: slice) -> object:
         return channel.against(self.shared.array(f"support/{channel.name}")[:, columns], columns)

@@ -12,6 +12,7 @@ from cdk_dask.stages.training import recipe
 from cdk_dask.stages.training.blocks import STRIP
 from cdk_dask.stages.training.gather import gather_slabs
 from cdk_dask.stages.training.job import Job, Sizes
+from cdk_dask.stages.training.keywords import keyword_batches
 from cdk_dask.stages.training.landmarks import reference_slabs
 from cdk_dask.stages.training.tables import table_slabs
 from cdk_dask.stages.views import CHUNK_COLUMNS, CHUNK_ROWS, KERNEL_COLUMNS
@@ -66,7 +67,7 @@ def project(job: Job) -> list[Step]:
         memory = graph + 60 * job.folds * (job.keywords + min(images, 50_000)) + 8 * job.folds * images
         add(
             "keyword models",
-            len(recipe.keyword_batches(job)),
+            len(keyword_batches(job)),
             memory,
             (2 * images + 4 * job.keywords) * job.concepts,
         )
