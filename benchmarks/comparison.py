@@ -15,12 +15,11 @@ def figure(name: str, found: Annotations, truth: np.ndarray) -> float:
 
 
 def gain(name: str, found: Annotations, rival: Annotations, truth: np.ndarray) -> str:
-    """In points, with its 95% interval."""
+    """In points, with a 95% interval. Percentiles would be off centre, as draws lose the rarest concepts."""
     ours, theirs = _measure(name, found, truth), _measure(name, rival, truth)
     draws = np.random.default_rng(0).integers(len(truth), size=(DRAWS, len(truth)))
     whole, *drawn = (100 * (ours(rows) - theirs(rows)) for rows in [np.arange(len(truth)), *draws])
-    low, high = np.percentile(drawn, [2.5, 97.5])
-    return f"{whole:+.1f} ({low:+.1f}, {high:+.1f})"
+    return f"{whole:+.1f} ± {1.96 * np.std(drawn):.1f}"
 
 
 def _measure(name: str, found: Annotations, truth: np.ndarray) -> Measure:

@@ -3,11 +3,11 @@
 python -m benchmarks.recipe DATA [--only SECTION]
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 import numpy as np
@@ -26,12 +26,12 @@ from benchmarks.real_data import (
     trained,
 )
 from cdk_dask import Annotations, measures
-from cdk_dask.learning import calibration, completion
-from cdk_dask.stages.review import shortlists
+from cdk_dask.learning import calibration, completion, cutoffs
+from cdk_dask.learning.calibration import Calibration, fit_calibration
 from cdk_dask.stages.training import recipe
 
 USUAL = ["MAP by image", "MAP by concept", "MF-samples", "MF-concepts"]
-LIST_LENGTH = 50
+BOTH = ("tagged", "untagged")
 
 
 def new_images(folder: Path) -> None:
@@ -53,14 +53,12 @@ def own_images(folder: Path) -> None:
     for data in (nuswide(folder).own_images(), nuswide(folder, embedding=True).own_images()):
         with trained(data.images, data.concepts) as (model, collection):
             found = cdk_dask.annotate(model, collection)
-            lists = shortlists(found, model, collection, LIST_LENGTH)
+            precision = cdk_dask.review(model, collection, truth=data.truth_file).precision
         _compare(f"{data.name}, its own images", data, found, {"tag match": baselines.tag_match(data)})
-        print_heading(f"{data.name}, tags to review", "list", f"precision at {LIST_LENGTH}", "by chance")
+        print_heading(f"{data.name}, tags to review", "list", "precision at 50", "by chance")
         truth, matches = data.truth(), data.matches()
-        for name, right, eligible in (("missing", truth, ~matches), ("wrong", ~truth, matches)):
-            top = lists[name].head(LIST_LENGTH)
-            cells = list(map(data.images.ids.index, top["id"])), list(map(data.names.index, top["concept"]))
-            print_row(name, right[cells].mean(), right[eligible].mean())
+        print_row("missing", precision["missing"], truth[~matches].mean())
+        print_row("wrong", precision["wrong"], 1 - truth[matches].mean())
 
 
 def sparse_tags(folder: Path) -> None:
@@ -85,24 +83,24 @@ def parts(folder: Path) -> None:
         for way in ways:
             print_row(name, way, *(gain(measure, whole[way], without[way], truth) for measure in USUAL))
 
-    both = ("tagged", "untagged")
-    report("exponential kernel", annotate_splits(data, compact=True), both)
+    report("exponential kernel", annotate_splits(data, compact=True), BOTH)
     for name, (removal, ways) in _removals().items():
-        with removal():
+        with removal:
             report(name, annotate_splits(data), ways)
     fixed = {way: replace(found, assigned=found.scores >= 0.5) for way, found in whole.items()}
-    report("cut-offs, against 0.5", fixed, both)
+    report("cut-offs, against 0.5", fixed, BOTH)
 
 
-def _removals() -> dict[str, tuple[Callable[[], AbstractContextManager], tuple[str, ...]]]:
+def _removals() -> dict[str, tuple[AbstractContextManager, tuple[str, ...]]]:
     """Patches reach the tasks because the default cluster's worker is this process."""
-    both, tagged = ("tagged", "untagged"), ("tagged",)
     return {
-        "view weights": (partial(patch.object, recipe, "view_weights", _equal_weights), both),
-        "label completion": (partial(patch.object, completion, "COMPLETION", 0), both),
-        "keyword score": (partial(_without_term, "keywords"), tagged),
-        "tag match": (partial(_without_term, "match"), tagged),
-        "visual score": (partial(_without_term, "visual"), tagged),
+        "view weights": (patch.object(recipe, "view_weights", _equal_weights), BOTH),
+        "label completion": (patch.object(completion, "COMPLETION", 0), BOTH),
+        "bent visual score": (patch.object(calibration, "KNEE", 1e6), BOTH),
+        "eased cut-offs": (patch.object(cutoffs, "MOST_EASED", 1), BOTH),
+        "visual score": (_without_score("visual"), ("tagged",)),
+        "keyword score": (_without_score("keyword"), ("tagged",)),
+        "tag match": (_without_match(), ("tagged",)),
     }
 
 
@@ -111,20 +109,20 @@ def _equal_weights(grams: list[np.ndarray], labels: np.ndarray) -> np.ndarray:
     return np.full(len(grams), 1 / (total.diagonal().mean() - total.mean()))
 
 
-def _without_term(name: str) -> AbstractContextManager:
-    """The calibration is fitted and applied as if that evidence were never there."""
-    fit, terms = calibration.fit_calibration, calibration.Calibration.parts
+def _without_score(name: str) -> AbstractContextManager:
+    """A score that is constant when the calibration is fitted gets no weight."""
 
-    def blind_fit(visual, keyword, *others, **options):
-        return fit(visual * (name != "visual"), keyword * (name != "keywords"), *others, **options)
+    def fit(visual: np.ndarray, keyword: np.ndarray, *others: Any, **options: Any) -> Calibration:
+        return fit_calibration(visual * (name != "visual"), keyword * (name != "keyword"), *others, **options)
 
-    def blind_terms(self, *evidence):
-        found = terms(self, *evidence)
-        return found._replace(match=np.zeros_like(found.match))
+    return patch.object(recipe, "fit_calibration", fit)
 
-    if name == "match":
-        return patch.object(calibration.Calibration, "parts", blind_terms)
-    return patch.object(recipe, "fit_calibration", blind_fit)
+
+def _without_match() -> AbstractContextManager:
+    terms = Calibration.parts
+    return patch.object(
+        Calibration, "parts", lambda *evidence: terms(*evidence)._replace(match=0 * evidence[3])
+    )
 
 
 def _six_runs(data: DataSet) -> Iterator[tuple[int, Annotations]]:

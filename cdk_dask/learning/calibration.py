@@ -60,7 +60,7 @@ class Calibration:
     def parts(self, visual: np.ndarray, keyword: np.ndarray, match: np.ndarray, counts: np.ndarray) -> Parts:
         """`counts` is each image's number of keywords; the rest are images x concepts."""
         visual, keyword = _standardised(visual, keyword, self.table[:, :4].T)
-        base, slope, keyword_slope, bare_base, bare_slope, rate, bonus = self.table[:, 4:].T
+        base, slope, keyword_slope, bare_base, bare_slope, rate, bonus = list(self.table[:, 4:].T)
         tagged = (counts > 0)[:, None]
         left_out = log_expit(-rate - _effort(counts)[:, None])
         return Parts(

@@ -62,7 +62,13 @@ def train(
     was made from the same inputs. `cluster` is passed to `connect`.
     """
     started = time.perf_counter()
-    chosen = {"run": run, "gamma": gamma, "iterations": iterations, "folds": folds, "seed": seed}
+    chosen: dict[str, Any] = {
+        "run": run,
+        "gamma": gamma,
+        "iterations": iterations,
+        "folds": folds,
+        "seed": seed,
+    }
     chosen |= {"threshold": threshold, "landmarks": landmarks, "pool": pool, "positives": positives}
     chosen |= {"max_keywords": max_keywords, "compact": compact}
     chosen = {name: np.asarray(value).item() for name, value in chosen.items() if value is not None}
