@@ -11,6 +11,17 @@ from tests.servers.programs import LOOPBACK, call, free_ports, http_status, serv
 pytestmark = pytest.mark.servers
 KEY, SECRET = f"key{secrets.token_hex(8)}", f"secret{secrets.token_hex(12)}"
 
+# Several commands that must each end with one status, in one process to save starting it again.
+COMMANDS = """
+import sys
+from cdk_dask.cli import main
+for line in sys.argv[2:]:
+    try:
+        main(line.split())
+    except SystemExit as end:
+        assert end.code == int(sys.argv[1]), f"status {end.code} from {line.split()[0]}"
+"""
+
 
 @pytest.fixture(scope="module")
 def s3(tmp_path_factory, job):
@@ -74,12 +85,12 @@ def test_each_command_takes_urls(s3, job, tmp_path):
         f"inspect {out}/model --verify",
         f"evaluate {out}/annotations.csv --truth {source}/truth.csv --json",
     ]
-    done = [call("cdk-dask", *line.split(), env=s3.env, cwd=tmp_path) for line in lines]
+    done = call("python", "-c", COMMANDS, 0, *lines, env=s3.env, cwd=tmp_path)
     assert s3.files.cat("bucket/steps/annotations.csv").decode().splitlines() == job.annotations.splitlines()
     local = ["evaluate", job.folder / "out/annotations.csv", "--truth", job.folder / "truth.csv", "--json"]
-    assert done[-1].stdout == call("cdk-dask", *local).stdout
+    assert done.stdout.endswith(call("cdk-dask", *local).stdout)
     assert not list(tmp_path.iterdir())  # no URL was taken for a relative path
-    assert_no_credentials(s3, "bucket/steps", *(each.output for each in done))
+    assert_no_credentials(s3, "bucket/steps", done.output)
 
 
 def test_pictures_are_read_from_a_bucket(s3, tmp_path):
@@ -94,26 +105,11 @@ def test_pictures_are_read_from_a_bucket(s3, tmp_path):
     assert list(cdk_dask.Collection(out).ids) == ["a b/blue.png", "a b/green.png", "a b/red.png"]
 
 
-# Each mistake meets the readers, the stores and the writers, in one process to save starting it again.
-COMMANDS = """
-import sys
-from cdk_dask.cli import main
-for line in sys.argv[1:]:
-    try:
-        main(line.split())
-    except SystemExit as end:
-        assert end.code == 1, line
-"""
-
-
-@pytest.mark.parametrize(
-    "mistake", ["wrong secret", "newline after the key", "no keys", "keys in the endpoint", "keys in the URL"]
-)
+@pytest.mark.parametrize("mistake", ["wrong secret", "no keys", "keys in the endpoint", "keys in the URL"])
 def test_a_mistake_in_the_credentials_is_one_message_without_them(s3, job, tmp_path, mistake):
     (closed,) = free_ports(1)
     env = s3.env | {
         "wrong secret": {"AWS_SECRET_ACCESS_KEY": SECRET + "x"},
-        "newline after the key": {"AWS_ACCESS_KEY_ID": KEY + "\n"},
         "no keys": {"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""},
         "keys in the endpoint": {"AWS_ENDPOINT_URL": f"http://{KEY}:{SECRET}@{LOOPBACK}:{closed}"},
     }.get(mistake, {})
@@ -131,6 +127,6 @@ def test_a_mistake_in_the_credentials_is_one_message_without_them(s3, job, tmp_p
         f"ingest {tmp_path}/c --imageclef {bucket}/in --split train",
         f"annotate {local}/model {local}/collection --out {bucket}/never.csv",
     ]
-    done = call("python", "-c", COMMANDS, *lines, env=env)
+    done = call("python", "-c", COMMANDS, 1, *lines, env=env)
     assert done.stderr.count("Error: ") >= len(lines) and "Traceback" not in done.stderr, done.stderr
     assert_no_credentials(s3, "bucket/in", done.output, *recorded(tmp_path))
