@@ -5,7 +5,7 @@ FROM python:3.11-slim
 # Add embed for --embed.
 ARG EXTRAS=s3,jupyter,heic
 
-COPY pyproject.toml README.md /source/
+COPY pyproject.toml README.md LICENSE /source/
 COPY cdk_dask /source/cdk_dask
 RUN pip install --no-cache-dir "/source[${EXTRAS}]" \
     && rm -r /source \

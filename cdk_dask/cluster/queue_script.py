@@ -58,7 +58,6 @@ class Queue:
         """dask-jobqueue's class for this system, once it is clear that jobs can be submitted from here."""
         system = SYSTEMS[self.system]
         try:
-            import cryptography  # noqa: F401
             import dask_jobqueue
         except ImportError as error:
             raise ClusterError(
