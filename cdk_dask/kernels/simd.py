@@ -8,10 +8,11 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic as numba_intrinsic
 
 LINE_BYTES = 256  # eight AVX2 registers of sums
 SQUARE_BYTES = 16  # a row of the squares that are transposed in registers
+intrinsic: Any = numba_intrinsic  # its callers leave out the first argument, which mypy cannot know
 _AHEAD = 4  # rows that are fetched before they are needed
 
 

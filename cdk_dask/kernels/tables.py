@@ -6,6 +6,8 @@ values, `top * u^2` for even steps of `u`, since histograms are mostly small. Pa
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
@@ -49,7 +51,7 @@ def _split_by_density(duals: sparse.csr_array) -> tuple[np.ndarray, ...]:
 
 
 @compiled
-def _place(value: float, top: float) -> float:
+def _place(value: Any, top: Any) -> Any:
     """The knot below the value plus the share of the way to the next."""
     last = np.float32(KNOTS - 1)
     square = min(np.float32(value), top) * (last * last / max(top, np.float32(1e-30)))
