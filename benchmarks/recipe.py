@@ -26,7 +26,7 @@ from benchmarks.real_data import (
     trained,
 )
 from cdk_dask import Annotations, measures
-from cdk_dask.learning import calibration, completion, cutoffs
+from cdk_dask.learning import completion, cutoffs
 from cdk_dask.learning.calibration import Calibration, fit_calibration
 from cdk_dask.stages.training import recipe
 
@@ -96,7 +96,6 @@ def _removals() -> dict[str, tuple[AbstractContextManager, tuple[str, ...]]]:
     return {
         "view weights": (patch.object(recipe, "view_weights", _equal_weights), BOTH),
         "label completion": (patch.object(completion, "COMPLETION", 0), BOTH),
-        "bent visual score": (patch.object(calibration, "KNEE", 1e6), BOTH),
         "eased cut-offs": (patch.object(cutoffs, "MOST_EASED", 1), BOTH),
         "visual score": (_without_score("visual"), ("tagged",)),
         "keyword score": (_without_score("keyword"), ("tagged",)),

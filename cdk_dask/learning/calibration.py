@@ -20,8 +20,6 @@ EFFORT = 0.5
 # other keywords foretell is the concept's presence, and only pixels can tell how often it goes untagged.
 KEYWORD_SHARE = 0.5
 MIN_SLOPE = 0.02
-# A least-squares score grows like a probability, so beyond this many deviations its log odds grow slowly.
-KNEE = 1.5
 # Parameters: intercept, slope of the standardised visual score, logit of the tagging rate.
 VISUAL_PRIOR = Prior(
     guess=np.array([1, 1, -1.0]), doubt=np.array([3, 1, 0.7]), spread=np.array([1, 0.3, 0.7])
@@ -126,8 +124,7 @@ def fit_calibration(
 
 def _standardised(visual: np.ndarray, keyword: np.ndarray, moments: np.ndarray) -> tuple[np.ndarray, ...]:
     visual_mean, keyword_mean, visual_scale, keyword_scale = moments
-    bent = KNEE * np.arcsinh((visual - visual_mean) * visual_scale / KNEE)
-    return bent, (keyword - keyword_mean) * keyword_scale
+    return (visual - visual_mean) * visual_scale, (keyword - keyword_mean) * keyword_scale
 
 
 def _effort(counts: np.ndarray) -> np.ndarray:

@@ -73,7 +73,7 @@ def test_visual_scores_equal_a_dense_exponential_machine(fit):
     solution = np.linalg.solve(system, np.vstack([DATA.truth, np.zeros(4)]))
     mean, _, scale, _, _, _, _, intercept, slope, *_ = np.array(entry["calibration"]).T
     visual = kernel[160:] @ solution[:-1] + solution[-1]
-    odds = intercept + slope * 1.5 * np.arcsinh((visual - mean) * scale / 1.5)
+    odds = intercept + slope * (visual - mean) * scale
     expected = 1 / (1 + np.exp(-np.minimum(odds, 4 * np.arcsinh(odds.clip(0) / 4))))
     np.testing.assert_allclose(model.annotate(NEW.features).scores, expected, atol=5e-3)
 
