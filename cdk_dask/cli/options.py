@@ -55,7 +55,7 @@ training = together(
     option("--seed", type=int, metavar="S", help="Fixes the result.  [default: 0]"),
     threshold,
     option(
-        "--landmarks", type=int, metavar="N", help="Images that span runs 3 and 4's context.  [default: 2048]"
+        "--landmarks", type=int, metavar="N", help="Images that span runs 3 and 4's context.  [default: 1280]"
     ),
     option("--pool", type=int, metavar="N", help="A fold's images that all concepts share.  [default: 1500]"),
     option("--positives", type=int, metavar="N", help="A concept's positives in a fold.  [default: 500]"),

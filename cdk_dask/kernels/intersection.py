@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from cdk_dask.errors import InputError
+from cdk_dask.kernels.aligned import aligned
 from cdk_dask.kernels.jit import compiled
 from cdk_dask.kernels.simd import LINE_BYTES, add_minima
 from cdk_dask.kernels.transpose import transpose_into
@@ -47,7 +48,7 @@ def add_intersections(out: np.ndarray, X: np.ndarray, Y: np.ndarray | None, weig
 def pack(Y: np.ndarray, start: int, stop: int) -> np.ndarray:
     """Bins `start:stop` of `Y`, at most a `SLAB`, as panels x bins x lanes, for calls to `add_packed`."""
     lanes = LINE_BYTES // Y.itemsize
-    panels = _aligned_zeros((-(-len(Y) // lanes), stop - start, lanes), Y.dtype)
+    panels = aligned(np.zeros, (-(-len(Y) // lanes), stop - start, lanes), Y.dtype)
     _fill_panels(np.ascontiguousarray(Y), start, panels)
     return panels
 
@@ -56,7 +57,7 @@ def add_packed(
     out: np.ndarray, X: np.ndarray, panels: np.ndarray, start: int, weight: float, lower: bool = False
 ) -> None:
     """`out += weight * k(X, Y)` over the bins of `Y` that `panels` holds, which begin at `start`."""
-    sums = _aligned_zeros((_TILE, panels.shape[2]), panels.dtype)
+    sums = aligned(np.zeros, (_TILE, panels.shape[2]), panels.dtype)
     _add_tiles(out, np.ascontiguousarray(X), panels, start, np.float32(weight), lower, sums)
 
 
@@ -81,14 +82,6 @@ def _checked(rows: Any, name: str) -> np.ndarray:
             f"{name}[{row}, {column}] is {array[row, column]}: a histogram is finite and non-negative"
         )
     return array
-
-
-def _aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """A load that straddles two cache lines costs two."""
-    size = int(np.prod(shape)) * dtype.itemsize
-    raw = np.zeros(size + 64, np.uint8)
-    offset = -raw.ctypes.data % 64
-    return raw[offset : offset + size].view(dtype).reshape(shape)
 
 
 @compiled

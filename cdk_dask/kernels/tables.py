@@ -11,43 +11,44 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from cdk_dask.kernels.aligned import aligned
 from cdk_dask.kernels.jit import compiled
-from cdk_dask.kernels.transpose import transpose_into
 
 KNOTS = 32
 _CACHED_BYTES = 256 << 10  # how much of a table is worked on at once
+_BLOCK = 128  # bins that one image is added to at a time
+_FEW_MACHINES = 4  # too few to fill a vector
+# Between two knots a line cuts the corner at each support value, so the knots are raised by a share of their
+# spacing. 1/12 is right on average and 1/4 for an image that repeats a support image; this errs alike on both.
+_LIFT = 0.15
 
 
 def build_tables(support: np.ndarray, duals: list[sparse.csr_array]) -> tuple[np.ndarray, np.ndarray]:
     """Each bin's `top`, and sets x bins x knots x machines, for sets of support x machines coefficients."""
     support = np.ascontiguousarray(support)
     tops = support.max(axis=0).astype(np.float32)
-    tables = np.zeros((len(duals), len(tops), KNOTS, duals[0].shape[1]), np.float32)
-    splits = [_split_by_density(coefficients) for coefficients in duals]
-    by_bin, places = np.empty((32, len(support)), support.dtype), np.empty(len(support), np.float32)
-    for first in range(0, len(tops), len(by_bin)):
-        transpose_into(by_bin[: len(tops) - first], support, first)
-        for d, values in zip(range(first, len(tops)), by_bin, strict=False):
-            _place_bin(places, values, tops[d])
-            for table, split in zip(tables, splits, strict=True):
-                _tabulate(table[d], places, tops[d], *split)
+    tables = aligned(np.zeros, (len(duals), len(tops), KNOTS, duals[0].shape[1]), np.float32)
+    for table, coefficients in zip(tables, duals, strict=True):
+        # A pool image serves most machines and is added as a vector; a further positive serves one or two.
+        counts = np.diff(coefficients.indptr)
+        crowded = counts > _FEW_MACHINES + table.shape[2] // 8
+        shared, others = np.flatnonzero(crowded), np.flatnonzero(~crowded & (counts > 0))
+        _add_vectors(table, _places(support[shared], tops), coefficients[shared].toarray())
+        starts, machines = (part.astype(np.intp) for part in (coefficients.indptr, coefficients.indices))
+        _add_entries(table, support, tops, others, starts, machines, coefficients.data)
+        _sum_twice(table, tops)
     return tops, tables
 
 
 def add_lookups(out: np.ndarray, rows: np.ndarray, tops: np.ndarray, table: np.ndarray) -> None:
     """Add to `out` (images x machines) what one set's table gives for these rows."""
-    sums = np.zeros(out.shape, np.float32)  # contiguous, which `out` need not be
-    _look_up(sums, _places(np.ascontiguousarray(rows), tops), table, max(1, _CACHED_BYTES // table[0].nbytes))
+    sums = aligned(np.zeros, out.shape, np.float32)  # contiguous, which `out` need not be
+    rows = np.ascontiguousarray(rows)
+    if out.shape[1] <= _FEW_MACHINES:
+        _look_up_singly(sums, rows, tops, table)
+    else:
+        _look_up(sums, _places(rows, tops), table, max(1, _CACHED_BYTES // table[0].nbytes))
     out += sums
-
-
-def _split_by_density(duals: sparse.csr_array) -> tuple[np.ndarray, ...]:
-    """A pool image serves most machines and is added as a vector; a further positive serves one or two."""
-    crowded = np.diff(duals.indptr) > 4 + duals.shape[1] // 8
-    shared, others = np.flatnonzero(crowded), np.flatnonzero(~crowded)
-    entries = duals[others].tocoo()
-    images, machines = others[entries.row].astype(np.uint32), entries.col.astype(np.uint32)
-    return shared, duals[shared].toarray(), images, machines, entries.data
 
 
 @compiled
@@ -60,12 +61,6 @@ def _place(value: Any, top: Any) -> Any:
 
 
 @compiled
-def _place_bin(places: np.ndarray, values: np.ndarray, top: float) -> None:
-    for i in range(len(values)):
-        places[i] = _place(values[i], top)
-
-
-@compiled
 def _places(values: np.ndarray, tops: np.ndarray) -> np.ndarray:
     places = np.empty(values.shape, np.float32)
     for i in range(len(values)):
@@ -75,40 +70,91 @@ def _places(values: np.ndarray, tops: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def _tabulate(
+def _locate(
+    cells: np.ndarray, shares: np.ndarray, values: np.ndarray, tops: np.ndarray, machines: int
+) -> None:
+    """For each bin of one image, where its lower knot starts in the flat table, and the upper one's share."""
+    for d in range(len(values)):
+        place = _place(values[d], tops[d])
+        cells[d] = (np.int32(d * KNOTS) + np.int32(place)) * np.int32(machines)
+        shares[d] = place - np.floor(place)
+
+
+@compiled
+def _add_vectors(mass: np.ndarray, places: np.ndarray, duals: np.ndarray) -> None:
+    """Share each coefficient between the two knots around its image's value."""
+    for d in range(len(mass)):
+        for i in range(len(places)):
+            if places[i, d] > 0:
+                knot = np.uint32(places[i, d])
+                share = places[i, d] - np.float32(knot)
+                below, above, weights = mass[d, knot], mass[d, knot + 1], duals[i]
+                for m in range(len(weights)):
+                    below[m] += (np.float32(1) - share) * weights[m]
+                    above[m] += share * weights[m]
+
+
+@compiled
+def _add_entries(
     mass: np.ndarray,
-    places: np.ndarray,
-    top: float,
-    shared: np.ndarray,
-    shared_duals: np.ndarray,
+    support: np.ndarray,
+    tops: np.ndarray,
     images: np.ndarray,
+    starts: np.ndarray,
     machines: np.ndarray,
     duals: np.ndarray,
 ) -> None:
-    """One bin's table. Share each coefficient between its two knots, which is exact there; then sum twice."""
-    width = mass.shape[1]
-    one = np.float32(1)
-    for i in range(len(shared)):
-        if places[shared[i]] > 0:
-            knot = np.uint32(places[shared[i]])
-            share = places[shared[i]] - np.float32(knot)
-            below, above, weights = mass[knot], mass[knot + 1], shared_duals[i]
+    """As `_add_vectors`, for these rows of a CSR matrix."""
+    cells, shares = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.float32)
+    found, width = np.empty(_BLOCK + 1, np.uint32), np.uint64(mass.shape[2])
+    for first in range(0, len(tops), _BLOCK):
+        flat, block_tops = mass[first:].reshape(-1), tops[first:]
+        for image in images:
+            values, count = support[image, first : first + _BLOCK], np.uint64(0)
+            _locate(cells, shares, values, block_tops, mass.shape[2])
+            for d in range(len(values)):  # branch-free: an empty bin is listed, then overwritten
+                found[count] = d
+                count += np.uint64(values[d] > 0)
+            for entry in range(starts[image], starts[image + 1]):
+                machine, dual = np.uint64(machines[entry]), duals[entry]
+                for n in range(count):
+                    cell, upper = cells[found[n]] + machine, shares[found[n]] * dual
+                    flat[cell] += dual - upper
+                    flat[cell + width] += upper
+
+
+@compiled
+def _sum_twice(table: np.ndarray, tops: np.ndarray) -> None:
+    """From the coefficients at each knot to the slope below it, and from the slopes to the values."""
+    width = table.shape[2]
+    level = np.empty(width, np.float32)
+    for d in range(len(table)):
+        mass, unit = table[d], tops[d] / (KNOTS - 1) ** 2
+        for k in range(KNOTS - 2, 0, -1):
             for m in range(width):
-                below[m] += (one - share) * weights[m]
-                above[m] += share * weights[m]
-    for i in range(len(images)):
-        knot = np.uint32(places[images[i]])
-        upper = (places[images[i]] - np.float32(knot)) * duals[i]
-        mass[knot, machines[i]] += duals[i] - upper
-        mass[knot + np.uint32(1), machines[i]] += upper
-    for k in range(KNOTS - 2, 0, -1):  # the slope below each knot
+                mass[k, m] += mass[k + 1, m]
+        mass[0], level[:] = 0, 0
+        for k in range(1, KNOTS):
+            step, above = np.float32(unit * (2 * k - 1)), min(k + 1, KNOTS - 1)
+            lift = np.float32(_LIFT * unit * 2 * k)
+            for m in range(width):
+                level[m] += step * mass[k, m]
+                mass[k, m] = level[m] + lift * (mass[k, m] - mass[above, m])
+
+
+@compiled
+def _look_up_singly(out: np.ndarray, rows: np.ndarray, tops: np.ndarray, table: np.ndarray) -> None:
+    cells, shares = np.empty(len(tops), np.uint32), np.empty(len(tops), np.float32)
+    flat, width = table.reshape(-1), np.uint64(out.shape[1])
+    for i in range(len(out)):
+        _locate(cells, shares, rows[i], tops, out.shape[1])
         for m in range(width):
-            mass[k, m] += mass[k + 1, m]
-    mass[0] = 0
-    for k in range(1, KNOTS):
-        step = np.float32(top * (2 * k - 1) / (KNOTS - 1) ** 2)
-        for m in range(width):
-            mass[k, m] = mass[k - 1, m] + step * mass[k, m]
+            lower, upper = np.float32(0), np.float32(0)
+            for d in range(len(cells)):
+                below = flat[cells[d] + m]
+                lower += below
+                upper += shares[d] * (flat[cells[d] + m + width] - below)
+            out[i, m] = lower + upper
 
 
 @compiled

@@ -16,6 +16,7 @@ import numpy as np
 from numcodecs import VLenUTF8, blosc
 from scipy import sparse
 
+from cdk_dask.kernels.aligned import aligned
 from cdk_dask.store import metadata
 from cdk_dask.store.folder import Folder
 from cdk_dask.store.manifest import unreadable
@@ -67,7 +68,7 @@ class Array:
 
     def __getitem__(self, key: Any) -> np.ndarray:
         region, kept = self._region(key)
-        out = np.empty([s.stop - s.start for s in region], self.dtype)
+        out = aligned(np.empty, [s.stop - s.start for s in region], self.dtype)
         for chunk, in_chunk, in_region in self._read(self._cover(region)):
             out[in_region] = chunk[in_chunk]
         return out[kept]

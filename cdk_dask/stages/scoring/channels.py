@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from cdk_dask.kernels.intersection import add_packed, pack
+from cdk_dask.kernels.intersection import add_intersections, add_packed, pack
 from cdk_dask.stages.views import CHUNK_COLUMNS, KERNEL_COLUMNS, View
 
 MAP = -1  # the source number of the landmark map
@@ -52,14 +52,22 @@ class Channel:
     def unit(self, columns: slice) -> float:
         return self.units[columns.start // self.step if self.is_rescaled else 0]
 
-    def against(self, right: np.ndarray, columns: slice, lower: bool = False) -> Callable[..., None]:
-        """A function `(out, left)` that adds this slab's kernel. With `lower`, only that triangle is sure."""
+    def against(self, right: np.ndarray, columns: slice) -> Callable[..., object]:
+        """A function `(out, left)` that adds this slab's kernel."""
         weight = self.weight * self.unit(columns)
         if self.source == MAP:
             scaled = right.T * np.float32(weight)
             return lambda out, left: np.add(out, left @ scaled, out=out)
         panels = pack(right, 0, right.shape[1])
-        return lambda out, left: add_packed(out, left, panels, 0, weight, lower)
+        return lambda out, left: add_packed(out, left, panels, 0, weight)
+
+    def add_square(self, out: np.ndarray, rows: np.ndarray, columns: slice) -> None:
+        """Add this slab's kernel between the rows themselves. Only the lower triangle is sure."""
+        weight = self.weight * self.unit(columns)
+        if self.source == MAP:
+            out += np.float32(weight) * (rows @ rows.T)  # NumPy computes one triangle of this
+        else:
+            add_intersections(out, rows, None, weight)
 
 
 def finished(channels: Sequence[Channel], kernel: np.ndarray) -> np.ndarray:

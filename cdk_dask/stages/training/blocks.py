@@ -35,7 +35,7 @@ def write_blocks(cluster: Cluster, job: Job) -> None:
         cluster.run("Gram blocks", _write_strip, strips, job.work, job)
     else:
         batches = sorted(job.layout.batches, key=lambda batch: -batch.extras)
-        cluster.run("Gram blocks", _write_batch, [*batches, None], job.work, job)
+        cluster.run("Gram blocks", _write_batch, [None, *batches], job.work, job)
 
 
 def read_blocks(job: Job, members: Members, batch: Batch, fold: int) -> Iterator[FoldBlocks]:
@@ -108,7 +108,7 @@ def _write_batch(job: Job, batch: Batch | None) -> None:
             for positions, to_pool, to_own in zip(lists, *pieces, strict=True):
                 rows = gathered[positions]
                 add_against_pool(to_pool, rows)
-                channel.against(rows, columns, lower=True)(to_own, rows)
+                channel.add_square(to_own, rows, columns)
     for fold in range(job.folds):
         save(_folder(job, batch, fold) / "cross", crosses[fold])
         save(_folder(job, batch, fold) / "own", owns[fold])
@@ -120,8 +120,7 @@ def _write_pools(job: Job, members: Members) -> None:
     for channel, support, columns in _slabs(job):
         pooled = support[job.layout.pool_span, columns]
         for pool, block in zip(members.pools, blocks, strict=True):
-            rows = pooled[pool]
-            channel.against(rows, columns, lower=True)(block[channel.head], rows)
+            channel.add_square(block[channel.head], pooled[pool], columns)
     for fold, block in enumerate(blocks):
         save(_folder(job, None, fold), block)
 

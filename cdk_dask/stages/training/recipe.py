@@ -45,8 +45,7 @@ def _weigh_views(job: Job) -> list[float]:
     for channel in visual_channels(job.views, [1.0] * len(job.views)):
         gram = np.zeros((len(pool), len(pool)), np.float32)
         for columns in spans(channel.width, channel.step):
-            rows = job.support(channel).take(pool, columns)
-            channel.against(rows, columns, lower=True)(gram, rows)
+            channel.add_square(gram, job.support(channel).take(pool, columns), columns)
         grams.append(mirror(gram))
     return view_weights(grams, load_sparse(job.scratch / "labels")[members.rows[pool]].toarray()).tolist()
 

@@ -19,7 +19,7 @@ class Settings:
     folds: int = 10
     seed: int = 0
     threshold: float | None = None
-    landmarks: int = 2048
+    landmarks: int = 1280
     pool: int = 1500
     positives: int = 500
     max_keywords: int | None = None
