@@ -19,7 +19,7 @@ _CACHED_BYTES = 256 << 10  # how much of a table is worked on at once
 _BLOCK = 128  # bins that one image is added to at a time
 _FEW_MACHINES = 4  # too few to fill a vector
 # Between two knots a line cuts the corner at each support value, so the knots are raised by a share of their
-# spacing. 1/12 is right on average and 1/4 for an image that repeats a support image; this errs alike on both.
+# spacing. 1/12 suits the average image and 1/4 a copy of a support image; this errs alike on both.
 _LIFT = 0.15
 
 
