@@ -17,7 +17,7 @@ non-zero status. After an interruption, the same command resumes.
 
 
 def reference():
-    root = click.Context(main, info_name="cdk-dask", terminal_width=112, max_content_width=112)
+    root = click.Context(main, info_name="cdk-dask", terminal_width=112, **main.context_settings)
     sections = [HEAD]
     for name in main.list_commands(root):
         command = main.get_command(root, name)

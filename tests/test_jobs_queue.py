@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from importlib.util import find_spec
 
 import pytest
 
@@ -9,7 +10,8 @@ from cdk_dask.cluster.queue import queue_cluster
 from cdk_dask.cluster.queue_script import SYSTEMS, Queue
 from cdk_dask.errors import ClusterError
 
-pytest.importorskip("dask_jobqueue")
+# Not imported here: that would take over Ctrl-C for every other test.
+pytestmark = pytest.mark.skipif(not find_spec("dask_jobqueue"), reason="needs the jobqueue extra")
 EXPECTED = {
     "pbs": ["#PBS -q long", "#PBS -A lab", "#PBS -l walltime=02:30:00", "ncpus=4", "#PBS -V"],
     "sge": ["#$ -q long", "#$ -P lab", "#$ -l h_rt=02:30:00", "#$ -V"],

@@ -2,6 +2,7 @@
 
 import shlex
 import shutil
+import signal
 import socket
 import sys
 from collections.abc import Sequence
@@ -57,12 +58,15 @@ class Queue:
     def cluster_class(self) -> Any:
         """dask-jobqueue's class for this system, once it is clear that jobs can be submitted from here."""
         system = SYSTEMS[self.system]
+        on_interrupt = signal.getsignal(signal.SIGINT)
         try:
             import dask_jobqueue
         except ImportError as error:
             raise ClusterError(
                 f"A queue needs {error.name}: install cdk-dask with its jobqueue extra."
             ) from None
+        if signal.getsignal(signal.SIGINT) is not on_interrupt:  # the import makes Ctrl-C exit with success
+            signal.signal(signal.SIGINT, on_interrupt)
         if not shutil.which(system.submit_command):
             raise ClusterError(
                 f"cluster.queue.system is {self.system}, but there is no {system.submit_command} command "
