@@ -116,7 +116,7 @@ FRAME = pd.DataFrame(X, index=pd.Index(IDS, name="id"), columns=list("abc"))
         (FRAME.to_csv(decimal=","), IDS),
         ("\ufeff" + FRAME.to_csv(lineterminator="\r\n"), IDS),
         ("Colour features,,,\n,,,\n" + FRAME.to_csv() + ",,,\n\n", IDS),
-        ("sep=;\n" + FRAME.to_csv(sep=";", lineterminator=";;\n"), IDS),
+        ("sep=;\n" + FRAME.to_csv(sep=";", lineterminator="\n").replace("\n", ";;\n"), IDS),
         (FRAME.to_csv().replace(",", " , "), IDS),
         ("# made by savetxt\n  .5  -1.25 3\n0\t2e-7 4 \n7 8.5 0", None),
     ],
