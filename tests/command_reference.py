@@ -1,5 +1,6 @@
 """Writes docs/commands.md from the commands' own help: python -m tests.command_reference"""
 
+from copy import copy
 from pathlib import Path
 
 import click
@@ -20,7 +21,8 @@ def reference():
     root = click.Context(main, info_name="cdk-dask", terminal_width=112, **main.context_settings)
     sections = [HEAD]
     for name in main.list_commands(root):
-        command = main.get_command(root, name)
+        command = copy(main.get_command(root, name))
+        command.add_help_option = False
         sections.append(
             f"## {name}\n\n```text\n{command.get_help(click.Context(command, root, name))}\n```\n"
         )
