@@ -19,7 +19,7 @@ import cdk_dask
 from benchmarks.synthetic import generate, input_options
 from benchmarks.watch import best_time
 
-SIZES, WIDTHS = (700, 30_000), (130, 700, 1500)
+SIZES, WIDTHS = (700, 20_000), (130, 700, 1500)
 INPUTS = {"features": [f"view{n}.npy" for n in range(len(WIDTHS))], "ids": "ids.txt", "tags": "tags.csv"}
 CONCEPTS = "--concepts concepts.txt"
 # The command's arguments, and the verb that does the same. `{}` is the inputs.
