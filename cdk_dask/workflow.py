@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
@@ -11,7 +10,7 @@ from typing import Any
 
 from cdk_dask.cluster import connect
 from cdk_dask.readers.concept_file import read_concepts
-from cdk_dask.readers.sources import is_path
+from cdk_dask.readers.sources import PathLike, is_path
 from cdk_dask.readers.tables import read_tags
 from cdk_dask.reporting import report
 from cdk_dask.run_folder import REPORT, RunFolder
@@ -26,7 +25,6 @@ from cdk_dask.stages.training.settings import Settings
 from cdk_dask.store import Folder, fingerprint
 
 log = logging.getLogger("cdk_dask")
-Location = str | os.PathLike[str]
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,13 +46,13 @@ def run(
     features: Any = None,
     *,
     concepts: Any,
-    out: Location,
+    out: PathLike,
     ids: Any = None,
     tags: Any = None,
-    images: Location | None = None,
+    images: PathLike | None = None,
     embed: str | None = None,
     views: str | Sequence[str] | None = None,
-    imageclef: Location | None = None,
+    imageclef: PathLike | None = None,
     split: str | None = None,
     corrections: Any = None,
     top: int | None = None,

@@ -15,6 +15,7 @@ from cdk_dask.readers.concept_file import read_concepts
 from cdk_dask.readers.photos import list_images
 from cdk_dask.readers.sources import open_bytes
 from cdk_dask.readers.tables import read_tags
+from cdk_dask.run_folder import REPORT
 from cdk_dask.stages.annotate import annotate
 from cdk_dask.stages.ingest import ingest
 from cdk_dask.stages.inputs import Inputs
@@ -39,7 +40,7 @@ def check(job: Job) -> None:
     with _section("outputs"):
         folder = Folder.at(job.outputs["directory"])
         folder.names()
-        check_output(str(folder / "report.html"), overwrite=True)
+        check_output(str(folder / REPORT), overwrite=True)
         if "truth" in job.outputs:
             read_tags(job.outputs["truth"], truth=True)
     sets = {f"annotate.{name}": inputs for name, inputs in job.annotate.items()}

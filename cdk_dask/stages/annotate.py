@@ -21,6 +21,7 @@ from cdk_dask.cluster import connect, is_attached
 from cdk_dask.errors import InputError
 from cdk_dask.readers.photos import list_images
 from cdk_dask.readers.photos_decoding import EXTENSIONS
+from cdk_dask.readers.sources import PathLike
 from cdk_dask.stages.collection import Collection
 from cdk_dask.stages.ingest import ingest_inputs
 from cdk_dask.stages.inputs import Inputs
@@ -32,22 +33,21 @@ from cdk_dask.store import Folder, fingerprint
 from cdk_dask.writers import check_apart, check_output, open_writer
 
 log = logging.getLogger("cdk_dask")
-Location = str | os.PathLike[str]
 # Up to these, the work takes less time than starting a cluster.
 _FEW_ROWS, _FEW_PICTURES = 2048, 64
 
 
 def annotate(
-    model: Model | Location,
+    model: Model | PathLike,
     collection: Any = None,
     *,
     features: Any = None,
     ids: Any = None,
     tags: Any = None,
-    images: Location | None = None,
-    imageclef: Location | None = None,
+    images: PathLike | None = None,
+    imageclef: PathLike | None = None,
     split: str | None = None,
-    out: Location | None = None,
+    out: PathLike | None = None,
     format: str | None = None,
     top: int | None = None,
     threshold: float | None = None,
@@ -55,7 +55,7 @@ def annotate(
     held_out: bool = True,
     overwrite: bool = False,
     collect: bool = True,
-    scratch: Location | None = None,
+    scratch: PathLike | None = None,
     **cluster: Any,
 ) -> Annotations:
     """Annotate a `collection`, or inputs as `ingest` takes them, and stream the result to `out` if given.

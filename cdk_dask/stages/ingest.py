@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import inspect
-import os
 from collections.abc import Sequence
 from typing import Any
 
 from cdk_dask.cluster import connect
 from cdk_dask.errors import InputError
-from cdk_dask.readers.sources import is_path
+from cdk_dask.readers.sources import PathLike, is_path
 from cdk_dask.readers.tables import TagTable, read_tags
 from cdk_dask.stages.collection import Collection, commit_rows
 from cdk_dask.stages.ingesting import Ingest
@@ -17,21 +16,19 @@ from cdk_dask.stages.inputs import Inputs, tags_for
 from cdk_dask.stages.stored import Stored, is_finished
 from cdk_dask.store import Folder, writing
 
-Location = str | os.PathLike[str]
-
 
 def ingest(
-    collection: Location,
+    collection: PathLike,
     features: Any = None,
     *,
     ids: Any = None,
     tags: Any = None,
-    images: Location | None = None,
+    images: PathLike | None = None,
     embed: str | None = None,
     views: str | Sequence[str] | None = None,
-    imageclef: Location | None = None,
+    imageclef: PathLike | None = None,
     split: str | None = None,
-    like: Location | None = None,
+    like: PathLike | None = None,
     append: bool = False,
     replace_tags: bool = False,
     overwrite: bool = False,

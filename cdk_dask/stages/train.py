@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import os
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -15,6 +14,7 @@ from cdk_dask.cluster import connect
 from cdk_dask.concepts import Concept
 from cdk_dask.errors import InputError
 from cdk_dask.readers.concept_file import read_concepts
+from cdk_dask.readers.sources import PathLike
 from cdk_dask.stages.collection import Collection
 from cdk_dask.stages.model import Model, commit_model
 from cdk_dask.stages.plan import Plan
@@ -26,13 +26,12 @@ from cdk_dask.stages.training.truth import KnownImages
 from cdk_dask.store import Folder, fingerprint, writing
 
 log = logging.getLogger("cdk_dask")
-Location = str | os.PathLike[str]
 
 
 def train(
-    collection: Collection | Location,
+    collection: Collection | PathLike,
     concepts: Any,
-    model: Location,
+    model: PathLike,
     *,
     run: int | None = None,
     gamma: float | None = None,

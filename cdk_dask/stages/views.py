@@ -11,12 +11,12 @@ from xxhash import xxh3_64_intdigest
 
 from cdk_dask.errors import InputError
 from cdk_dask.kernels.histograms import TOTAL, fill_histograms
-from cdk_dask.kernels.intersection import add_intersections
+from cdk_dask.kernels.intersection import SLAB, add_intersections
 from cdk_dask.readers.features import FeatureSource
 from cdk_dask.tags import TagLists
 
 CHUNK_ROWS, CHUNK_COLUMNS = 4096, 256
-KERNEL_COLUMNS = 1024  # read at a time for a kernel
+KERNEL_COLUMNS = SLAB  # read at a time for a kernel; more could overflow its 16-bit sums
 _WIDEST_ROUNDED = 6000  # rounding errs by sqrt(bins / 12) / TOTAL: wider views keep their floats
 Reader = Callable[[int, slice], np.ndarray]  # some images' stored rows, by view number and columns
 
