@@ -29,12 +29,12 @@ STEPS = {
     "train": (f"c {CONCEPTS} --model m", lambda: cdk_dask.train("c", "concepts.txt", "m2")),
     "annotate": ("m new --out a.csv", lambda: cdk_dask.annotate("m", "new", out="a2.csv")),
     "evaluate": ("a.csv --truth other/truth.csv", lambda: cdk_dask.evaluate("a.csv", "other/truth.csv")),
-    "report": ("a.csv --model m --out r.html", lambda: cdk_dask.report("a.csv", "r2.html", model="m")),
+    "report": ("a.csv --model m --out r.html", lambda: cdk_dask.report("a2.csv", "r2.html", model="m")),
     "review": ("m c --out v.csv", lambda: cdk_dask.review("m", "c", out="v2.csv")),
     "search": ("m c concept3", lambda: cdk_dask.search("m", "c", "concept3")),
     "explain": ("m c --id s7-5 --concept concept3", lambda: cdk_dask.explain("m", "c", "s7-5", "concept3")),
     "inspect": ("m --verify", lambda: cdk_dask.inspect("m").verify()),
-    "drop": ("m concept3", lambda: cdk_dask.drop_concepts("m2", "concept3")),
+    "drop": ("m concept4", lambda: cdk_dask.drop_concepts("m2", "concept3")),
     "gram": ("c --iterations 0", lambda: cdk_dask.gram("c2", iterations=0)),
     "run": (f"{{}} {CONCEPTS} --out o", lambda: cdk_dask.run(**INPUTS, concepts="concepts.txt", out="o2")),
 }
@@ -54,13 +54,9 @@ def every_step(images):
     generate("other", images, seed=8, widths=WIDTHS)
     command("ingest", "new", *input_options(Path("other")))
     inputs = " ".join(map(str, input_options(Path())))
-    by_command = [
-        command(name, *line.format(inputs).split()) if name != "drop" else 0
-        for name, (line, _) in STEPS.items()
-    ]
+    by_command = [command(name, *line.format(inputs).split()) for name, (line, _) in STEPS.items()]
     with cdk_dask.connect():
         by_verb = [best_time(verb, 1) for _, verb in STEPS.values()]
-    by_command[list(STEPS).index("drop")] = command("drop", *STEPS["drop"][0].split())  # last: it changes m
     model, row = (
         cdk_dask.Model("m"),
         {f"view{n}": np.load(f"other/view{n}.npy")[:1] for n in range(len(WIDTHS))},

@@ -2,8 +2,8 @@
 
 python -m benchmarks.synthetic DIR --images 250000
 
-Each image has a theme, which makes some concepts and keywords likelier. Its views show one short, noisy vector, which
-its concepts shift. The strengths follow real sets: `benchmarks.likeness` compares them.
+Each image has a theme, which makes some concepts and keywords likelier. Its views show a few noisy traits,
+which its concepts shift. The strengths follow real sets: `benchmarks.likeness` compares them.
 """
 
 import argparse

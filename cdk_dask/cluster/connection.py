@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import logging
 import os
 import sys
@@ -9,7 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from cdk_dask.cluster.inline import Inline
 from cdk_dask.cluster.runner import Cluster
@@ -22,6 +23,11 @@ if TYPE_CHECKING:
 def is_attached(scheduler: str | None = None, scheduler_file: str | os.PathLike[str] | None = None) -> bool:
     """Whether `connect` would use a cluster that is already there."""
     return bool(scheduler or scheduler_file or _callers_client() or any(_configured()))
+
+
+def check_keywords(keywords: dict[str, Any]) -> None:
+    """Catch a misspelt keyword in a verb that may never need to `connect`."""
+    inspect.signature(connect).bind(**keywords)
 
 
 @contextmanager

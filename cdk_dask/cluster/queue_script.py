@@ -12,13 +12,13 @@ from typing import Any
 
 import dask
 
+from cdk_dask.cluster.tasks import MMAP_THRESHOLD, TRIM_THRESHOLD
 from cdk_dask.errors import ClusterError
 
 # Dask's HTTP ports cannot be shut and take no certificate, so they stay on loopback and serve only /health.
 HTTP_ADDRESS = "127.0.0.1:0"
 HTTP_ROUTES = ["distributed.http.health"]
-# Dask's default gives every freed block back to the system, and each is then paged in again.
-ALLOCATOR = f"export MALLOC_TRIM_THRESHOLD_={128 << 20} MALLOC_MMAP_THRESHOLD_={32 << 20}"
+ALLOCATOR = f"export MALLOC_TRIM_THRESHOLD_={TRIM_THRESHOLD} MALLOC_MMAP_THRESHOLD_={MMAP_THRESHOLD}"
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,8 @@ from threadpoolctl import ThreadpoolController
 from cdk_dask.cluster.checks import Versions, check_versions, own_versions
 from cdk_dask.store import Work
 
+# For workers. Dask's default gives every freed block back to the system, and each is then paged in again.
+TRIM_THRESHOLD, MMAP_THRESHOLD = 128 << 20, 32 << 20
 _PROCESS = uuid.uuid4().hex
 
 

@@ -1,4 +1,4 @@
-"""The intersection kernel's innermost loops, in LLVM's portable vector types.
+"""The innermost loops of the intersection kernel and its tables, in LLVM's portable vector types.
 
 Numba's vectoriser will not keep a row of sums in registers across a loop, and that is where the speed is.
 """
@@ -43,8 +43,7 @@ def add_minima(typing_context: Any, sums: Any, panel: Any, rows: Any, row: Any, 
         builder.position_at_end(loop)
         bits, total = builder.phi(mask.type), builder.phi(line)
         index = builder.cttz(bits, cgutils.true_bit)
-        x = builder.insert_element(zeros, builder.load(builder.gep(values, [index])), cgutils.int32_t(0))
-        x = builder.shuffle_vector(x, x, ir.Constant(ir.VectorType(cgutils.int32_t, lanes), None))
+        x = _repeated(builder, builder.load(builder.gep(values, [index])), line)
         y = builder.load(builder.gep(builder.bitcast(panel.data, line.as_pointer()), [index]), align=1)
         less = builder.fcmp_ordered("<", x, y) if is_float else builder.icmp_unsigned("<", x, y)
         added = add(total, builder.select(less, x, y))
@@ -59,6 +58,46 @@ def add_minima(typing_context: Any, sums: Any, panel: Any, rows: Any, row: Any, 
         builder.store(add(builder.load(target, align=1), added), target, align=1)
 
     return types.void(sums, panel, rows, types.intp, types.intp, types.uint64), generate
+
+
+@intrinsic
+def add_between(
+    typing_context: Any, sums: Any, row: Any, table: Any, column: Any, lines: Any, shares: Any, count: Any
+) -> Any:
+    """For each of the first `count` lines, at least one: `sums[row] +=` a point between two rows of `table`.
+
+    It lies `shares[n]` of the way from row `lines[n]` to the next. `sums` is `LINE_BYTES` wide, and as much
+    of `table` is read from `column` on. The arrays are C-ordered float32, but `lines` is intp.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        sums, table, lines, shares = (_array(context, builder, signature, arguments, n) for n in (0, 2, 4, 5))
+        row, column, count = arguments[1], arguments[3], arguments[6]
+        line = ir.VectorType(ir.FloatType(), LINE_BYTES // 4)
+        target = builder.gep(builder.bitcast(sums.data, line.as_pointer()), [row])
+        before = builder.load(target, align=1)
+
+        entry, loop, after = builder.block, builder.append_basic_block(), builder.append_basic_block()
+        builder.branch(loop)
+        builder.position_at_end(loop)
+        n, total = builder.phi(count.type), builder.phi(line)
+        lower, share = (builder.load(builder.gep(array.data, [n])) for array in (lines, shares))
+        added = total
+        for step, weight in enumerate((builder.fsub(share.type(1), share), share)):
+            start = _at(builder, table, builder.add(lower, lower.type(step)), column)
+            values = builder.load(builder.bitcast(start, line.as_pointer()), align=1)
+            weighted = builder.fmul(values, _repeated(builder, weight, line), flags=["contract"])
+            added = builder.fadd(added, weighted, flags=["contract"])
+        following = builder.add(n, n.type(1))
+        for phi, at_entry, again in ((n, n.type(0), following), (total, before, added)):
+            phi.add_incoming(at_entry, entry)
+            phi.add_incoming(again, loop)
+        builder.cbranch(builder.icmp_unsigned("<", following, count), loop, after)
+
+        builder.position_at_end(after)
+        builder.store(added, target, align=1)
+
+    return types.void(sums, types.intp, table, types.intp, lines, shares, types.intp), generate
 
 
 @intrinsic
@@ -103,6 +142,11 @@ def _at(builder: Any, array: Any, row: Any, column: Any) -> Any:
     return builder.gep(
         array.data, [builder.add(builder.mul(row, builder.extract_value(array.shape, 1)), column)]
     )
+
+
+def _repeated(builder: Any, value: Any, line: Any) -> Any:
+    first = builder.insert_element(ir.Constant(line, None), value, cgutils.int32_t(0))
+    return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(cgutils.int32_t, line.count), None))
 
 
 def _prefetch(builder: Any, address: Any) -> None:

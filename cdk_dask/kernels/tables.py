@@ -13,9 +13,11 @@ from scipy import sparse
 
 from cdk_dask.kernels.aligned import aligned
 from cdk_dask.kernels.jit import compiled
+from cdk_dask.kernels.simd import LINE_BYTES, add_between
 
-KNOTS = 32
-_CACHED_BYTES = 256 << 10  # how much of a table is worked on at once
+KNOTS = 40  # of new tables; a stored one has as many as its shape says
+_DEPTH = 16  # bins whose tables stay in the cache while every image is looked up
+_LANES = LINE_BYTES // 4
 _BLOCK = 128  # bins that one image is added to at a time
 _FEW_MACHINES = 4  # too few to fill a vector
 # Between two knots a line cuts the corner at each support value, so the knots are raised by a share of their
@@ -33,7 +35,7 @@ def build_tables(support: np.ndarray, duals: list[sparse.csr_array]) -> tuple[np
         counts = np.diff(coefficients.indptr)
         crowded = counts > _FEW_MACHINES + table.shape[2] // 8
         shared, others = np.flatnonzero(crowded), np.flatnonzero(~crowded & (counts > 0))
-        _add_vectors(table, _places(support[shared], tops), coefficients[shared].toarray())
+        _add_vectors(table, _places(support[shared], tops, KNOTS), coefficients[shared].toarray())
         starts, machines = (part.astype(np.intp) for part in (coefficients.indptr, coefficients.indices))
         _add_entries(table, support, tops, others, starts, machines, coefficients.data)
         _sum_twice(table, tops)
@@ -42,41 +44,47 @@ def build_tables(support: np.ndarray, duals: list[sparse.csr_array]) -> tuple[np
 
 def add_lookups(out: np.ndarray, rows: np.ndarray, tops: np.ndarray, table: np.ndarray) -> None:
     """Add to `out` (images x machines) what one set's table gives for these rows."""
-    sums = aligned(np.zeros, out.shape, np.float32)  # contiguous, which `out` need not be
-    rows = np.ascontiguousarray(rows)
-    if out.shape[1] <= _FEW_MACHINES:
-        _look_up_singly(sums, rows, tops, table)
-    else:
-        _look_up(sums, _places(rows, tops), table, max(1, _CACHED_BYTES // table[0].nbytes))
-    out += sums
+    rows, machines = np.ascontiguousarray(rows), out.shape[1]
+    if machines <= _FEW_MACHINES:
+        _look_up_singly(out, rows, tops, np.ascontiguousarray(table))
+        return
+    if machines < _LANES:
+        table = np.pad(table, [(0, 0), (0, 0), (0, _LANES - machines)])
+    # The last run overlaps the one before, so as not to read past the table's end.
+    starts = np.arange(0, machines, _LANES).clip(max=table.shape[2] - _LANES)
+    sums = aligned(np.zeros, (len(out), len(starts), _LANES), np.float32)
+    _look_up(sums, starts, _places(rows, tops, table.shape[1]), np.ascontiguousarray(table))
+    for run, first in enumerate(range(0, machines, _LANES)):
+        out[:, first : first + _LANES] += sums[:, run, first - starts[run] : machines - starts[run]]
 
 
 @compiled
-def _place(value: Any, top: Any) -> Any:
+def _place(value: Any, top: Any, knots: int) -> Any:
     """The knot below the value plus the share of the way to the next."""
-    last = np.float32(KNOTS - 1)
+    last = np.float32(knots - 1)
     square = min(np.float32(value), top) * (last * last / max(top, np.float32(1e-30)))
     knot = np.floor(np.sqrt(square))
     return min(knot + (square - knot * knot) / (knot + knot + np.float32(1)), last - np.float32(1e-5))
 
 
 @compiled
-def _places(values: np.ndarray, tops: np.ndarray) -> np.ndarray:
+def _places(values: np.ndarray, tops: np.ndarray, knots: int) -> np.ndarray:
     places = np.empty(values.shape, np.float32)
     for i in range(len(values)):
         for d in range(values.shape[1]):
-            places[i, d] = _place(values[i, d], tops[d])
+            places[i, d] = _place(values[i, d], tops[d], knots)
     return places
 
 
 @compiled
 def _locate(
-    cells: np.ndarray, shares: np.ndarray, values: np.ndarray, tops: np.ndarray, machines: int
+    cells: np.ndarray, shares: np.ndarray, values: np.ndarray, tops: np.ndarray, table: np.ndarray
 ) -> None:
     """For each bin of one image, where its lower knot starts in the flat table, and the upper one's share."""
+    _, knots, machines = table.shape
     for d in range(len(values)):
-        place = _place(values[d], tops[d])
-        cells[d] = (np.int32(d * KNOTS) + np.int32(place)) * np.int32(machines)
+        place = _place(values[d], tops[d], knots)
+        cells[d] = (np.int32(np.int32(d) * np.int32(knots)) + np.int32(place)) * np.int32(machines)
         shares[d] = place - np.floor(place)
 
 
@@ -111,7 +119,7 @@ def _add_entries(
         flat, block_tops = mass[first:].reshape(-1), tops[first:]
         for image in images:
             values, count = support[image, first : first + _BLOCK], np.uint64(0)
-            _locate(cells, shares, values, block_tops, mass.shape[2])
+            _locate(cells, shares, values, block_tops, mass)
             for d in range(len(values)):  # branch-free: an empty bin is listed, then overwritten
                 found[count] = d
                 count += np.uint64(values[d] > 0)
@@ -147,32 +155,32 @@ def _look_up_singly(out: np.ndarray, rows: np.ndarray, tops: np.ndarray, table: 
     cells, shares = np.empty(len(tops), np.uint32), np.empty(len(tops), np.float32)
     flat, width = table.reshape(-1), np.uint64(out.shape[1])
     for i in range(len(out)):
-        _locate(cells, shares, rows[i], tops, out.shape[1])
+        _locate(cells, shares, rows[i], tops, table)
         for m in range(width):
             lower, upper = np.float32(0), np.float32(0)
             for d in range(len(cells)):
                 below = flat[cells[d] + m]
                 lower += below
                 upper += shares[d] * (flat[cells[d] + m + width] - below)
-            out[i, m] = lower + upper
+            out[i, m] += lower + upper
 
 
 @compiled
-def _look_up(out: np.ndarray, places: np.ndarray, table: np.ndarray, depth: int) -> None:
-    width = out.shape[1]
-    flat = table.reshape(-1, width)
-    found = np.empty(depth + 1, np.uint32)
-    one = np.float32(1)
-    for first in range(0, len(table), depth):
-        for i in range(len(out)):
-            place, scores = places[i, first : first + depth], out[i]
+def _look_up(sums: np.ndarray, starts: np.ndarray, places: np.ndarray, table: np.ndarray) -> None:
+    """`sums` is images x runs of machines, which begin at `starts`, x lanes."""
+    _, knots, width = table.shape
+    flat, by_run = table.reshape(-1, width), sums.reshape(-1, _LANES)
+    lines, shares = np.empty(_DEPTH + 1, np.intp), np.empty(_DEPTH + 1, np.float32)
+    for first in range(0, len(table), _DEPTH):
+        for i in range(len(sums)):
             count = np.uint64(0)
-            for d in range(len(place)):  # branch-free: an empty bin is listed, then overwritten
-                found[count] = d
-                count += np.uint64(place[d] > 0)
-            for n in range(count):
-                knot = np.uint32(place[found[n]])
-                share = place[found[n]] - np.float32(knot)
-                line = np.uint64((first + found[n]) * KNOTS + knot)
-                for m in range(width):
-                    scores[m] += (one - share) * flat[line, m] + share * flat[line + np.uint64(1), m]
+            for d in range(first, min(first + _DEPTH, len(table))):
+                # Branch-free: an empty bin is listed, then overwritten.
+                place = places[i, np.uint64(d)]
+                lines[count], shares[count] = d * knots + np.intp(place), place - np.floor(place)
+                count += np.uint64(place > 0)
+            if count:
+                for run in range(len(starts)):
+                    add_between(
+                        by_run, i * len(starts) + run, flat, starts[run], lines, shares, np.intp(count)
+                    )

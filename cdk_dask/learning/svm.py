@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import numpy as np
-from sklearn import config_context
-from sklearn.svm import SVC
 
 
 class FoldKernel:
@@ -31,6 +29,9 @@ def fit_svm(kernel: np.ndarray, positive: np.ndarray, cost: float) -> tuple[np.n
 
     A fold of one class has nothing to learn, and scores every image at that class's margin.
     """
+    from sklearn import config_context  # slow to import, and the default recipe does without
+    from sklearn.svm import SVC
+
     duals = np.zeros(len(positive), np.float32)
     if positive.all() or not positive.any():
         return duals, 1.0 if positive.any() else -1.0

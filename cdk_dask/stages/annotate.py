@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import logging
 import os
 import tempfile
@@ -17,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from cdk_dask.annotations import Annotations
-from cdk_dask.cluster import connect, is_attached
+from cdk_dask.cluster import check_keywords, connect, is_attached
 from cdk_dask.errors import InputError
 from cdk_dask.readers.photos import list_images
 from cdk_dask.readers.photos_decoding import EXTENSIONS
@@ -67,7 +66,7 @@ def annotate(
     """
     model = open_model(model)
     decision = Decision(top, threshold, untagged, held_out)
-    inspect.signature(connect).bind(**cluster)  # a misspelt keyword, though no cluster may be needed
+    check_keywords(cluster)
     query = open_query(collection, features, ids, tags, images, imageclef, split)
     if out is not None:
         check_apart(out, [model, *([query] if isinstance(query, Collection) else query.files)])

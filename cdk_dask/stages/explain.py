@@ -111,7 +111,7 @@ def explain(
         concept=concept,
         score=float(scored.scores[0, column]),
         cutoff=float(scored.cutoffs[0, column]),
-        assigned=bool(Decision().annotate(model, [name], image).assigned[0, column]),
+        assigned=bool(Decision().assign(model, scored)[0, column]),
         parts={part: float(values[0, column]) for part, values in scored.terms.items()},
         keywords=_keyword_weights(model, image, column).head(top),
         matched=[image.tags.vocabulary[tag] for tag in naming.nonzero()[0]],

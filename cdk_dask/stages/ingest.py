@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Sequence
 from typing import Any
 
-from cdk_dask.cluster import connect
+from cdk_dask.cluster import check_keywords
 from cdk_dask.errors import InputError
 from cdk_dask.readers.sources import PathLike, is_path
 from cdk_dask.readers.tables import TagTable, read_tags
@@ -42,7 +41,7 @@ def ingest(
     was made from the same inputs. `cluster` is passed to `connect`.
     """
     store = Folder.at(collection)
-    inspect.signature(connect).bind(**cluster)  # a misspelt keyword, though no cluster may be needed
+    check_keywords(cluster)
     if (embed or views) and (images is None or like is not None or append):
         raise InputError(
             "--embed and --views go with --images, for a new collection that is not --like another"

@@ -84,7 +84,7 @@ def train(
     labelling = label(source, listed, settings, corrections, labels)
     _report_empty(listed, labelling, source)
     known = None if truth is None else KnownImages(truth, source, labelling.matcher.names)
-    pipeline = Pipeline(source, listed, labelling, settings)
+    pipeline = Pipeline(source, listed, labelling, settings, base)
     if dry_run:
         with connect(**cluster) as workers:
             return pipeline.plan(workers.task_memory(), store)[0]
@@ -101,7 +101,7 @@ def train(
             plan, sizes = pipeline.plan(workers.task_memory(), store)
             plan.check()
             work = writer.begin(inputs, asdict(sizes), add)
-            entry = pipeline.run(workers, work, sizes, base.contents["shared"] if base else {})
+            entry = pipeline.run(workers, work, sizes)
         if settings.threshold is not None:
             entry |= {"cutoffs": [[settings.threshold] * 2] * len(listed), "eased": False}
         if known:

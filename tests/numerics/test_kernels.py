@@ -73,11 +73,14 @@ def test_tag_graph_applies_p_without_forming_it():
     np.testing.assert_allclose(found, P, atol=1e-6)
 
 
-def test_tables_follow_the_support_vectors():
+@pytest.mark.parametrize("machines", [3, 21, 64, 150])
+def test_tables_follow_the_support_vectors(machines):
     support, queries = (dense.histograms(random_rows(seed, 200, 150, 0.4)).astype("f4") for seed in (0, 1))
     random = np.random.default_rng(2)
-    duals = random.normal(size=(200, 21)) * (random.random((200, 21)) < np.linspace(0, 1, 200)[:, None])
+    duals = random.normal(size=(200, machines)) * (
+        random.random((200, machines)) < np.linspace(0, 1, 200)[:, None]
+    )
     tops, tables = build_tables(support, [sparse.csr_array(duals.astype("f4"))])
-    scores = np.zeros((200, 21), np.float32)
+    scores = np.zeros((200, machines), np.float32)
     add_lookups(scores, queries, tops, tables[0])
     np.testing.assert_allclose(scores, dense.intersection(queries, support) @ duals, atol=0.03)

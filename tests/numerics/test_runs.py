@@ -56,15 +56,21 @@ def test_one_fold_equals_svc(collection, train_data, new_data, tmp_path, run, co
 
 
 @pytest.mark.parametrize("run", [1, 3, 5])
-@pytest.mark.parametrize("large", [False, True])
-def test_folds_are_averaged_and_held_out(collection, train_data, new_data, tmp_path, monkeypatch, run, large):
-    """`large` takes the route of a big collection: blocks by fold, several batches, and tables."""
+@pytest.mark.parametrize(("large", "at_first"), [(False, 4), (True, 4), (True, 2)])
+def test_folds_are_averaged_and_held_out(
+    collection, train_data, new_data, tmp_path, monkeypatch, run, large, at_first
+):
+    """`large` takes the route of a big collection: blocks by fold, several batches, and tables.
+
+    The concepts after `at_first` are added later.
+    """
     if large:
         sizes = budget.full_sizes(len(collection))
         monkeypatch.setattr(layout, "FEW_IMAGES", 0)
         monkeypatch.setattr(budget, "full_sizes", lambda *_: replace(sizes, batch_extras=70))
     settings = {"folds": 3, "pool": 60, "positives": 24, "seed": 7, "compact": large}
-    model = cdk_dask.train(collection, CONCEPTS, tmp_path / "m", run=run, **settings)
+    cdk_dask.train(collection, CONCEPTS[:at_first], tmp_path / "m", run=run, **settings)
+    model = cdk_dask.train(collection, CONCEPTS, tmp_path / "m", add=True)
     labels, tagged = tag_labels(train_data)
     groups = draw_groups(tagged, 3, 7)
     drawn = draw_folds(groups, sparse.csr_array(labels), CONCEPTS, 7, 60, 24)

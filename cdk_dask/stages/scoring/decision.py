@@ -10,6 +10,7 @@ import numpy as np
 from cdk_dask.annotations import Annotations
 from cdk_dask.errors import InputError
 from cdk_dask.stages.model import Model
+from cdk_dask.stages.scoring.part import Scored
 from cdk_dask.stages.training.settings import check_threshold
 from cdk_dask.stages.views import Images
 
@@ -32,6 +33,10 @@ class Decision:
 
     def annotate(self, model: Model, ids: Sequence[str], images: Images) -> Annotations:
         scored = model.score(images, self.untagged == "neighbours", self.held_out)
+        assigned = self.assign(model, scored)
+        return Annotations(ids, model.concepts, scored.scores, assigned, int((~scored.has_context).sum()))
+
+    def assign(self, model: Model, scored: Scored) -> np.ndarray:
         scores = scored.scores
         assigned = np.tile(np.array(model.each("positives")) > 0, (len(scores), 1))
         if self.top is not None:
@@ -39,4 +44,4 @@ class Decision:
             np.put_along_axis(assigned, ranked[:, self.top :], False, axis=1)
         if self.top is None or self.threshold is not None:
             assigned &= scores >= (scored.cutoffs if self.threshold is None else self.threshold)
-        return Annotations(ids, model.concepts, scores, assigned, int((~scored.has_context).sum()))
+        return assigned

@@ -30,6 +30,10 @@ class Links:
     incidence: sparse.csr_array
     self_links: np.ndarray | None = None
 
+    @classmethod
+    def none(cls, images: int) -> Links:
+        return cls(sparse.csr_array((images, 0)))
+
     def powers(
         self, channels: Sequence[Channel], values: np.ndarray, tables: Shelf, columns: slice
     ) -> Iterator[tuple[Channel, np.ndarray]]:
@@ -92,8 +96,9 @@ class Machines:
                 kernels[channel.head] = np.zeros((len(values), support), np.float32)
             key = (channel.name, columns.start, columns.stop)
             self.shared.derived(key, partial(self._against, channel, columns))(kernels[channel.head], values)
+        stacked = self.sets.derived("duals", lambda: load_sparse(self.sets.folder / "duals" / "0"))
         for number, rows in enumerate(members):
-            duals = self.sets.derived(("duals", number), partial(self._duals, number))
+            duals = self.sets.derived(("duals", number), partial(_dense_set, stacked, number, len(members)))
             for head, kernel in kernels.items():
                 machines = slice(head * self.concepts, None)
                 sums[number][:, machines] += finished(self.channels, kernel[rows]) @ duals[:, machines]
@@ -101,12 +106,15 @@ class Machines:
     def _against(self, channel: Channel, columns: slice) -> object:
         return channel.against(self.shared.array(f"support/{channel.name}")[:, columns], columns)
 
-    def _duals(self, number: int) -> np.ndarray:
-        return load_sparse(self.sets.folder / "duals" / str(number)).toarray()
+
+def _dense_set(stacked: sparse.csr_array, number: int, sets: int) -> np.ndarray:
+    """The sets' duals are stored one below another."""
+    support = stacked.shape[0] // sets
+    return stacked[number * support : (number + 1) * support].toarray()
 
 
 def scoring_memory(rows: int, support: int, heads: int, machines: int) -> int:
     """For `Machines.scores`; a compact model has no `support`."""
     if support:
         return 4 * support * ((heads + 1) * rows + machines) + 8 * (rows + support) * KERNEL_COLUMNS
-    return CHUNK_COLUMNS * (8 * rows * heads + 8 * KNOTS * machines)
+    return CHUNK_COLUMNS * (8 * rows * heads + 8 * KNOTS * machines) + 4 * rows * (machines + 64)

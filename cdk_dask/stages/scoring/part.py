@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -43,6 +43,7 @@ class Part:
         self.matcher = Matcher.from_json(entry["forms"])
         channels = [Channel(**channel) for channel in entry["channels"]]
         self._machines = Machines(channels, len(self.names), entry["compact"], self.shelf, self.shelf)
+        self._folds = Shelf(self.shelf.folder / "folds", remember) if entry.get("deferred") else None
 
     def score(self, images: Images, neighbours: bool = False, held_out: bool = True) -> Scored:
         """With `held_out`, a training image gets the scores of the fold that never saw it."""
@@ -95,12 +96,20 @@ class Part:
         elif kind == "keywords":
             weights = self.shelf.get("keyword_scores")
             heads[1][:] = keyword_scores(incidence, self.shelf.get("rarity"), weights, self._sparse("naming"))
-        for head, name, known in zip(
-            heads, ("visual", "context"), (seen, same_tags & bool(kind)), strict=True
-        ):
-            if known.any():
-                head[known] = self.shelf.array(f"held_out/{name}").take(own[known], ALL)
+        if seen.any():
+            heads[0][seen] = self._held_out_visual(images, np.flatnonzero(seen), own[seen])
+        if kind and same_tags.any():
+            heads[1][same_tags] = self.shelf.array("held_out/context").take(own[same_tags], ALL)
         return heads
+
+    def _held_out_visual(self, images: Images, rows: np.ndarray, own: np.ndarray) -> np.ndarray:
+        """As training stored them; or, if it deferred them, from each image's own fold's tables."""
+        if self._folds is None:
+            return self.shelf.array("held_out/visual").take(own, ALL)
+        groups = self._folds.get("groups")[own]
+        members = [np.flatnonzero(groups == fold) for fold in range(len(self._folds.get("intercepts")))]
+        machines = replace(self._machines, sets=self._folds)
+        return machines.scores(rows_of(images.read, rows), Links.none(len(rows)), members)
 
     def _training_rows(self, keys: np.ndarray) -> np.ndarray:
         """Each image's row in the training collection, or -1."""

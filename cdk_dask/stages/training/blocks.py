@@ -34,8 +34,18 @@ def write_blocks(cluster: Cluster, job: Job) -> None:
         strips = list(spans(job.layout.gathered, STRIP))[::-1]  # the longest first
         cluster.run("Gram blocks", _write_strip, strips, job.work, job)
     else:
-        batches = sorted(job.layout.batches, key=lambda batch: -batch.extras)
-        cluster.run("Gram blocks", _write_batch, [None, *batches], job.work, job)
+        cluster.run("Gram blocks", _write_batch, batch_tasks(job), job.work, job)
+
+
+def batch_tasks(job: Job) -> list[tuple[Batch | None, slice]]:
+    """Each batch for all folds, the longest first, after the pools' own blocks, which have no batch.
+
+    The last is halved, so that a second worker has something to do.
+    """
+    batches: list[Batch | None] = [] if job.kept_pools else [None]
+    *first, last = batches + sorted(job.layout.batches, key=lambda batch: -batch.extras)
+    halves = spans(job.folds, -(-job.folds // 2))
+    return [(batch, slice(0, job.folds)) for batch in first] + [(last, folds) for folds in halves]
 
 
 def read_blocks(job: Job, members: Members, batch: Batch, fold: int) -> Iterator[FoldBlocks]:
@@ -84,34 +94,32 @@ def _cut_from_whole(job: Job, members: Members, batch: Batch, fold: int) -> Iter
 
 
 def _folder(job: Job, batch: Batch | None, fold: int) -> Folder:
-    return job.scratch / "blocks" / (f"batch-{batch.number}" if batch else "pools") / f"fold-{fold}"
+    return (job.scratch / "blocks" / f"batch-{batch.number}" if batch else job.pools) / f"fold-{fold}"
 
 
-def _write_batch(job: Job, batch: Batch | None) -> None:
-    """With no batch, the pools' own blocks."""
-    members = job.members()
+def _write_batch(job: Job, task: tuple[Batch | None, slice]) -> None:
+    (batch, chosen), members = task, job.members()
     if batch is None:
         return _write_pools(job, members)
-    extras = [
-        [members.extras[c][fold] - batch.span.start for c in batch.concepts] for fold in range(job.folds)
-    ]
+    folds, pools = range(job.folds)[chosen], members.pools[chosen]
+    extras = [[members.extras[c][fold] - batch.span.start for c in batch.concepts] for fold in folds]
     crosses = [
         np.zeros((job.heads, sum(map(len, lists)), len(pool)), np.float32)
-        for lists, pool in zip(extras, members.pools, strict=True)
+        for lists, pool in zip(extras, pools, strict=True)
     ]
     owns = [np.zeros((job.heads, sum(len(e) ** 2 for e in lists)), np.float32) for lists in extras]
     for channel, support, columns in _slabs(job) if batch.extras else ():
         pooled, gathered = support[job.layout.pool_span, columns], support[batch.span, columns]
-        for pool, lists, cross, own in zip(members.pools, extras, crosses, owns, strict=True):
+        for pool, lists, cross, own in zip(pools, extras, crosses, owns, strict=True):
             add_against_pool = channel.against(pooled[pool], columns)
             pieces = _pieces(lists, cross[channel.head], own[channel.head])
             for positions, to_pool, to_own in zip(lists, *pieces, strict=True):
                 rows = gathered[positions]
                 add_against_pool(to_pool, rows)
                 channel.add_square(to_own, rows, columns)
-    for fold in range(job.folds):
-        save(_folder(job, batch, fold) / "cross", crosses[fold])
-        save(_folder(job, batch, fold) / "own", owns[fold])
+    for fold, cross, own in zip(folds, crosses, owns, strict=True):
+        save(_folder(job, batch, fold) / "cross", cross)
+        save(_folder(job, batch, fold) / "own", own)
     return None
 
 

@@ -9,8 +9,9 @@ from cdk_dask.stages.plan import Step
 from cdk_dask.stages.scoring.channels import MAP
 from cdk_dask.stages.scoring.machines import scoring_memory
 from cdk_dask.stages.training import recipe
-from cdk_dask.stages.training.blocks import STRIP
+from cdk_dask.stages.training.blocks import STRIP, batch_tasks
 from cdk_dask.stages.training.gather import gather_slabs
+from cdk_dask.stages.training.held_out import scored_spans
 from cdk_dask.stages.training.job import Job, Sizes
 from cdk_dask.stages.training.keywords import keyword_batches
 from cdk_dask.stages.training.landmarks import reference_slabs
@@ -23,7 +24,7 @@ _SUNDRY = 30 << 20  # chunk buffers, index lists and the like
 def full_sizes(images: int) -> Sizes:
     """They depend on the data alone, so that results do not depend on the cluster while these fit."""
     rows = min(-(-images // (4 * 1024)) * 1024, 65_536)
-    return Sizes(batch_extras=16_000, map_columns=64, scored_rows=rows)
+    return Sizes(batch_extras=32_000, map_columns=64, scored_rows=rows)
 
 
 def smaller(sizes: Sizes, stage: str) -> Sizes:
@@ -96,11 +97,11 @@ def project(job: Job) -> list[Step]:
         blocks = 4 * job.heads * (job.folds * pool**2 + fold * sum(batch.extras for batch in layout.batches))
         read = layout.pool_span.stop + max(batch.span.stop - batch.span.start for batch in layout.batches)
         memory = 4 * job.heads * max(extras * fold, job.folds * pool**2) + 8 * read * KERNEL_COLUMNS
-        tasks = len(layout.batches) + 1
+        tasks = len(batch_tasks(job))
     add("Gram blocks", tasks, memory, blocks)
     solver = 8 * fold**2 + min(4 * fold**2, 200 << 20)
     add("SVMs", len(layout.batches) * job.folds, share + solver + 12 * images, 0)
-    disk -= blocks
+    disk -= blocks - 4 * job.folds * pool**2 * job.keeps_pools
 
     duals = 24 * machines * job.folds * fold
     columns = (
@@ -109,16 +110,17 @@ def project(job: Job) -> list[Step]:
     slab = 4 * CHUNK_COLUMNS * KNOTS * machines
     memory = duals + (job.folds + 2) * slab * job.compact + layout.gathered * (4 * CHUNK_COLUMNS + 320)
     add("tables", len(table_slabs(job)), memory, 4 * (job.folds + 1) * columns * KNOTS * job.concepts)
-    disk -= support * job.compact
+    disk -= support * (job.compact and not job.deferred)
 
-    rows = min(images, job.sizes.scored_rows)
+    scored = scored_spans(job)
+    rows = scored[0].stop
     memory = (
         graph
         + 14 * rows * machines
         + scoring_memory(rows, layout.gathered * (not job.compact), job.heads, machines)
     )
     memory += 4 * job.keywords * CHUNK_COLUMNS * bool(context)
-    add("held-out scores", -(-images // job.sizes.scored_rows), memory, 2 * images * machines)
+    add("held-out scores", len(scored), memory, 2 * scored[-1].stop * machines)
     if job.settings.run is None:
         add("calibration", 1, 14 * min(images, recipe.CALIBRATION_IMAGES) * job.concepts + graph, 0)
     return steps

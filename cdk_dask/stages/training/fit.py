@@ -16,6 +16,7 @@ from cdk_dask.stages.training.blocks import FoldBlocks, read_blocks
 from cdk_dask.stages.training.job import Job
 from cdk_dask.stages.training.keywords import targets
 from cdk_dask.stages.training.layout import Batch
+from cdk_dask.stages.views import spans
 from cdk_dask.store import Folder, load, load_sparse, save, save_sparse
 
 COST = 1.0  # of the six runs' SVMs
@@ -31,7 +32,8 @@ def fit_machines(cluster: Cluster, job: Job) -> None:
 
 def fold_duals(job: Job) -> list[sparse.csr_array]:
     """For each fold, gathered images x machines."""
-    return [load_sparse(job.scratch / "duals" / str(fold)) for fold in range(job.folds)]
+    stacked = load_sparse(job.scratch / "duals" / "0")
+    return [stacked[rows] for rows in spans(stacked.shape[0], job.layout.gathered)]
 
 
 def _fitted(job: Job, batch: Batch, fold: int) -> Folder:
@@ -95,20 +97,19 @@ def _average(job: Job, results: list[list[list[float]]]) -> None:
     machines = [
         head * job.concepts + c for batch in batches for head in range(job.heads) for c in batch.concepts
     ]
-    total = sparse.csr_array((job.layout.gathered, len(machines)), dtype=np.float32)
-    learned = np.zeros(intercepts.shape, bool)
+    learned, by_fold = np.zeros(intercepts.shape, bool), []
     for fold in range(job.folds):
         duals = sparse.vstack([load_sparse(_fitted(job, batch, fold)) for batch in batches], format="csr")
         duals = duals[np.argsort(machines)]
         learned[fold] = np.diff(duals.indptr) > 0
-        save_sparse(job.scratch / "duals" / str(fold), duals.T.tocsr())
-        total += duals.T
+        by_fold.append(duals.T.tocsr())
+    save_sparse(job.scratch / "duals" / "0", sparse.vstack(by_fold, format="csr"))
     counted = learned | ~learned.any(axis=0)
     shares = (1 / counted.sum(axis=0)).astype(np.float32)
     save(job.scratch / "shares", shares)
-    save(job.scratch / "intercepts", intercepts)
+    save(job.by_fold / "intercepts", intercepts)
     save(job.data / "intercepts", (intercepts * counted).sum(axis=0, keepdims=True) * shares)
     if job.settings.run is None and job.folds == 1:
         _keep_left_out(job)
     if not job.compact:
-        save_sparse(job.data / "duals" / "0", sparse.csr_array(total @ sparse.diags_array(shares)))
+        save_sparse(job.data / "duals" / "0", sparse.csr_array(sum(by_fold) @ sparse.diags_array(shares)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from cdk_dask.stages.training.layout import FEW_IMAGES, Layout, Members
 from cdk_dask.stages.training.settings import Settings
 from cdk_dask.stages.views import CHUNK_COLUMNS, CHUNK_ROWS, View
 from cdk_dask.store import Array, Folder, Work, load_sparse
+
+_UNCOMPRESSED_VALUES = 10**9
+MOST_DEFERRED = 4  # concepts; their folds' tables take `folds` times the room of their own
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,10 @@ class Sizes:
 
 @dataclass(frozen=True)
 class Job:
-    """`references` tagged images lend context to untagged ones; the first `landmarks` make the map."""
+    """`references` tagged images lend context to untagged ones; the first `landmarks` make the map.
+
+    `adding` says that the concepts join a model, which may hold these pools' Gram blocks as `kept_pools`.
+    """
 
     settings: Settings
     sizes: Sizes
@@ -40,6 +46,8 @@ class Job:
     references: int
     landmarks: int
     work: Work
+    adding: bool = False
+    kept_pools: Folder | None = None
 
     @property
     def images(self) -> int:
@@ -56,9 +64,28 @@ class Job:
 
     @property
     def compact(self) -> bool:
-        """Few support images take less room than tables, and are exact."""
-        few = self.layout.distinct <= FEW_IMAGES
-        return not few if self.settings.compact is None else self.settings.compact
+        return is_compact(self.settings, self.layout)
+
+    @property
+    def deferred(self) -> bool:
+        """A few added concepts keep each fold's tables, and spare a second pass over the collection."""
+        few = self.adding and self.concepts <= MOST_DEFERRED
+        return few and self.compact and self.folds > 1 and not self.context
+
+    @property
+    def keeps_pools(self) -> bool:
+        """With context, added concepts take the whole collection through the tag graph again anyway."""
+        return not (self.adding or self.layout.whole or self.context)
+
+    @property
+    def by_fold(self) -> Folder:
+        """Where each fold's tables and intercepts go."""
+        return self.data / "folds" if self.deferred else self.scratch
+
+    @property
+    def pools(self) -> Folder:
+        """Where the pools' Gram blocks are."""
+        return self.kept_pools or (self.data if self.keeps_pools else self.scratch / "blocks") / "pools"
 
     @property
     def data(self) -> Folder:
@@ -89,9 +116,12 @@ class Job:
         home = self.scratch if self.compact or channel.source == MAP else self.data
         dtype = self.views[channel.source].dtype if channel.power == 0 else np.uint16
         folder, rows = home / "support" / channel.name, self.layout.gathered
-        return self._slabbed(
+        array = self._slabbed(
             folder, rows, channel.width, channel.source, np.float32 if channel.source == MAP else dtype
         )
+        # Several stages read them again, so they are compressed only where the room matters.
+        roomy = home == self.scratch and rows * sum(c.width for c in self.channels) <= _UNCOMPRESSED_VALUES
+        return replace(array, compressed=False) if roomy else array
 
     def links(self, channel: Channel) -> Array:
         """Keywords x columns: `A' D^-1 P^(power-1) M`, from which any image's row of the channel follows."""
@@ -102,3 +132,8 @@ class Job:
         return Array.planned(
             folder, (rows, width), dtype, (min(rows, CHUNK_ROWS), min(width, self.slab(source)))
         )
+
+
+def is_compact(settings: Settings, layout: Layout) -> bool:
+    """Few support images take less room than tables, and are exact."""
+    return layout.distinct > FEW_IMAGES if settings.compact is None else settings.compact

@@ -8,12 +8,14 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
+from xxhash import xxh3_128_hexdigest
 
 from cdk_dask.cluster import Cluster
 from cdk_dask.concepts import Concept
 from cdk_dask.learning.folds import draw_folds, draw_groups
 from cdk_dask.learning.keyword_model import keyword_rarity
 from cdk_dask.stages.collection import Collection
+from cdk_dask.stages.model import Model
 from cdk_dask.stages.plan import Plan
 from cdk_dask.stages.scoring.channels import map_channels, mapped_view_channels, visual_channels
 from cdk_dask.stages.scoring.part import keyword_keys
@@ -22,11 +24,11 @@ from cdk_dask.stages.training.blocks import write_blocks
 from cdk_dask.stages.training.fit import fit_machines
 from cdk_dask.stages.training.gather import gather
 from cdk_dask.stages.training.held_out import score_held_out
-from cdk_dask.stages.training.job import Job, Sizes
+from cdk_dask.stages.training.job import Job, Sizes, is_compact
 from cdk_dask.stages.training.keywords import fit_keyword_models
 from cdk_dask.stages.training.labelling import Labelling
 from cdk_dask.stages.training.landmarks import gather_references, map_images
-from cdk_dask.stages.training.layout import Members, arrange
+from cdk_dask.stages.training.layout import Layout, Members, arrange
 from cdk_dask.stages.training.settings import Settings
 from cdk_dask.stages.training.tables import write_tables
 from cdk_dask.store import Folder, Work, save, save_sparse
@@ -37,15 +39,24 @@ _ADVICE = "use more than one fold, or lower --pool, --positives, --landmarks or 
 
 
 class Pipeline:
+    """`base` is the model that these concepts join, if any."""
+
     def __init__(
-        self, source: Collection, concepts: Sequence[Concept], labelling: Labelling, settings: Settings
+        self,
+        source: Collection,
+        concepts: Sequence[Concept],
+        labelling: Labelling,
+        settings: Settings,
+        base: Model | None,
     ) -> None:
         self.source, self.concepts, self.labelling, self.settings = source, concepts, labelling, settings
+        self.base = base
         groups = draw_groups(labelling.counts > 0, settings.folds, settings.seed)
         names = [concept.name for concept in concepts]
         self.folds = draw_folds(
             groups, labelling.labels, names, settings.seed, settings.pool, settings.positives
         )
+        self._pools_digest = xxh3_128_hexdigest(source.keys[np.concatenate(self.folds.pools)].data)
         # Only these have a column in P, or context to lend.
         self.linked = np.flatnonzero(labelling.graph.tagged)
 
@@ -61,8 +72,8 @@ class Pipeline:
                 return Plan(steps, task_memory, store, _ADVICE), sizes
             sizes = eased
 
-    def run(self, cluster: Cluster, work: Work, sizes: Sizes, shared: dict[str, Any]) -> dict[str, Any]:
-        """The part's entry in the manifest. `shared` is an earlier part's, when concepts are added."""
+    def run(self, cluster: Cluster, work: Work, sizes: Sizes) -> dict[str, Any]:
+        """The part's entry in the manifest."""
         job, members = self._job(sizes, work)
         if not work.recall("inputs"):
             self._save_inputs(job, members)
@@ -79,11 +90,12 @@ class Pipeline:
             map_images(cluster, job)
         job = gather(cluster, job)
         if self.settings.run is None:
-            return self._run_recipe(cluster, job, shared)
+            return self._run_recipe(cluster, job, self.base.contents["shared"] if self.base else {})
         write_blocks(cluster, job)
         fit_machines(cluster, job)
         write_tables(cluster, job)
-        score_held_out(cluster, job)
+        if not job.deferred:
+            score_held_out(cluster, job)
         return self._entry(job)
 
     def _run_recipe(self, cluster: Cluster, job: Job, shared: dict[str, Any]) -> dict[str, Any]:
@@ -122,8 +134,18 @@ class Pipeline:
             references=min(max(landmarks, _REFERENCES), len(self.linked)),
             landmarks=landmarks,
             work=work,
+            adding=self.base is not None,
+            kept_pools=self._kept_pools(layout),
         )
         return job, members
+
+    def _kept_pools(self, layout: Layout) -> Folder | None:
+        """Blocks of the very same images will do. A recipe that is not compact has another kernel."""
+        for part in self.base.parts.values() if self.base and not layout.whole else ():
+            compact = is_compact(self.settings, layout)
+            if part.entry.get("pools") == self._pools_digest and part.entry["compact"] == compact:
+                return part.shelf.folder / "pools"
+        return None
 
     def _save_inputs(self, job: Job, members: Members) -> None:
         labelling, graph = self.labelling, self.labelling.graph
@@ -137,6 +159,8 @@ class Pipeline:
         save(job.data / "held_out" / "scored", self.folds.groups >= 0)
         save(job.data / "held_out" / "keyword_keys", keyword_keys(graph.incidence))
         save_sparse(job.data / "held_out" / "corrected", labelling.corrected)
+        if job.deferred:
+            save(job.by_fold / "groups", self.folds.groups)
         if job.context:
             references = np.random.default_rng([self.settings.seed, 3]).permutation(self.linked)[
                 : job.references
@@ -157,6 +181,8 @@ class Pipeline:
             "images": job.images,
             "channels": [asdict(channel) for channel in job.channels],
             "compact": job.compact,
+            "deferred": job.deferred,
+            "pools": self._pools_digest if job.keeps_pools else None,
             "context": "keywords" if self.settings.run is None else job.context,
             "landmarks": job.landmarks if job.context == "map" and job.landmarks < len(self.linked) else None,
             "cutoffs": [[self.settings.run_cutoff] * 2] * job.concepts,

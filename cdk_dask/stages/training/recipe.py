@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from cdk_dask.cluster import Cluster
 from cdk_dask.kernels.intersection import mirror
@@ -13,6 +15,7 @@ from cdk_dask.learning.calibration import fit_calibration
 from cdk_dask.learning.cutoffs import fit_cutoffs
 from cdk_dask.learning.view_weights import MAX_IMAGES, view_weights
 from cdk_dask.stages.scoring.channels import visual_channels
+from cdk_dask.stages.training.held_out import held_out_scores
 from cdk_dask.stages.training.job import Job
 from cdk_dask.stages.views import spans
 from cdk_dask.store import Array, load, load_sparse
@@ -51,23 +54,37 @@ def _weigh_views(job: Job) -> list[float]:
 
 
 def _calibrate(job: Job, given: bool, shared: dict[str, Any]) -> dict[str, Any]:
-    rows = np.flatnonzero(load(job.scratch / "groups") >= 0)
-    rows = np.sort(np.random.default_rng(job.settings.seed).permutation(rows)[:CALIBRATION_IMAGES])
-    visual, keyword = (
-        Array.open(job.data / "held_out" / head).take(rows, slice(None)).astype(np.float32)
-        for head in ("visual", "context")
-    )
-    evidence = (
-        visual,
-        keyword,
-        load_sparse(job.scratch / "labels")[rows].toarray(),
-        load(job.scratch / "counts")[rows],
-    )
+    labels, counts = load_sparse(job.scratch / "labels"), load(job.scratch / "counts")
     priors = {name: np.array(values) for name, values in shared.items()}
-    calibration = fit_calibration(*evidence, priors.get("calibration"), complete=given)
-    cutoffs, common = fit_cutoffs(calibration, *evidence, priors.get("cutoffs"))
-    return {
-        "calibration": calibration.table.tolist(),
-        "cutoffs": cutoffs.tolist(),
-        "shared": {"calibration": calibration.shared.tolist(), "cutoffs": common.tolist()},
-    }
+    visual, keyword = held_out_scores(job, "visual"), Array.open(job.data / "held_out" / "context")
+    found: dict[str, Any] = {"calibration": [], "cutoffs": []}
+    for concepts, scored, rows in _samples(job, labels):
+        evidence = (
+            visual.take(scored, concepts).astype(np.float32),
+            keyword.take(rows, concepts).astype(np.float32),
+            labels[rows][:, concepts].toarray(),
+            counts[rows],
+        )
+        calibration = fit_calibration(*evidence, priors.get("calibration"), complete=given)
+        cutoffs, common = fit_cutoffs(calibration, *evidence, priors.get("cutoffs"))
+        found["calibration"] += calibration.table.tolist()
+        found["cutoffs"] += cutoffs.tolist()
+        found["shared"] = {"calibration": calibration.shared.tolist(), "cutoffs": common.tolist()}
+    return found
+
+
+def _samples(job: Job, labels: sparse.csr_array) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+    """Concepts, and the images to calibrate them on, as rows of the visual scores and of the collection."""
+    random = np.random.default_rng(job.settings.seed)
+    rows = np.sort(random.permutation(np.flatnonzero(load(job.scratch / "groups") >= 0))[:CALIBRATION_IMAGES])
+    if not job.deferred:
+        yield slice(None), rows, rows
+        return
+    members = job.members()
+    for concept, positive in enumerate(labels.toarray().T):
+        # Pools and further positives are random draws: repeated, they stand for their whole class.
+        drawn = np.unique(np.concatenate([*members.pools, *members.extras[concept]]))
+        drawn = drawn[np.unique(members.rows[drawn], return_index=True)[1]]
+        classes = [(drawn[positive[members.rows[drawn]] == c], (positive[rows] == c).sum()) for c in (0, 1)]
+        scored = np.concatenate([np.resize(random.permutation(some), n) for some, n in classes if len(some)])
+        yield slice(concept, concept + 1), scored, members.rows[scored]

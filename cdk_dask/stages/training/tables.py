@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
+from numcodecs import BitRound
 
 from cdk_dask.cluster import Cluster
 from cdk_dask.kernels.tables import KNOTS, build_tables
@@ -10,7 +13,9 @@ from cdk_dask.stages.scoring.channels import MAP, Channel, by_source
 from cdk_dask.stages.training.fit import fold_duals
 from cdk_dask.stages.training.job import Job
 from cdk_dask.stages.views import CHUNK_COLUMNS, CHUNK_ROWS, spans
-from cdk_dask.store import Array, Folder, load
+from cdk_dask.store import Array, load
+
+_ROUNDING = BitRound(keepbits=13)  # far finer than the knots, and what is left compresses
 
 
 def table_slabs(job: Job) -> list[tuple[Channel, slice]]:
@@ -23,14 +28,11 @@ def write_tables(cluster: Cluster, job: Job) -> None:
         if channel.source == MAP:
             map_weights(job, channel).declare()
         elif job.compact:
-            for array in (
-                _tops(job, channel),
-                _tables(job, channel, job.scratch),
-                _tables(job, channel, job.data),
-            ):
+            for array in _tops(job, channel), _fold_tables(job, channel), _mean_table(job, channel):
                 array.declare()
     cluster.run("tables", _write_slab, table_slabs(job), job.work, job)
-    (job.scratch / "support").remove()
+    if not job.deferred:
+        (job.scratch / "support").remove()
     if job.context == "map":
         _keyword_table(job).declare()
         cluster.run("keyword table", _write_keywords, list(spans(job.keywords, CHUNK_ROWS)), job.work, job)
@@ -47,16 +49,17 @@ def _tops(job: Job, channel: Channel) -> Array:
     return Array.planned(job.data / "tops" / channel.name, (channel.width,), np.float32, (CHUNK_COLUMNS,))
 
 
-def _tables(job: Job, channel: Channel, home: Folder) -> Array:
-    """Scratch holds each fold's tables, and the model their mean."""
-    shape = (
-        job.folds if home == job.scratch else 1,
-        channel.width,
-        KNOTS,
-        (job.heads - channel.head) * job.concepts,
-    )
-    return Array.planned(
-        home / "tables" / channel.name, shape, np.float32, (1, min(channel.width, 64), *shape[2:])
+def _fold_tables(job: Job, channel: Channel) -> Array:
+    machines = (job.heads - channel.head) * job.concepts
+    bins = min(channel.width, 64 if machines > 16 else CHUNK_COLUMNS)
+    shape, chunks = (job.folds, channel.width, KNOTS, machines), (1, bins, KNOTS, machines)
+    return Array.planned(job.by_fold / "tables" / channel.name, shape, np.float32, chunks)
+
+
+def _mean_table(job: Job, channel: Channel) -> Array:
+    folds = _fold_tables(job, channel)
+    return replace(
+        folds, folder=job.data / "tables" / channel.name, shape=(1, *folds.shape[1:]), compressed=True
     )
 
 
@@ -77,8 +80,9 @@ def _write_slab(job: Job, slab: tuple[Channel, slice]) -> None:
         map_weights(job, channel)[:, columns] = np.stack([(fold.T @ support).T for fold in duals])
         return
     _tops(job, channel)[columns], tables = build_tables(support, duals)
-    _tables(job, channel, job.scratch)[:, columns] = tables
-    _tables(job, channel, job.data)[:, columns] = tables.sum(axis=0) * load(job.scratch / "shares")[machines]
+    _fold_tables(job, channel)[:, columns] = tables
+    mean = tables.sum(axis=0) * load(job.scratch / "shares")[machines]
+    _mean_table(job, channel)[:, columns] = _ROUNDING.decode(_ROUNDING.encode(mean))
 
 
 def _write_keywords(job: Job, keywords: slice) -> None:
