@@ -86,13 +86,21 @@ class Benchmark:
         self.annotated("run4", "run 2's head, from files", *input_options(data, tags=False))
 
     def recipe(self):
-        first = self.trained("default")
+        """On the default cluster, which is one worker in the command's own process."""
+        first = self.trained("default", cluster=())
         print(f"=> the default recipe takes {first.seconds / self.run4.seconds:.2f} x run 4's time")
         self.annotated("default", "default recipe, tagged", self.queries[1])
-        (added := self.folder / "added.txt").write_text("word40\n")
-        for name, usage in (("default", first), ("run4", self.run4)):
-            share = self.trained(name, "--add", concepts=added).seconds / usage.seconds
-            print(f"=> adding a concept to {name} takes {share:.1%} of its training")
+        for word in "word4", "word40", "word400":  # from common to rare
+            self.added("default", word, first, cluster=())
+        self.added("default", "word41", first, TWO_WORKERS)
+        self.added("run4", "word40", self.run4, TWO_WORKERS)
+
+    def added(self, model, word, first, cluster):
+        (concepts := self.folder / "added.txt").write_text(word)
+        share = self.trained(model, "--add", concepts=concepts, cluster=cluster).seconds / first.seconds
+        print(
+            f"=> adding {word} to {model}, {len(cluster) // 2} worker processes: {share:.1%} of its training"
+        )
 
     def growth(self):
         _, collection = self.ingested("tenth", self.images // 10)

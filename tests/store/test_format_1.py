@@ -6,9 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import zarr
 
 import cdk_dask
 from tests.fixtures.make import MODELS, results
+from tests.synthetic import CONCEPTS, synthetic
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-1"
 
@@ -44,3 +46,19 @@ def test_every_array_is_documented(tmp_path, name):
         for array in arrays:
             array = re.sub(r"view-\d+", "view-N", re.sub(r"view-\d+-p\d+", "CHANNEL", array))
             assert f"`{array}`" in page or f"`{array.rpartition('/')[0]}`" in page.replace("/`", "`")
+
+
+def test_the_collection_takes_more_images(tmp_path):
+    store, more = unpacked("collection", tmp_path), synthetic(20, seed=1, widths=(9, 14))
+    before = cdk_dask.Collection(store).features("view1").compute()
+    after = cdk_dask.ingest(store, **more.inputs(), append=True)
+    np.testing.assert_array_equal(after.features("view1")[:60].compute(), before)
+    plain = zarr.open_group(store, mode="r")[after.contents["arrays"][1]]
+    np.testing.assert_array_equal(plain[:], after.arrays()[1][:])
+
+
+def test_a_model_takes_another_concept(tmp_path):
+    collection, store = unpacked("collection", tmp_path), unpacked("default", tmp_path)
+    cdk_dask.drop_concepts(store, CONCEPTS[-1])
+    model = cdk_dask.train(collection, CONCEPTS[-1:], store, add=True)
+    np.testing.assert_allclose(results(model, collection)[:, 0], expected("default")[:, 0], atol=0.05)

@@ -15,7 +15,7 @@ from cdk_dask.stages.training.job import Job
 from cdk_dask.stages.views import CHUNK_COLUMNS, CHUNK_ROWS, spans
 from cdk_dask.store import Array, load
 
-_ROUNDING = BitRound(keepbits=13)  # far finer than the knots, and what is left compresses
+_ROUNDING = BitRound(keepbits=15)  # far finer than the knots, and it empties one byte in four
 
 
 def table_slabs(job: Job) -> list[tuple[Channel, slice]]:
