@@ -9,15 +9,15 @@ import argparse
 import json
 import shutil
 import tempfile
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import cdk_dask
 from benchmarks import peer
 from benchmarks.synthetic import generate, input_options
-from benchmarks.watch import command
+from benchmarks.watch import best_time, command
 
-PARTS = ("train", "annotate", "recipe", "growth", "run6", "workers")
+PARTS = ("train", "annotate", "recipe", "add", "growth", "run6", "workers")
 TWO_WORKERS = ("--workers", 2, "--memory", "8GB")
 
 
@@ -55,6 +55,11 @@ class Benchmark:
         return self.trained("run4", "--run", 4)
 
     @cached_property
+    def default(self):
+        """On the default cluster, which is one worker in the command's own process."""
+        return self.trained("default", cluster=())
+
+    @cached_property
     def peer(self):
         seconds, rate = peer.train_and_annotate(self.data, self.collection, self.sample)
         print(f"peer: train {seconds:,.0f} s, annotate {rate:.1f} images/s", flush=True)
@@ -86,21 +91,24 @@ class Benchmark:
         self.annotated("run4", "run 2's head, from files", *input_options(data, tags=False))
 
     def recipe(self):
-        """On the default cluster, which is one worker in the command's own process."""
-        first = self.trained("default", cluster=())
-        print(f"=> the default recipe takes {first.seconds / self.run4.seconds:.2f} x run 4's time")
+        print(f"=> the default recipe takes {self.default.seconds / self.run4.seconds:.2f} x run 4's time")
         self.annotated("default", "default recipe, tagged", self.queries[1])
-        for word in "word4", "word40", "word400":  # from common to rare
-            self.added("default", word, first, cluster=())
-        self.added("default", "word41", first, TWO_WORKERS)
         self.added("run4", "word40", self.run4, TWO_WORKERS)
+
+    def add(self):
+        for word in "word4", "word40", "word400":  # from common to rare
+            self.added("default", word, self.default, cluster=())
+        self.added("default", "word41", self.default, TWO_WORKERS)
+        with cdk_dask.connect():
+            for word in "word42", "word5":
+                call = partial(cdk_dask.train, self.collection, [word], self.folder / "default", add=True)
+                seconds = best_time(call, 1)
+                print(f"=> adding {word} from Python: {seconds:.1f} s, {seconds / self.default.seconds:.1%}")
 
     def added(self, model, word, first, cluster):
         (concepts := self.folder / "added.txt").write_text(word)
         share = self.trained(model, "--add", concepts=concepts, cluster=cluster).seconds / first.seconds
-        print(
-            f"=> adding {word} to {model}, {len(cluster) // 2} worker processes: {share:.1%} of its training"
-        )
+        print(f"=> adding {word} to {model} with the options {cluster} takes {share:.1%} of its training")
 
     def growth(self):
         _, collection = self.ingested("tenth", self.images // 10)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import logging
 import sys
 from importlib import import_module
@@ -58,6 +60,9 @@ def main(ctx: click.Context, quiet: bool) -> None:
     """Turn a large image collection with noisy tags into clean concept annotations."""
     from cdk_dask.cli.show import PrintableFormatter
 
+    # Looking for garbage among the libraries' objects, as they load and at exit, costs half a second.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     log, handler = logging.getLogger("cdk_dask"), logging.StreamHandler(sys.stderr)
     handler.setFormatter(PrintableFormatter())
     level = log.level

@@ -91,6 +91,8 @@ class Matcher:
         named: list[tuple[int, int]] = []
         excluded: list[tuple[int, int]] = []
         for row, tag in enumerate(vocabulary):
+            if tag.isascii() and tag.isalnum() and tag.lower() not in self._prefixes:
+                continue  # as most tags are: one plain word, which starts no form
             for clause in clauses(fold(tag)):
                 hits = list(self._hits(clause))
                 for hit in hits:

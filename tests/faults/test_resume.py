@@ -91,6 +91,18 @@ def test_training(collection, tmp_path, monkeypatch, recorded, run, compact, who
     np.testing.assert_array_equal(scores(resumed, collection), scores(undisturbed, collection))
 
 
+def test_adding_a_concept(collection, tmp_path, monkeypatch):
+    monkeypatch.setattr(layout, "FEW_IMAGES", 0)
+    for name in "undisturbed", "resumed":
+        cdk_dask.train(collection, CONCEPTS[:3], tmp_path / name, compact=True, **SMALL)
+
+    def add(name):
+        return cdk_dask.train(collection, CONCEPTS, tmp_path / name, add=True)
+
+    resumed = stumble_through(monkeypatch, lambda: add("resumed"))
+    np.testing.assert_array_equal(scores(resumed, collection), scores(add("undisturbed"), collection))
+
+
 def test_ingest_with_a_signed_view_then_gram(collection, tmp_path, monkeypatch, recorded):
     data = synthetic(40)
     data.features["view1"] -= 1

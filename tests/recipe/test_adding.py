@@ -36,15 +36,12 @@ def test_deferred_scores_are_those_of_a_full_pass(collection, tmp_path, monkeypa
     deferred = grown(tmp_path / "deferred", collection, collection)
     monkeypatch.setattr(job, "MOST_DEFERRED", 1)
     full = grown(tmp_path / "full", collection, collection)
-    assert (deferred.each("cutoffs")[2:] != full.each("cutoffs")[2:]) and deferred.verify()
+    assert [model.contents["parts"][1]["deferred"] for model in (deferred, full)] == [True, False]
     found, expected = scored(deferred, collection), scored(full, collection)
     for concept in (2, 3):
-        # Calibration scales the visual term, and only calibration rests on a sample.
-        assert (
-            np.corrcoef(found.terms["visual"][:, concept], expected.terms["visual"][:, concept])[0, 1] > 0.99
-        )
-        tagged = found.has_context
-        pair = [part.terms["visual"][tagged, concept] for part in (found, expected)]
+        # Only calibration rests on a sample, and it does no more than scale and shift the visual term.
+        pair = [part.terms["visual"][found.has_context, concept] for part in (found, expected)]
+        assert 0.8 < pair[0].std() / pair[1].std() < 1.25
         np.testing.assert_allclose(pair[0], np.polyval(np.polyfit(pair[1], pair[0], 1), pair[1]), atol=0.01)
     assert np.abs(found.scores - expected.scores)[:, 2:].mean() < 0.02
     assert ((found.scores >= found.cutoffs) == (expected.scores >= expected.cutoffs))[:, 2:].mean() > 0.97

@@ -11,11 +11,10 @@ from cdk_dask.stages.scoring.machines import scoring_memory
 from cdk_dask.stages.training import recipe
 from cdk_dask.stages.training.blocks import STRIP, batch_tasks
 from cdk_dask.stages.training.gather import gather_slabs
-from cdk_dask.stages.training.held_out import scored_spans
 from cdk_dask.stages.training.job import Job, Sizes
 from cdk_dask.stages.training.keywords import keyword_batches
 from cdk_dask.stages.training.landmarks import reference_slabs
-from cdk_dask.stages.training.tables import table_slabs
+from cdk_dask.stages.training.tables import table_columns, table_slabs
 from cdk_dask.stages.views import CHUNK_COLUMNS, CHUNK_ROWS, KERNEL_COLUMNS
 
 _SUNDRY = 30 << 20  # chunk buffers, index lists and the like
@@ -107,20 +106,20 @@ def project(job: Job) -> list[Step]:
     columns = (
         sum(c.width * (job.heads - c.head) for c in job.channels if c.source != MAP) if job.compact else 0
     )
-    slab = 4 * CHUNK_COLUMNS * KNOTS * machines
-    memory = duals + (job.folds + 2) * slab * job.compact + layout.gathered * (4 * CHUNK_COLUMNS + 320)
+    slab = 4 * table_columns(job) * KNOTS * machines
+    memory = duals + (job.folds + 2) * slab * job.compact + layout.gathered * (4 * table_columns(job) + 320)
     add("tables", len(table_slabs(job)), memory, 4 * (job.folds + 1) * columns * KNOTS * job.concepts)
-    disk -= support * (job.compact and not job.deferred)
+    disk -= support * job.compact
 
-    scored = scored_spans(job)
-    rows = scored[0].stop
+    rows = min(images, job.sizes.scored_rows)
     memory = (
         graph
         + 14 * rows * machines
         + scoring_memory(rows, layout.gathered * (not job.compact), job.heads, machines)
     )
     memory += 4 * job.keywords * CHUNK_COLUMNS * bool(context)
-    add("held-out scores", len(scored), memory, 2 * scored[-1].stop * machines)
+    if not job.deferred:
+        add("held-out scores", -(-images // job.sizes.scored_rows), memory, 2 * images * machines)
     if job.settings.run is None:
         add("calibration", 1, 14 * min(images, recipe.CALIBRATION_IMAGES) * job.concepts + graph, 0)
     return steps

@@ -1,7 +1,4 @@
-"""Each training image's scores, from the one fold that never saw it.
-
-A deferred job scores only the images that it gathered, as a sample to calibrate on.
-"""
+"""Each training image's scores, from the one fold that never saw it."""
 
 from __future__ import annotations
 
@@ -13,7 +10,7 @@ from cdk_dask.stages.scoring.machines import Links, Machines
 from cdk_dask.stages.scoring.shelf import Shelf
 from cdk_dask.stages.training.job import Job
 from cdk_dask.stages.training.tables import map_weights
-from cdk_dask.stages.views import CHUNK_COLUMNS, CHUNK_ROWS, spans
+from cdk_dask.stages.views import CHUNK_COLUMNS, spans
 from cdk_dask.store import Array, load
 
 HEADS = ("visual", "context")
@@ -21,41 +18,30 @@ HEADS = ("visual", "context")
 
 def score_held_out(cluster: Cluster, job: Job) -> None:
     for head in HEADS[: job.heads]:
-        held_out_scores(job, head).declare()
-    cluster.run("held-out scores", _score, scored_spans(job), job.work, job)
-    if job.deferred:
-        (job.scratch / "support").remove()  # now, or the commit would wait for it to reach the disk
+        _scores(job, head).declare()
+    cluster.run("held-out scores", _score, list(spans(job.images, job.sizes.scored_rows)), job.work, job)
 
 
-def scored_spans(job: Job) -> list[slice]:
-    if job.deferred:
-        return list(spans(job.layout.gathered, min(job.sizes.scored_rows, 3 * CHUNK_ROWS)))
-    return list(spans(job.images, job.sizes.scored_rows))
-
-
-def held_out_scores(job: Job, head: str) -> Array:
-    home, rows = (job.scratch, job.layout.gathered) if job.deferred else (job.data, job.images)
-    chunks = (min(rows, job.sizes.scored_rows, 1024), job.concepts)
-    return Array.planned(home / "held_out" / head, (rows, job.concepts), np.float16, chunks)
+def _scores(job: Job, head: str) -> Array:
+    chunks = (min(job.images, job.sizes.scored_rows, 1024), job.concepts)
+    return Array.planned(job.data / "held_out" / head, (job.images, job.concepts), np.float16, chunks)
 
 
 def _score(job: Job, span: slice) -> None:
-    arrays = [job.support(channel) for channel in job.channels] if job.deferred else job.arrays
-    images = job.members().rows[span] if job.deferred else span
-    groups = load(job.scratch / "groups")[images]
+    groups = load(job.scratch / "groups")[span]
     order = np.argsort(groups, kind="stable")[np.count_nonzero(groups < 0) :]  # tagged images, fold by fold
     ends = np.searchsorted(groups[order], np.arange(job.folds + 1))
     members = [slice(a, b) for a, b in zip(ends[:-1], ends[1:], strict=True)]
     rows = span.start + order
     links = _links(job, rows)
-    machines = Machines(job.channels, job.concepts, job.compact, Shelf(job.data), Shelf(job.by_fold))
-    scores = machines.scores(lambda view, columns: arrays[view].take(rows, columns), links, members)
+    machines = Machines(job.channels, job.concepts, job.compact, Shelf(job.data), Shelf(job.scratch))
+    scores = machines.scores(lambda view, columns: job.arrays[view].take(rows, columns), links, members)
     if job.context == "map":
         _add_context(job, scores[:, job.concepts :], rows, links, members)
     for head, part in zip(HEADS, np.hsplit(scores, job.heads), strict=False):
         block = np.zeros((len(groups), job.concepts), np.float16)
         block[order] = part.clip(-6e4, 6e4)
-        held_out_scores(job, head)[span] = block
+        _scores(job, head)[span] = block
 
 
 def _links(job: Job, rows: np.ndarray) -> Links:

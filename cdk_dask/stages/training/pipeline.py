@@ -104,7 +104,7 @@ class Pipeline:
         write_blocks(cluster, job)
         fit_machines(cluster, job)
         write_tables(cluster, job)
-        if job.folds > 1:  # else the solver has written them
+        if job.folds > 1 and not job.deferred:  # with one fold, the solver has written them
             score_held_out(cluster, job)
         entry = self._entry(job) | recipe.calibrate(cluster, job, shared, self.labelling.given)
         entry["shared"]["view_weights"] = weights

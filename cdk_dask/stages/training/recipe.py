@@ -15,8 +15,9 @@ from cdk_dask.learning.calibration import fit_calibration
 from cdk_dask.learning.cutoffs import fit_cutoffs
 from cdk_dask.learning.view_weights import MAX_IMAGES, view_weights
 from cdk_dask.stages.scoring.channels import visual_channels
-from cdk_dask.stages.training.held_out import held_out_scores
+from cdk_dask.stages.scoring.machines import ALL
 from cdk_dask.stages.training.job import Job
+from cdk_dask.stages.training.tables import sampled_scores
 from cdk_dask.stages.views import spans
 from cdk_dask.store import Array, load, load_sparse
 
@@ -56,11 +57,11 @@ def _weigh_views(job: Job) -> list[float]:
 def _calibrate(job: Job, given: bool, shared: dict[str, Any]) -> dict[str, Any]:
     labels, counts = load_sparse(job.scratch / "labels"), load(job.scratch / "counts")
     priors = {name: np.array(values) for name, values in shared.items()}
-    visual, keyword = held_out_scores(job, "visual"), Array.open(job.data / "held_out" / "context")
+    keyword = Array.open(job.data / "held_out" / "context")
     found: dict[str, Any] = {"calibration": [], "cutoffs": []}
-    for concepts, scored, rows in _samples(job, labels):
+    for concepts, rows, visual in _samples(job, labels):
         evidence = (
-            visual.take(scored, concepts).astype(np.float32),
+            visual,
             keyword.take(rows, concepts).astype(np.float32),
             labels[rows][:, concepts].toarray(),
             counts[rows],
@@ -74,17 +75,17 @@ def _calibrate(job: Job, given: bool, shared: dict[str, Any]) -> dict[str, Any]:
 
 
 def _samples(job: Job, labels: sparse.csr_array) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-    """Concepts, and the images to calibrate them on, as rows of the visual scores and of the collection."""
+    """Concepts, and the images to calibrate them on, and those images' held-out visual scores."""
     random = np.random.default_rng(job.settings.seed)
     rows = np.sort(random.permutation(np.flatnonzero(load(job.scratch / "groups") >= 0))[:CALIBRATION_IMAGES])
     if not job.deferred:
-        yield slice(None), rows, rows
+        yield ALL, rows, Array.open(job.data / "held_out" / "visual").take(rows, ALL).astype(np.float32)
         return
-    members = job.members()
+    members, visual = job.members(), sampled_scores(job)
     for concept, positive in enumerate(labels.toarray().T):
         # Pools and further positives are random draws: repeated, they stand for their whole class.
         drawn = np.unique(np.concatenate([*members.pools, *members.extras[concept]]))
         drawn = drawn[np.unique(members.rows[drawn], return_index=True)[1]]
         classes = [(drawn[positive[members.rows[drawn]] == c], (positive[rows] == c).sum()) for c in (0, 1)]
         scored = np.concatenate([np.resize(random.permutation(some), n) for some, n in classes if len(some)])
-        yield slice(concept, concept + 1), scored, members.rows[scored]
+        yield slice(concept, concept + 1), members.rows[scored], visual[scored, concept, None]

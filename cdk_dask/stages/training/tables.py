@@ -8,19 +8,26 @@ import numpy as np
 from numcodecs import BitRound
 
 from cdk_dask.cluster import Cluster
-from cdk_dask.kernels.tables import KNOTS, build_tables
+from cdk_dask.kernels.tables import KNOTS, add_lookups, build_tables
 from cdk_dask.stages.scoring.channels import MAP, Channel, by_source
 from cdk_dask.stages.training.fit import fold_duals
 from cdk_dask.stages.training.job import Job
-from cdk_dask.stages.views import CHUNK_COLUMNS, CHUNK_ROWS, spans
-from cdk_dask.store import Array, load
+from cdk_dask.stages.views import CHUNK_COLUMNS, CHUNK_ROWS, KERNEL_COLUMNS, spans
+from cdk_dask.store import Array, Folder, load, save
 
 _ROUNDING = BitRound(keepbits=15)  # far finer than the knots, and it empties one byte in four
 
 
 def table_slabs(job: Job) -> list[tuple[Channel, slice]]:
     channels = [channel for channel in job.channels if job.compact or channel.source == MAP]
-    return [(channel, columns) for channel in channels for columns in spans(channel.width, CHUNK_COLUMNS)]
+    return [
+        (channel, columns) for channel in channels for columns in spans(channel.width, table_columns(job))
+    ]
+
+
+def table_columns(job: Job) -> int:
+    """Of one task. A deferred job's tables are narrow, and would make many tiny tasks and files."""
+    return KERNEL_COLUMNS if job.deferred else CHUNK_COLUMNS
 
 
 def write_tables(cluster: Cluster, job: Job) -> None:
@@ -31,11 +38,16 @@ def write_tables(cluster: Cluster, job: Job) -> None:
             for array in _tops(job, channel), _fold_tables(job, channel), _mean_table(job, channel):
                 array.declare()
     cluster.run("tables", _write_slab, table_slabs(job), job.work, job)
-    if not job.deferred:
-        (job.scratch / "support").remove()
+    (job.scratch / "support").remove()
     if job.context == "map":
         _keyword_table(job).declare()
         cluster.run("keyword table", _write_keywords, list(spans(job.keywords, CHUNK_ROWS)), job.work, job)
+
+
+def sampled_scores(job: Job) -> np.ndarray:
+    """A deferred job's held-out scores of the images that it gathered, to calibrate on."""
+    terms = sum(load(_sample_terms(job, slab)) for slab in table_slabs(job))
+    return terms + load(job.by_fold / "intercepts")[_gathered_groups(job)]
 
 
 def map_weights(job: Job, channel: Channel) -> Array:
@@ -51,7 +63,7 @@ def _tops(job: Job, channel: Channel) -> Array:
 
 def _fold_tables(job: Job, channel: Channel) -> Array:
     machines = (job.heads - channel.head) * job.concepts
-    bins = min(channel.width, 64 if machines > 16 else CHUNK_COLUMNS)
+    bins = min(channel.width, table_columns(job) if job.deferred else 64)
     shape, chunks = (job.folds, channel.width, KNOTS, machines), (1, bins, KNOTS, machines)
     return Array.planned(job.by_fold / "tables" / channel.name, shape, np.float32, chunks)
 
@@ -79,10 +91,26 @@ def _write_slab(job: Job, slab: tuple[Channel, slice]) -> None:
     if channel.source == MAP:
         map_weights(job, channel)[:, columns] = np.stack([(fold.T @ support).T for fold in duals])
         return
-    _tops(job, channel)[columns], tables = build_tables(support, duals)
+    tops, tables = build_tables(support, duals)
+    _tops(job, channel)[columns] = tops
     _fold_tables(job, channel)[:, columns] = tables
     mean = tables.sum(axis=0) * load(job.scratch / "shares")[machines]
     _mean_table(job, channel)[:, columns] = _ROUNDING.decode(_ROUNDING.encode(mean))
+    if job.deferred and job.settings.run is None:
+        groups, terms = _gathered_groups(job), np.zeros((len(support), job.concepts), np.float32)
+        for fold, table in enumerate(tables):
+            left_out = terms[groups == fold]
+            add_lookups(left_out, support[groups == fold], tops, table)
+            terms[groups == fold] = left_out
+        save(_sample_terms(job, slab), terms)
+
+
+def _gathered_groups(job: Job) -> np.ndarray:
+    return load(job.by_fold / "groups")[load(job.scratch / "members" / "rows")]
+
+
+def _sample_terms(job: Job, slab: tuple[Channel, slice]) -> Folder:
+    return job.scratch / "sample" / f"{slab[0].name}-{slab[1].start}"
 
 
 def _write_keywords(job: Job, keywords: slice) -> None:
