@@ -62,16 +62,20 @@ def add_minima(typing_context: Any, sums: Any, panel: Any, rows: Any, row: Any, 
 
 @intrinsic
 def add_between(
-    typing_context: Any, sums: Any, row: Any, table: Any, column: Any, lines: Any, shares: Any, count: Any
+    typing_context: Any, sums: Any, row: Any, table: Any, column: Any, lines: Any, weights: Any, count: Any
 ) -> Any:
-    """For each of the first `count` lines, at least one: `sums[row] +=` a point between two rows of `table`.
+    """For each of the first `count` lines, at least one: `sums[row] +=` a mix of two rows of `table`.
 
-    It lies `shares[n]` of the way from row `lines[n]` to the next. `sums` is `LINE_BYTES` wide, and as much
-    of `table` is read from `column` on. The arrays are C-ordered float32, but `lines` is intp.
+    They are row `lines[n]` and the next, times the pair `weights[n]`. `sums` is `LINE_BYTES` wide, and as
+    many columns of `table` are read from `column` on. The arrays are C-ordered float32, but `lines` is intp
+    and `table` may be int16.
     """
+    is_float = isinstance(table.dtype, types.Float)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        sums, table, lines, shares = (_array(context, builder, signature, arguments, n) for n in (0, 2, 4, 5))
+        sums, table, lines, weights = (
+            _array(context, builder, signature, arguments, n) for n in (0, 2, 4, 5)
+        )
         row, column, count = arguments[1], arguments[3], arguments[6]
         line = ir.VectorType(ir.FloatType(), LINE_BYTES // 4)
         target = builder.gep(builder.bitcast(sums.data, line.as_pointer()), [row])
@@ -81,11 +85,13 @@ def add_between(
         builder.branch(loop)
         builder.position_at_end(loop)
         n, total = builder.phi(count.type), builder.phi(line)
-        lower, share = (builder.load(builder.gep(array.data, [n])) for array in (lines, shares))
-        added = total
-        for step, weight in enumerate((builder.fsub(share.type(1), share), share)):
-            start = _at(builder, table, builder.add(lower, lower.type(step)), column)
-            values = builder.load(builder.bitcast(start, line.as_pointer()), align=1)
+        lower, added = builder.load(builder.gep(lines.data, [n])), total
+        stored = ir.VectorType(table.data.type.pointee, line.count)
+        for step in map(n.type, range(2)):
+            start = _at(builder, table, builder.add(lower, step), column)
+            values = builder.load(builder.bitcast(start, stored.as_pointer()), align=1)
+            values = values if is_float else builder.sitofp(values, line)
+            weight = builder.load(_at(builder, weights, n, step))
             weighted = builder.fmul(values, _repeated(builder, weight, line), flags=["contract"])
             added = builder.fadd(added, weighted, flags=["contract"])
         following = builder.add(n, n.type(1))
@@ -97,7 +103,7 @@ def add_between(
         builder.position_at_end(after)
         builder.store(added, target, align=1)
 
-    return types.void(sums, types.intp, table, types.intp, lines, shares, types.intp), generate
+    return types.void(sums, types.intp, table, types.intp, lines, weights, types.intp), generate
 
 
 @intrinsic

@@ -6,6 +6,7 @@ values, `top * u^2` for even steps of `u`, since histograms are mostly small. Pa
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,12 @@ from scipy import sparse
 from cdk_dask.kernels.aligned import aligned
 from cdk_dask.kernels.jit import compiled
 from cdk_dask.kernels.simd import LINE_BYTES, add_between
+from cdk_dask.kernels.transpose import transpose_into
 
 KNOTS = 40  # of new tables; a stored one has as many as its shape says
 _DEPTH = 16  # bins whose tables stay in the cache while every image is looked up
 _LANES = LINE_BYTES // 4
-_BLOCK = 128  # bins that one image is added to at a time
+_BLOCK = 256  # bins that one image is added to at a time
 _FEW_MACHINES = 4  # too few to fill a vector
 # Between two knots a line cuts the corner at each support value, so the knots are raised by a share of their
 # spacing. 1/12 suits the average image and 1/4 a copy of a support image; this errs alike on both.
@@ -35,25 +37,39 @@ def build_tables(support: np.ndarray, duals: list[sparse.csr_array]) -> tuple[np
         counts = np.diff(coefficients.indptr)
         crowded = counts > _FEW_MACHINES + table.shape[2] // 8
         shared, others = np.flatnonzero(crowded), np.flatnonzero(~crowded & (counts > 0))
+        # Taken machine by machine, the others add to a table that stays in the first-level cache.
+        others = others[np.argsort(coefficients.indices[coefficients.indptr[others]], kind="stable")]
+        entries, mass = coefficients[others], np.zeros((table.shape[2], len(tops) * KNOTS), np.float32)
+        starts, machines = (part.astype(np.intp) for part in (entries.indptr, entries.indices))
+        _add_entries(mass, support.take(others, axis=0), tops, starts, machines, entries.data)
+        transpose_into(table.reshape(-1, len(mass)), mass, 0)
         _add_vectors(table, _places(support[shared], tops, KNOTS), coefficients[shared].toarray())
-        starts, machines = (part.astype(np.intp) for part in (coefficients.indptr, coefficients.indices))
-        _add_entries(table, support, tops, others, starts, machines, coefficients.data)
         _sum_twice(table, tops)
     return tops, tables
 
 
-def add_lookups(out: np.ndarray, rows: np.ndarray, tops: np.ndarray, table: np.ndarray) -> None:
-    """Add to `out` (images x machines) what one set's table gives for these rows."""
+def halved(tables: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The tables as int16, since lookups wait on memory; and what a 1 stands for, as sets x bins."""
+    by_bin = tables.reshape(-1, math.prod(tables.shape[2:]))
+    whole, units = np.empty(by_bin.shape, np.int16), np.empty(len(by_bin), np.float32)
+    _round_rows(whole, units, by_bin)
+    return whole.reshape(tables.shape), units.reshape(tables.shape[:2])
+
+
+def add_lookups(
+    out: np.ndarray, rows: np.ndarray, tops: np.ndarray, table: np.ndarray, units: np.ndarray
+) -> None:
+    """Add to `out` (images x machines) what one set's table gives for these rows, in each bin's `units`."""
     rows, machines = np.ascontiguousarray(rows), out.shape[1]
     if machines <= _FEW_MACHINES:
-        _look_up_singly(out, rows, tops, np.ascontiguousarray(table))
+        _look_up_singly(out, rows, tops, np.ascontiguousarray(table), units)
         return
     if machines < _LANES:
         table = np.pad(table, [(0, 0), (0, 0), (0, _LANES - machines)])
     # The last run overlaps the one before, so as not to read past the table's end.
     starts = np.arange(0, machines, _LANES).clip(max=table.shape[2] - _LANES)
     sums = aligned(np.zeros, (len(out), len(starts), _LANES), np.float32)
-    _look_up(sums, starts, _places(rows, tops, table.shape[1]), np.ascontiguousarray(table))
+    _look_up(sums, starts, _places(rows, tops, table.shape[1]), np.ascontiguousarray(table), units)
     for run, first in enumerate(range(0, machines, _LANES)):
         out[:, first : first + _LANES] += sums[:, run, first - starts[run] : machines - starts[run]]
 
@@ -78,10 +94,9 @@ def _places(values: np.ndarray, tops: np.ndarray, knots: int) -> np.ndarray:
 
 @compiled
 def _locate(
-    cells: np.ndarray, shares: np.ndarray, values: np.ndarray, tops: np.ndarray, table: np.ndarray
+    cells: np.ndarray, shares: np.ndarray, values: np.ndarray, tops: np.ndarray, knots: int, machines: int
 ) -> None:
     """For each bin of one image, where its lower knot starts in the flat table, and the upper one's share."""
-    _, knots, machines = table.shape
     for d in range(len(values)):
         place = _place(values[d], tops[d], knots)
         cells[d] = (np.int32(np.int32(d) * np.int32(knots)) + np.int32(place)) * np.int32(machines)
@@ -107,28 +122,23 @@ def _add_entries(
     mass: np.ndarray,
     support: np.ndarray,
     tops: np.ndarray,
-    images: np.ndarray,
     starts: np.ndarray,
     machines: np.ndarray,
     duals: np.ndarray,
 ) -> None:
-    """As `_add_vectors`, for these rows of a CSR matrix."""
+    """As `_add_vectors`, for a CSR matrix, and into machines x (bins x knots)."""
     cells, shares = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.float32)
-    found, width = np.empty(_BLOCK + 1, np.uint32), np.uint64(mass.shape[2])
     for first in range(0, len(tops), _BLOCK):
-        flat, block_tops = mass[first:].reshape(-1), tops[first:]
-        for image in images:
-            values, count = support[image, first : first + _BLOCK], np.uint64(0)
-            _locate(cells, shares, values, block_tops, mass)
-            for d in range(len(values)):  # branch-free: an empty bin is listed, then overwritten
-                found[count] = d
-                count += np.uint64(values[d] > 0)
+        block_tops = tops[first:]
+        for image in range(len(support)):
+            values = support[image, first : first + _BLOCK]
+            _locate(cells, shares, values, block_tops, KNOTS, 1)
             for entry in range(starts[image], starts[image + 1]):
-                machine, dual = np.uint64(machines[entry]), duals[entry]
-                for n in range(count):
-                    cell, upper = cells[found[n]] + machine, shares[found[n]] * dual
+                flat, dual = mass[machines[entry], first * KNOTS :], duals[entry]
+                for d in range(len(values)):
+                    cell, upper = np.uint64(cells[d]), shares[d] * dual
                     flat[cell] += dual - upper
-                    flat[cell + width] += upper
+                    flat[cell + np.uint64(1)] += upper
 
 
 @compiled
@@ -151,36 +161,53 @@ def _sum_twice(table: np.ndarray, tops: np.ndarray) -> None:
 
 
 @compiled
-def _look_up_singly(out: np.ndarray, rows: np.ndarray, tops: np.ndarray, table: np.ndarray) -> None:
-    cells, shares = np.empty(len(tops), np.uint32), np.empty(len(tops), np.float32)
-    flat, width = table.reshape(-1), np.uint64(out.shape[1])
-    for i in range(len(out)):
-        _locate(cells, shares, rows[i], tops, table)
-        for m in range(width):
-            lower, upper = np.float32(0), np.float32(0)
-            for d in range(len(cells)):
-                below = flat[cells[d] + m]
-                lower += below
-                upper += shares[d] * (flat[cells[d] + m + width] - below)
-            out[i, m] += lower + upper
+def _round_rows(whole: np.ndarray, units: np.ndarray, values: np.ndarray) -> None:
+    for n in range(len(values)):
+        row, target, bits, largest = values[n], whole[n], values[n].view(np.int32), np.int32(0)
+        for m in range(len(row)):  # as integers, magnitudes keep their order and the loop is vectorised
+            largest = max(largest, np.int32(bits[m] & 0x7FFFFFFF))
+        units[n] = max(np.int32(largest).view(np.float32), np.float32(1e-30)) / 32_767
+        scale = np.float32(1) / units[n]
+        for m in range(len(row)):
+            target[m] = np.int32(np.rint(row[m] * scale))
 
 
 @compiled
-def _look_up(sums: np.ndarray, starts: np.ndarray, places: np.ndarray, table: np.ndarray) -> None:
+def _look_up_singly(
+    out: np.ndarray, rows: np.ndarray, tops: np.ndarray, table: np.ndarray, units: np.ndarray
+) -> None:
+    cells, shares = np.empty(len(tops), np.uint32), np.empty(len(tops), np.float32)
+    flat, width = table.reshape(-1), np.uint64(out.shape[1])
+    for i in range(len(out)):
+        _locate(cells, shares, rows[i], tops, table.shape[1], table.shape[2])
+        for m in range(width):
+            total = np.float32(0)
+            for d in range(len(cells)):
+                below, above = np.float32(flat[cells[d] + m]), np.float32(flat[cells[d] + m + width])
+                total += units[d] * (below + shares[d] * (above - below))
+            out[i, m] += total
+
+
+@compiled
+def _look_up(
+    sums: np.ndarray, starts: np.ndarray, places: np.ndarray, table: np.ndarray, units: np.ndarray
+) -> None:
     """`sums` is images x runs of machines, which begin at `starts`, x lanes."""
     _, knots, width = table.shape
     flat, by_run = table.reshape(-1, width), sums.reshape(-1, _LANES)
-    lines, shares = np.empty(_DEPTH + 1, np.intp), np.empty(_DEPTH + 1, np.float32)
+    lines, weights = np.empty(_DEPTH + 1, np.intp), np.empty((_DEPTH + 1, 2), np.float32)
     for first in range(0, len(table), _DEPTH):
         for i in range(len(sums)):
             count = np.uint64(0)
             for d in range(first, min(first + _DEPTH, len(table))):
                 # Branch-free: an empty bin is listed, then overwritten.
                 place = places[i, np.uint64(d)]
-                lines[count], shares[count] = d * knots + np.intp(place), place - np.floor(place)
+                unit, lines[count] = units[np.uint64(d)], d * knots + np.intp(place)
+                upper = (place - np.floor(place)) * unit
+                weights[count, 0], weights[count, 1] = unit - upper, upper
                 count += np.uint64(place > 0)
             if count:
                 for run in range(len(starts)):
                     add_between(
-                        by_run, i * len(starts) + run, flat, starts[run], lines, shares, np.intp(count)
+                        by_run, i * len(starts) + run, flat, starts[run], lines, weights, np.intp(count)
                     )

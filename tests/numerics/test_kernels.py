@@ -7,7 +7,7 @@ from scipy import sparse
 import cdk_dask
 from cdk_dask.errors import InputError
 from cdk_dask.kernels.context import TagGraph
-from cdk_dask.kernels.tables import add_lookups, build_tables
+from cdk_dask.kernels.tables import add_lookups, build_tables, halved
 from cdk_dask.stages.views import View, add_visual_kernel
 from tests.numerics import dense
 
@@ -81,6 +81,9 @@ def test_tables_follow_the_support_vectors(machines):
         random.random((200, machines)) < np.linspace(0, 1, 200)[:, None]
     )
     tops, tables = build_tables(support, [sparse.csr_array(duals.astype("f4"))])
-    scores = np.zeros((200, machines), np.float32)
-    add_lookups(scores, queries, tops, tables[0])
+    scores, from_halved = np.zeros((2, 200, machines), np.float32)
+    add_lookups(scores, queries, tops, tables[0], np.ones_like(tops))
     np.testing.assert_allclose(scores, dense.intersection(queries, support) @ duals, atol=0.03)
+    (whole,), (units,) = halved(tables)
+    add_lookups(from_halved, queries, tops, whole, units)
+    np.testing.assert_allclose(from_halved, scores, atol=2e-4)

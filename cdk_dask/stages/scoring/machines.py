@@ -82,11 +82,14 @@ class Machines:
 
     def _add_from_tables(self, sums: list[np.ndarray], slabs: Iterator, members: Sequence) -> None:
         for channel, columns, values in slabs:
-            tops = self.shared.get(f"tops/{channel.name}", columns)
+            tops, name = self.shared.get(f"tops/{channel.name}", columns), f"tables/{channel.name}"
+            if self.sets.array(name).dtype == np.int16:
+                units = self.sets.get(f"units/{channel.name}", ALL, columns)
+            else:
+                units = np.ones((len(members), len(tops)), np.float32)
             for number, rows in enumerate(members):
-                if len(sums[number]):
-                    table = self.sets.get(f"tables/{channel.name}", number, columns)
-                    add_lookups(sums[number][:, channel.head * self.concepts :], values[rows], tops, table)
+                if len(out := sums[number][:, channel.head * self.concepts :]):
+                    add_lookups(out, values[rows], tops, self.sets.get(name, number, columns), units[number])
 
     def _add_from_support(self, sums: list[np.ndarray], slabs: Iterator, members: Sequence) -> None:
         kernels: dict[int, np.ndarray] = {}

@@ -111,12 +111,10 @@ def _write_batch(job: Job, task: tuple[Batch | None, slice]) -> None:
     for channel, support, columns in _slabs(job) if batch.extras else ():
         pooled, gathered = support[job.layout.pool_span, columns], support[batch.span, columns]
         for pool, lists, cross, own in zip(pools, extras, crosses, owns, strict=True):
-            add_against_pool = channel.against(pooled[pool], columns)
-            pieces = _pieces(lists, cross[channel.head], own[channel.head])
-            for positions, to_pool, to_own in zip(lists, *pieces, strict=True):
-                rows = gathered[positions]
-                add_against_pool(to_pool, rows)
-                channel.add_square(to_own, rows, columns)
+            rows = gathered.take(np.concatenate(lists), axis=0)
+            channel.against(pooled.take(pool, axis=0), columns)(cross[channel.head], rows)
+            for concept_rows, square in zip(*_pieces(lists, rows, own[channel.head]), strict=True):
+                channel.add_square(square, concept_rows, columns)
     for fold, cross, own in zip(folds, crosses, owns, strict=True):
         save(_folder(job, batch, fold) / "cross", cross)
         save(_folder(job, batch, fold) / "own", own)

@@ -107,8 +107,12 @@ def project(job: Job) -> list[Step]:
         sum(c.width * (job.heads - c.head) for c in job.channels if c.source != MAP) if job.compact else 0
     )
     slab = 4 * table_columns(job) * KNOTS * machines
-    memory = duals + (job.folds + 2) * slab * job.compact + layout.gathered * (4 * table_columns(job) + 320)
-    add("tables", len(table_slabs(job)), memory, 4 * (job.folds + 1) * columns * KNOTS * job.concepts)
+    memory = (
+        duals
+        + (3 * job.folds // 2 + 3) * slab * job.compact
+        + layout.gathered * (4 * table_columns(job) + 320)
+    )
+    add("tables", len(table_slabs(job)), memory, (2 * job.folds + 4) * columns * KNOTS * job.concepts)
     disk -= support * job.compact
 
     rows = min(images, job.sizes.scored_rows)

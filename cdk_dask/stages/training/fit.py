@@ -61,10 +61,11 @@ def _fit(job: Job, item: tuple[Batch, int]) -> list[list[float]]:
 
 
 def _hinge(job: Job, batch: Batch, fold: int, blocks: FoldBlocks, rows: list[np.ndarray]) -> Fits:
-    positive = load_sparse(job.scratch / "labels")[:, batch.concepts.start : batch.concepts.stop].toarray()
+    labels = load_sparse(job.scratch / "labels")
     kernels = FoldKernel(blocks.pool, max(map(len, blocks.owns)))
     for n in np.argsort([len(own) for own in blocks.owns]):  # equal sizes share the pool's layout
-        yield n, *fit_svm(kernels.with_extras(blocks.crosses[n], blocks.owns[n]), positive[rows[n], n], COST)
+        positive = labels[rows[n]][:, [batch.concepts[n]]].toarray().ravel()
+        yield n, *fit_svm(kernels.with_extras(blocks.crosses[n], blocks.owns[n]), positive, COST)
 
 
 def _least_squares(job: Job, batch: Batch, fold: int, blocks: FoldBlocks, rows: list[np.ndarray]) -> Fits:

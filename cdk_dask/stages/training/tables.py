@@ -8,7 +8,7 @@ import numpy as np
 from numcodecs import BitRound
 
 from cdk_dask.cluster import Cluster
-from cdk_dask.kernels.tables import KNOTS, add_lookups, build_tables
+from cdk_dask.kernels.tables import KNOTS, add_lookups, build_tables, halved
 from cdk_dask.stages.scoring.channels import MAP, Channel, by_source
 from cdk_dask.stages.training.fit import fold_duals
 from cdk_dask.stages.training.job import Job
@@ -35,8 +35,8 @@ def write_tables(cluster: Cluster, job: Job) -> None:
         if channel.source == MAP:
             map_weights(job, channel).declare()
         elif job.compact:
-            for array in _tops(job, channel), _fold_tables(job, channel), _mean_table(job, channel):
-                array.declare()
+            for array in _tops, _fold_tables, _fold_units, _mean_table:
+                array(job, channel).declare()
     cluster.run("tables", _write_slab, table_slabs(job), job.work, job)
     (job.scratch / "support").remove()
     if job.context == "map":
@@ -65,14 +65,18 @@ def _fold_tables(job: Job, channel: Channel) -> Array:
     machines = (job.heads - channel.head) * job.concepts
     bins = min(channel.width, table_columns(job) if job.deferred else 64)
     shape, chunks = (job.folds, channel.width, KNOTS, machines), (1, bins, KNOTS, machines)
-    return Array.planned(job.by_fold / "tables" / channel.name, shape, np.float32, chunks)
+    planned = Array.planned(job.by_fold / "tables" / channel.name, shape, np.int16, chunks)
+    return replace(planned, compressed=False)  # every bit is used
+
+
+def _fold_units(job: Job, channel: Channel) -> Array:
+    shape, chunks = (job.folds, channel.width), (job.folds, min(channel.width, table_columns(job)))
+    return Array.planned(job.by_fold / "units" / channel.name, shape, np.float32, chunks)
 
 
 def _mean_table(job: Job, channel: Channel) -> Array:
-    folds = _fold_tables(job, channel)
-    return replace(
-        folds, folder=job.data / "tables" / channel.name, shape=(1, *folds.shape[1:]), compressed=True
-    )
+    folds, folder = _fold_tables(job, channel), job.data / "tables" / channel.name
+    return replace(Array.planned(folder, (1, *folds.shape[1:]), np.float32, folds.chunks), compressed=True)
 
 
 def _keyword_table(job: Job) -> Array:
@@ -93,14 +97,15 @@ def _write_slab(job: Job, slab: tuple[Channel, slice]) -> None:
         return
     tops, tables = build_tables(support, duals)
     _tops(job, channel)[columns] = tops
-    _fold_tables(job, channel)[:, columns] = tables
+    whole, units = halved(tables)
+    _fold_tables(job, channel)[:, columns], _fold_units(job, channel)[:, columns] = whole, units
     mean = tables.sum(axis=0) * load(job.scratch / "shares")[machines]
     _mean_table(job, channel)[:, columns] = _ROUNDING.decode(_ROUNDING.encode(mean))
     if job.deferred and job.settings.run is None:
         groups, terms = _gathered_groups(job), np.zeros((len(support), job.concepts), np.float32)
-        for fold, table in enumerate(tables):
+        for fold in range(job.folds):
             left_out = terms[groups == fold]
-            add_lookups(left_out, support[groups == fold], tops, table)
+            add_lookups(left_out, support[groups == fold], tops, whole[fold], units[fold])
             terms[groups == fold] = left_out
         save(_sample_terms(job, slab), terms)
 
