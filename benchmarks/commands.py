@@ -35,6 +35,7 @@ STEPS = {
     "explain": ("m c --id s7-5 --concept concept3", lambda: cdk_dask.explain("m", "c", "s7-5", "concept3")),
     "inspect": ("m --verify", lambda: cdk_dask.inspect("m").verify()),
     "drop": ("m concept4", lambda: cdk_dask.drop_concepts("m2", "concept3")),
+    "train --add": ("c --concepts one.txt --model m", lambda: cdk_dask.train("c", "one.txt", "m2", add=True)),
     "gram": ("c --iterations 0", lambda: cdk_dask.gram("c2", iterations=0)),
     "run": (f"{{}} {CONCEPTS} --out o", lambda: cdk_dask.run(**INPUTS, concepts="concepts.txt", out="o2")),
 }
@@ -53,8 +54,9 @@ def every_step(images):
     generate(".", images, seed=7, widths=WIDTHS)
     generate("other", images, seed=8, widths=WIDTHS)
     command("ingest", "new", *input_options(Path("other")))
+    Path("one.txt").write_text("word40")
     inputs = " ".join(map(str, input_options(Path())))
-    by_command = [command(name, *line.format(inputs).split()) for name, (line, _) in STEPS.items()]
+    by_command = [command(*f"{name} {line.format(inputs)}".split()) for name, (line, _) in STEPS.items()]
     with cdk_dask.connect():
         by_verb = [best_time(verb, 1) for _, verb in STEPS.values()]
     model, row = (

@@ -20,6 +20,15 @@ ANNOTATIONS = {
 }
 
 
+def read_record(folder: Folder) -> dict[str, Any]:
+    """Empty unless `run` wrote one here."""
+    with suppress(ValueError, TypeError, KeyError, AttributeError):
+        record = json.loads(folder.read(RECORD) or b"")
+        if record["annotations"] in ANNOTATIONS.values() and {"made_from", "truth"} <= record.keys():
+            return {**record, "seconds": {stage: float(value) for stage, value in record["seconds"].items()}}
+    return {}
+
+
 class RunFolder:
     """Refuses at once to write over an input, or unasked over a file that no `run` wrote."""
 
@@ -27,7 +36,9 @@ class RunFolder:
         if format not in ANNOTATIONS:
             raise InputError(f"the format must be one of {', '.join(ANNOTATIONS)}, not {format!r}")
         self.folder, self.annotations, self._overwrite = folder, ANNOTATIONS[format], overwrite
-        self._record = self._read_record()
+        self._record = read_record(folder)
+        if not self._record and folder.read(RECORD) is not None:
+            raise InputError(f"{folder / RECORD} was not written by `run`; choose another folder")
         self._wanted = {self.annotations, REPORT}
         self._earlier = {self._record["annotations"], REPORT} if self._record else set()
         for name in self._wanted | self._earlier:
@@ -52,14 +63,6 @@ class RunFolder:
     def note(self, **facts: Any) -> None:
         self._record |= facts
         self.folder.write_json(RECORD, self._record)
-
-    def _read_record(self) -> dict[str, Any]:
-        if (raw := self.folder.read(RECORD)) is None:
-            return {}
-        with suppress(ValueError, TypeError, KeyError):
-            if (record := json.loads(raw))["annotations"] in ANNOTATIONS.values() and "made_from" in record:
-                return dict(record)
-        raise InputError(f"{self.folder / RECORD} was not written by `run`; choose another folder")
 
     def _refuse(self, names: set[str]) -> None:
         if not self._overwrite and (found := sorted(names & set(self.folder.names()))):

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import json
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,7 +14,7 @@ from cdk_dask.concepts import Matcher
 from cdk_dask.errors import InputError
 from cdk_dask.readers.annotations import read_annotations
 from cdk_dask.readers.sources import PathLike, is_path, label_of, locate
-from cdk_dask.run_folder import RECORD
+from cdk_dask.run_folder import RECORD, read_record
 from cdk_dask.stages.collection import Collection
 from cdk_dask.stages.model import Model, open_model
 from cdk_dask.store import Folder
@@ -127,20 +125,14 @@ def _record(source: Source) -> dict[str, Any]:
     if not fs.isdir(path):
         return {}
     folder = Folder.at(source)
-    try:
-        record = json.loads(folder.read(RECORD) or b"")
-        name, truth = os.fspath(record["annotations"]), record["truth"]
-        seconds = {stage: float(value) for stage, value in record["seconds"].items()}
-    except (ValueError, TypeError, KeyError, AttributeError):
+    if not (record := read_record(folder)):
         raise InputError(
             f"{folder} has no {RECORD} from `cdk-dask run`; name its folder, or a file of annotations"
-        ) from None
-    if name == "xmp":
+        )
+    if (name := record["annotations"]) == "xmp":
         raise InputError(
             f"{folder} holds XMP sidecars, which have no scores; `annotate` can write a CSV file"
         )
     places = {"annotations": name, "model": "model", "collection": "collection", "record": RECORD}
-    return {part: str(folder / inside) for part, inside in places.items()} | {
-        "truth": truth,
-        "seconds": seconds,
-    }
+    facts = {"truth": record["truth"], "seconds": record["seconds"]}
+    return {part: str(folder / inside) for part, inside in places.items()} | facts
