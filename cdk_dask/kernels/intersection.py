@@ -13,7 +13,7 @@ import numpy as np
 from cdk_dask.errors import InputError
 from cdk_dask.kernels.aligned import aligned
 from cdk_dask.kernels.jit import compiled
-from cdk_dask.kernels.simd import LINE_BYTES, add_minima
+from cdk_dask.kernels.simd import PANEL_BYTES, add_minima
 from cdk_dask.kernels.transpose import transpose_into
 
 SLAB = 1024  # bins summed in the rows' own type: a uint16 row may sum to 65,535 over each slab
@@ -47,7 +47,7 @@ def add_intersections(out: np.ndarray, X: np.ndarray, Y: np.ndarray | None, weig
 
 def pack(Y: np.ndarray, start: int, stop: int) -> np.ndarray:
     """Bins `start:stop` of `Y`, at most a `SLAB`, as panels x bins x lanes, for calls to `add_packed`."""
-    lanes = LINE_BYTES // Y.itemsize
+    lanes = PANEL_BYTES // Y.itemsize
     panels = aligned(np.zeros, (-(-len(Y) // lanes), stop - start, lanes), Y.dtype)
     _fill_panels(np.ascontiguousarray(Y), start, panels)
     return panels

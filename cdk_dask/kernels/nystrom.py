@@ -25,3 +25,14 @@ def landmark_map(
     missed = np.maximum(diagonal - np.einsum("ij,ij->i", mapped, mapped), 0)
     noise = random.choice(np.array([-1, 1], np.float32), (len(mapped), signs))
     return np.hstack([mapped, noise * np.sqrt(missed / signs, dtype=np.float32)[:, None]])
+
+
+def leading_directions(rows: np.ndarray, tolerance: float) -> np.ndarray:
+    """Orthonormal columns, at least one, that hold all but `tolerance` of such rows' mean squared length.
+
+    Half the rows choose the directions and the other half count them, so the bound holds for unseen rows.
+    """
+    choosing, counting = rows[::2].astype(np.float64), rows[1::2].astype(np.float64)
+    directions = np.linalg.eigh(choosing.T @ choosing)[1]  # the least first
+    missed = np.cumsum(np.square(counting @ directions).mean(axis=0))
+    return directions[:, np.searchsorted(missed[:-1], tolerance) :].astype(np.float32)

@@ -6,11 +6,16 @@ Numba's vectoriser will not keep a row of sums in registers across a loop, and t
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic as numba_intrinsic
 
+_CHOSEN = vars(config)["CPU_FEATURES"]  # Numba compiles for these, and files its cache by them
+_FEATURES = set((get_host_cpu_features() if _CHOSEN is None else _CHOSEN).split(","))
 LINE_BYTES = 256  # eight AVX2 registers of sums
+# Or eight of AVX-512, on the processors whose first-level cache holds such a panel. The sums are the same.
+PANEL_BYTES = 2 * LINE_BYTES if {"+avx512bw", "+avxvnni"} <= _FEATURES else LINE_BYTES
 SQUARE_BYTES = 16  # a row of the squares that are transposed in registers
 intrinsic: Any = numba_intrinsic  # its callers leave out the first argument, which mypy cannot know
 _AHEAD = 4  # rows that are fetched before they are needed
@@ -20,10 +25,10 @@ _AHEAD = 4  # rows that are fetched before they are needed
 def add_minima(typing_context: Any, sums: Any, panel: Any, rows: Any, row: Any, first: Any, mask: Any) -> Any:
     """`sums[row] += minimum(rows[row, first + d], panel[d])` for each bit `d` of `mask`, which is not 0.
 
-    The arrays are C-ordered and of one type, and `sums` and `panel` are `LINE_BYTES` wide.
+    The arrays are C-ordered and of one type, and `sums` and `panel` are `PANEL_BYTES` wide.
     """
     is_float = isinstance(rows.dtype, types.Float)
-    lanes = LINE_BYTES * 8 // rows.dtype.bitwidth
+    lanes = PANEL_BYTES * 8 // rows.dtype.bitwidth
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         sums, panel, rows = (_array(context, builder, signature, arguments, n) for n in range(3))

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import linalg
 
 RIDGE = 0.25  # for a kernel whose centred variance is about 1
+_BAND = 192
 
 
 class PoolSolver:
@@ -21,7 +22,7 @@ class PoolSolver:
     def fit(self, cross: np.ndarray, own: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, float]:
         """`cross` is extras x pool and `own` extras x extras. Targets and duals list the pool first."""
         split, means = len(self._means), cross.mean(axis=1, dtype=float).astype(cross.dtype)
-        bridge = _solve(self._factor, self._centred(cross, means, self._means).T)
+        bridge = _solve_in_bands(self._factor, self._centred(cross, means, self._means).T)
         corner = _cholesky(self._centred(own, means, means) - bridge.T @ bridge)
         level = targets.mean()
         sides = np.column_stack([targets - level, np.ones(len(targets))]).astype(cross.dtype)
@@ -49,6 +50,14 @@ class PoolSolver:
 def _cholesky(gram: np.ndarray) -> np.ndarray:
     gram[np.diag_indices(len(gram))] += RIDGE
     return linalg.cholesky(gram.T, lower=True, overwrite_a=True, check_finite=False)
+
+
+def _solve_in_bands(factor: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    """In place. SciPy's solver holds the GIL, so most of the work is left to NumPy's products."""
+    for top in range(0, len(factor), _BAND):
+        band = slice(top, top + _BAND)
+        sides[band] = _solve(factor[band, band], sides[band] - factor[band, :top] @ sides[:top])
+    return sides
 
 
 def _solve(factor: np.ndarray, sides: np.ndarray, transposed: str = "N") -> np.ndarray:

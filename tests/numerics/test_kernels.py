@@ -7,6 +7,7 @@ from scipy import sparse
 import cdk_dask
 from cdk_dask.errors import InputError
 from cdk_dask.kernels.context import TagGraph
+from cdk_dask.kernels.nystrom import leading_directions
 from cdk_dask.kernels.tables import add_lookups, build_tables, halved
 from cdk_dask.stages.views import View, add_visual_kernel
 from tests.numerics import dense
@@ -71,6 +72,18 @@ def test_tag_graph_applies_p_without_forming_it():
     P, _ = dense.links([np.flatnonzero(row) for row in incidence], [])
     found = TagGraph(sparse.csr_array(incidence)).propagate(np.eye(45, dtype=np.float32))
     np.testing.assert_allclose(found, P, atol=1e-6)
+
+
+def test_leading_directions_hold_unseen_rows():
+    random = np.random.default_rng(0)
+    mixing = np.linalg.qr(random.normal(size=(60, 60)))[0] * 0.7 ** np.arange(60)
+    seen, unseen = random.normal(size=(2, 1000, 60)) @ mixing.T
+    directions = leading_directions(seen, 1e-6)
+    kept = unseen @ directions
+    assert 18 <= directions.shape[1] <= 22
+    assert np.diag(unseen @ unseen.T - kept @ kept.T).mean() < 1.5e-6
+    assert leading_directions(seen[:20], 1e-30).shape == (60, 60)
+    assert leading_directions(seen * 0, 1e-6).shape == (60, 1)
 
 
 @pytest.mark.parametrize("machines", [3, 21, 64, 150])

@@ -10,8 +10,9 @@ from scipy import sparse
 import cdk_dask
 from cdk_dask.errors import ClusterError
 from cdk_dask.learning.folds import draw_folds, draw_groups
-from cdk_dask.stages.training import budget, layout
+from cdk_dask.stages.training import budget, layout, narrowing
 from tests.numerics import dense
+from tests.numerics.conftest import awkward
 from tests.synthetic import CONCEPTS
 
 
@@ -98,6 +99,24 @@ def test_few_landmarks_are_announced_and_close(collection, new_data, tmp_path, c
     assert "approximate: 90 landmarks" in caplog.text
     scores = [cdk_dask.annotate(model, **new_data.inputs()).scores.ravel() for model in (exact, rough)]
     assert 0.99 < np.corrcoef(scores)[0, 1] < 1
+
+
+def test_narrowing_the_map_keeps_the_scores(cluster, new_data, tmp_path, monkeypatch):
+    collection = cdk_dask.ingest(tmp_path / "collection", **awkward(4000, 0).inputs())
+
+    def trained(name):
+        model = cdk_dask.train(collection, CONCEPTS, tmp_path / name, run=3, folds=2, pool=300, landmarks=150)
+        scores = [
+            cdk_dask.annotate(model, **new_data.inputs()).scores,
+            cdk_dask.annotate(model, collection).scores,
+        ]
+        return model.contents["parts"][0]["channels"][-1]["width"], np.vstack(scores)
+
+    narrow, found = trained("narrow")
+    monkeypatch.setattr(narrowing, "TOLERANCE", 0)
+    wide, expected = trained("wide")
+    assert narrow < 0.8 * wide
+    np.testing.assert_allclose(found, expected, atol=3e-3)
 
 
 def test_untagged_images_get_the_visual_run_or_their_neighbours(collection, train_data, new_data, tmp_path):

@@ -14,6 +14,7 @@ from cdk_dask.stages.training.gather import gather_slabs
 from cdk_dask.stages.training.job import Job, Sizes
 from cdk_dask.stages.training.keywords import keyword_batches
 from cdk_dask.stages.training.landmarks import reference_slabs
+from cdk_dask.stages.training.narrowing import map_slabs
 from cdk_dask.stages.training.tables import table_columns, table_slabs
 from cdk_dask.stages.views import CHUNK_COLUMNS, CHUNK_ROWS, KERNEL_COLUMNS
 
@@ -30,7 +31,7 @@ def smaller(sizes: Sizes, stage: str) -> Sizes:
     """Sizes that ease this stage; the same ones if nothing more can be done."""
     if stage in ("Gram blocks", "SVMs"):
         return replace(sizes, batch_extras=max(sizes.batch_extras // 2, 2000))
-    if stage == "gather":
+    if stage in ("context sample", "gather"):
         return replace(sizes, map_columns=max(sizes.map_columns // 2, 8))
     if stage == "held-out scores":
         return replace(sizes, scored_rows=max(sizes.scored_rows // 2048 * 1024, 1024))
@@ -38,7 +39,7 @@ def smaller(sizes: Sizes, stage: str) -> Sizes:
 
 
 def project(job: Job) -> list[Step]:
-    """Disk is an upper bound: histograms compress, and this counts them whole."""
+    """Disk is an upper bound: histograms compress and the map narrows, and this counts them whole."""
     layout, images, context = job.layout, job.images, job.context
     machines, graph = job.heads * job.concepts, 40 * job.keyword_uses + 30 * images
     steps: list[Step] = []
@@ -63,6 +64,11 @@ def project(job: Job) -> list[Step]:
         add("landmark basis", 1, 40 * job.landmarks**2, 4 * job.landmarks**2)
         memory = 20 * rows * width + 4 * job.landmarks**2 + 8 * (rows + job.landmarks) * KERNEL_COLUMNS
         add("landmark map", -(-images // CHUNK_ROWS), memory, 4 * images * width)
+    if job.approximate:
+        add("context sample", len(map_slabs(job)), graph + job.slab(MAP) * 8 * (images + job.keywords), 0)
+        add("context directions", 1, width * (32 * width + 24 * job.references), 4 * width * job.references)
+        add("narrow map", -(-images // CHUNK_ROWS), 12 * width * (rows + width), 4 * images * width)
+        disk -= 4 * images * width
     if job.settings.run is None:
         memory = graph + 60 * job.folds * (job.keywords + min(images, 50_000)) + 8 * job.folds * images
         add(

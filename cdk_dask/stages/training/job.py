@@ -28,7 +28,7 @@ class Sizes:
 
 @dataclass(frozen=True)
 class Job:
-    """`references` tagged images lend context to untagged ones; the first `landmarks` make the map.
+    """Of the `linked` images, `references` lend context to untagged ones; the first `landmarks` make the map.
 
     `adding` says that the concepts join a model, which may hold these pools' Gram blocks as `kept_pools`.
     """
@@ -43,6 +43,7 @@ class Job:
     folds: int
     keywords: int
     keyword_uses: int
+    linked: int
     references: int
     landmarks: int
     work: Work
@@ -61,6 +62,11 @@ class Job:
     def context(self) -> str | None:
         """As the settings ask, unless no two images share a keyword."""
         return self.settings.context if self.heads > 1 else None
+
+    @property
+    def approximate(self) -> bool:
+        """Whether landmarks stand for more images than themselves."""
+        return self.context == "map" and self.landmarks < self.linked
 
     @property
     def compact(self) -> bool:
@@ -109,7 +115,7 @@ class Job:
         if source != MAP:
             return self.arrays[source]
         width = next(channel.width for channel in self.channels if channel.source == MAP)
-        return self._slabbed(self.scratch / "map", self.images, width, MAP, np.float32)
+        return self._slabbed(self.scratch / f"map-{width}", self.images, width, MAP, np.float32)
 
     def support(self, channel: Channel) -> Array:
         """The gathered rows. A model without tables keeps the views'."""

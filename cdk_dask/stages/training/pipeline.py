@@ -29,6 +29,7 @@ from cdk_dask.stages.training.keywords import fit_keyword_models
 from cdk_dask.stages.training.labelling import Labelling
 from cdk_dask.stages.training.landmarks import gather_references, map_images
 from cdk_dask.stages.training.layout import Layout, Members, arrange
+from cdk_dask.stages.training.narrowing import narrow_map
 from cdk_dask.stages.training.settings import Settings
 from cdk_dask.stages.training.tables import write_tables
 from cdk_dask.store import Folder, Work, save, save_sparse
@@ -81,13 +82,14 @@ class Pipeline:
         if job.context:
             gather_references(cluster, job)
         if job.context == "map":
-            if job.landmarks < len(self.linked):
-                log.info(
-                    "The context is approximate: %s landmarks stand for %s images; --landmarks sets how many",
-                    f"{job.landmarks:,}",
-                    f"{len(self.linked):,}",
-                )
             map_images(cluster, job)
+        if job.approximate:
+            log.info(
+                "The context is approximate: %s landmarks stand for %s images; --landmarks sets how many",
+                f"{job.landmarks:,}",
+                f"{job.linked:,}",
+            )
+            job = narrow_map(cluster, job)
         job = gather(cluster, job)
         if self.settings.run is None:
             return self._run_recipe(cluster, job, self.base.contents["shared"] if self.base else {})
@@ -131,6 +133,7 @@ class Pipeline:
             folds=len(self.folds.pools),
             keywords=len(graph.vocabulary),
             keyword_uses=graph.incidence.nnz,
+            linked=len(self.linked),
             references=min(max(landmarks, _REFERENCES), len(self.linked)),
             landmarks=landmarks,
             work=work,
@@ -184,7 +187,7 @@ class Pipeline:
             "deferred": job.deferred,
             "pools": self._pools_digest if job.keeps_pools else None,
             "context": "keywords" if self.settings.run is None else job.context,
-            "landmarks": job.landmarks if job.context == "map" and job.landmarks < len(self.linked) else None,
+            "landmarks": job.landmarks if job.approximate else None,
             "cutoffs": [[self.settings.run_cutoff] * 2] * job.concepts,
             "eased": self.settings.run is None,
         }
