@@ -22,7 +22,8 @@ def dense_machine(kernel, targets):
 
 
 @pytest.mark.parametrize(("extras", "offset"), [(0, 0), (1, 0), (17, 0), (17, 1000)])
-def test_the_pool_solver_equals_the_whole_linear_system(extras, offset):
+def test_the_pool_solver_equals_the_whole_linear_system(extras, offset, monkeypatch):
+    monkeypatch.setattr(least_squares, "_BAND", 16)
     random = np.random.default_rng(0)
     points, targets = random.normal(size=(40 + extras, 9)) / 3, random.random(40 + extras)
     kernel = (points @ points.T + offset).astype(np.float32)

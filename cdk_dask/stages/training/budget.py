@@ -15,7 +15,7 @@ from cdk_dask.stages.training.job import Job, Sizes
 from cdk_dask.stages.training.keywords import keyword_batches
 from cdk_dask.stages.training.landmarks import reference_slabs
 from cdk_dask.stages.training.narrowing import map_slabs
-from cdk_dask.stages.training.tables import table_columns, table_slabs
+from cdk_dask.stages.training.tables import table_slabs
 from cdk_dask.stages.views import CHUNK_COLUMNS, CHUNK_ROWS, KERNEL_COLUMNS
 
 _SUNDRY = 30 << 20  # chunk buffers, index lists and the like
@@ -80,7 +80,7 @@ def project(job: Job) -> list[Step]:
 
     support = sum(layout.gathered * c.width * job.support(c).dtype.itemsize for c in job.channels)
     links = sum(4 * job.keywords * c.width for c in job.channels if c.power)
-    memory = 4 * layout.gathered * CHUNK_COLUMNS
+    memory = 4 * layout.gathered * job.columns
     if context:
         slab = job.slab(MAP) if context == "map" else CHUNK_COLUMNS
         memory = max(memory, graph + slab * (8 * images + 8 * job.keywords + 8 * layout.gathered))
@@ -112,12 +112,8 @@ def project(job: Job) -> list[Step]:
     columns = (
         sum(c.width * (job.heads - c.head) for c in job.channels if c.source != MAP) if job.compact else 0
     )
-    slab = 4 * table_columns(job) * KNOTS * machines
-    memory = (
-        duals
-        + (3 * job.folds // 2 + 3) * slab * job.compact
-        + layout.gathered * (4 * table_columns(job) + 320)
-    )
+    slab = 4 * job.columns * KNOTS * machines
+    memory = duals + (3 * job.folds // 2 + 3) * slab * job.compact + layout.gathered * (4 * job.columns + 320)
     add("tables", len(table_slabs(job)), memory, (2 * job.folds + 4) * columns * KNOTS * job.concepts)
     disk -= support * job.compact
 

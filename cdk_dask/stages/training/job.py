@@ -10,7 +10,7 @@ from cdk_dask.kernels.context import TagGraph
 from cdk_dask.stages.scoring.channels import MAP, Channel
 from cdk_dask.stages.training.layout import FEW_IMAGES, Layout, Members
 from cdk_dask.stages.training.settings import Settings
-from cdk_dask.stages.views import CHUNK_COLUMNS, CHUNK_ROWS, View
+from cdk_dask.stages.views import CHUNK_COLUMNS, CHUNK_ROWS, KERNEL_COLUMNS, View
 from cdk_dask.store import Array, Folder, Work, load_sparse
 
 _UNCOMPRESSED_VALUES = 10**9
@@ -79,6 +79,11 @@ class Job:
         return few and self.compact and self.folds > 1 and not self.context
 
     @property
+    def columns(self) -> int:
+        """Of a view, in one task. A deferred job is light, and would make many tiny tasks and files."""
+        return KERNEL_COLUMNS if self.deferred else CHUNK_COLUMNS
+
+    @property
     def keeps_pools(self) -> bool:
         """With context, added concepts take the whole collection through the tag graph again anyway."""
         return not (self.adding or self.layout.whole or self.context)
@@ -109,7 +114,7 @@ class Job:
 
     def slab(self, source: int) -> int:
         """Columns that one task takes through the tag graph."""
-        return self.sizes.map_columns if source == MAP else CHUNK_COLUMNS
+        return self.sizes.map_columns if source == MAP else self.columns
 
     def source(self, source: int) -> Array:
         if source != MAP:

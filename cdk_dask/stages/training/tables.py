@@ -12,7 +12,7 @@ from cdk_dask.kernels.tables import KNOTS, add_lookups, build_tables, halved
 from cdk_dask.stages.scoring.channels import MAP, Channel, by_source
 from cdk_dask.stages.training.fit import fold_duals
 from cdk_dask.stages.training.job import Job
-from cdk_dask.stages.views import CHUNK_COLUMNS, CHUNK_ROWS, KERNEL_COLUMNS, spans
+from cdk_dask.stages.views import CHUNK_COLUMNS, CHUNK_ROWS, spans
 from cdk_dask.store import Array, Folder, load, save
 
 _ROUNDING = BitRound(keepbits=15)  # far finer than the knots, and it empties one byte in four
@@ -20,14 +20,7 @@ _ROUNDING = BitRound(keepbits=15)  # far finer than the knots, and it empties on
 
 def table_slabs(job: Job) -> list[tuple[Channel, slice]]:
     channels = [channel for channel in job.channels if job.compact or channel.source == MAP]
-    return [
-        (channel, columns) for channel in channels for columns in spans(channel.width, table_columns(job))
-    ]
-
-
-def table_columns(job: Job) -> int:
-    """Of one task. A deferred job's tables are narrow, and would make many tiny tasks and files."""
-    return KERNEL_COLUMNS if job.deferred else CHUNK_COLUMNS
+    return [(channel, columns) for channel in channels for columns in spans(channel.width, job.columns)]
 
 
 def write_tables(cluster: Cluster, job: Job) -> None:
@@ -63,14 +56,14 @@ def _tops(job: Job, channel: Channel) -> Array:
 
 def _fold_tables(job: Job, channel: Channel) -> Array:
     machines = (job.heads - channel.head) * job.concepts
-    bins = min(channel.width, table_columns(job) if job.deferred else 64)
+    bins = min(channel.width, job.columns if job.deferred else 64)
     shape, chunks = (job.folds, channel.width, KNOTS, machines), (1, bins, KNOTS, machines)
     planned = Array.planned(job.by_fold / "tables" / channel.name, shape, np.int16, chunks)
     return replace(planned, compressed=False)  # every bit is used
 
 
 def _fold_units(job: Job, channel: Channel) -> Array:
-    shape, chunks = (job.folds, channel.width), (job.folds, min(channel.width, table_columns(job)))
+    shape, chunks = (job.folds, channel.width), (job.folds, min(channel.width, job.columns))
     return Array.planned(job.by_fold / "units" / channel.name, shape, np.float32, chunks)
 
 
