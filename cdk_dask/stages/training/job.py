@@ -140,9 +140,8 @@ class Job:
         return self._slabbed(folder, self.keywords, channel.width, channel.source, np.float32)
 
     def _slabbed(self, folder: Folder, rows: int, width: int, source: int, dtype: object) -> Array:
-        return Array.planned(
-            folder, (rows, width), dtype, (min(rows, CHUNK_ROWS), min(width, self.slab(source)))
-        )
+        band = CHUNK_ROWS * CHUNK_COLUMNS // self.columns  # wider chunks are shorter, to stay in the cache
+        return Array.planned(folder, (rows, width), dtype, (min(rows, band), min(width, self.slab(source))))
 
 
 def is_compact(settings: Settings, layout: Layout) -> bool:
