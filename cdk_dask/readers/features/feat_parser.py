@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cdk_dask.kernels.jit import compiled
+from cdk_dask.kernels.jit import borrowing
 
 OK, NOT_A_NUMBER, WRONG_COUNT, OUT_OF_RANGE, REPEATED = range(5)
 _NEWLINE, _SPACE, _PLUS, _MINUS, _POINT, _ZERO, _E = b"\n +-.0e"
@@ -10,7 +10,7 @@ _EXACT_DIGITS = 18  # an int64 holds this many
 _POWERS = 10.0 ** np.arange(309)
 
 
-@compiled
+@borrowing
 def parse_rows(text: np.ndarray, at: int, out: np.ndarray, row: int) -> tuple[int, int, int]:
     """Fill the zeroed `out` from `row` on, with the lines from `text[at]` on, until either runs out.
 
@@ -48,20 +48,20 @@ def parse_rows(text: np.ndarray, at: int, out: np.ndarray, row: int) -> tuple[in
     return at, row, OK
 
 
-@compiled
+@borrowing
 def _byte(text: np.ndarray, at: int) -> int:
     # An unsigned index spares the check for a negative one.
     return np.int64(text[np.uint64(at)])  # type: ignore[return-value]
 
 
-@compiled
+@borrowing
 def _skip_blanks(text: np.ndarray, at: int) -> int:
     while _byte(text, at) <= _SPACE and _byte(text, at) != _NEWLINE:
         at += 1
     return at
 
 
-@compiled
+@borrowing
 def _digits(text: np.ndarray, at: int, value: int) -> tuple[int, int]:
     """`value` with the digits from `at` on appended, and where they end."""
     while np.uint64(_byte(text, at) - _ZERO) <= np.uint64(9):
@@ -70,7 +70,7 @@ def _digits(text: np.ndarray, at: int, value: int) -> tuple[int, int]:
     return value, at
 
 
-@compiled
+@borrowing
 def _number(text: np.ndarray, start: int) -> tuple[float, int]:
     """A decimal number and where it ends, which is `start` if there is none."""
     negative = _byte(text, start) == _MINUS
