@@ -2,7 +2,7 @@
 
 python -m benchmarks.scale WORK_DIR [--parts train annotate ...] [--images 250000]
 
-It needs 45 GB of disk. What it writes in WORK_DIR is deleted at the end.
+It needs 40 GB of disk. What it writes in WORK_DIR is deleted at the end.
 """
 
 import argparse
