@@ -99,7 +99,7 @@ class Writer:
             raise self.give_up(error) from None
         # Waiting for the disk is worth it only if a power cut could cost what the store already holds.
         replacing = self.contents is not None
-        for name in set(live) - set(known) if replacing else ():
+        for name in live if replacing else ():  # known ones too: an append writes into them
             (self.store / name).sync()
         contents = {**contents, "folders": folders}
         self._claim.confirm()

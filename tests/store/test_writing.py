@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import cdk_dask
 from cdk_dask.errors import DamagedStoreError, StoreError
 from cdk_dask.store import Array, Folder, Writer, load, read_manifest, save, unfinished_bytes, writing
 
@@ -121,6 +122,15 @@ def test_new_data_is_on_the_disk_before_the_old_goes(store, monkeypatch):
     write(store, 2)
     new = Path(str(store / read_manifest(store, "model")["a"]))
     assert {path.stat().st_ino for path in (*new.rglob("*"), Path(store.root, "zarr.json"))} <= synced
+
+
+def test_appended_rows_are_on_the_disk_before_the_commit(tmp_path, monkeypatch):
+    rows, synced = np.random.default_rng(0).random((6, 5)), set()
+    cdk_dask.ingest(tmp_path / "c", rows[:3])
+    monkeypatch.setattr(os, "fsync", lambda file: synced.add(os.fstat(file).st_ino))
+    (view,) = cdk_dask.ingest(tmp_path / "c", rows[3:], append=True).arrays()
+    assert view.shape[0] == 6
+    assert {path.stat().st_ino for path in Path(str(view.folder)).rglob("*")} <= synced
 
 
 def test_a_cancelled_task_cannot_write_over_the_next_writers_work(store):
