@@ -37,10 +37,13 @@ def test_deferred_scores_are_those_of_a_full_pass(collection, tmp_path, monkeypa
     monkeypatch.setattr(job, "MOST_DEFERRED", 1)
     full = grown(tmp_path / "full", collection, collection)
     assert [model.contents["parts"][1]["deferred"] for model in (deferred, full)] == [True, False]
+    assert (deferred.each("cutoffs")[2:] != full.each("cutoffs")[2:]) and deferred.verify()
     found, expected = scored(deferred, collection), scored(full, collection)
     for concept in (2, 3):
+        visual = [part.terms["visual"][:, concept] for part in (found, expected)]
+        assert np.corrcoef(visual)[0, 1] > 0.99
         # Only calibration rests on a sample, and it does no more than scale and shift the visual term.
-        pair = [part.terms["visual"][found.has_context, concept] for part in (found, expected)]
+        pair = [terms[found.has_context] for terms in visual]
         assert 0.8 < pair[0].std() / pair[1].std() < 1.25
         np.testing.assert_allclose(pair[0], np.polyval(np.polyfit(pair[1], pair[0], 1), pair[1]), atol=0.01)
     assert np.abs(found.scores - expected.scores)[:, 2:].mean() < 0.02

@@ -81,14 +81,15 @@ class Pipeline:
             work.record("inputs", None)
         if job.context:
             gather_references(cluster, job)
-        if job.context == "map":
-            map_images(cluster, job)
         if job.approximate:
             log.info(
                 "The context is approximate: %s landmarks stand for %s images; --landmarks sets how many",
                 f"{job.landmarks:,}",
                 f"{job.linked:,}",
             )
+        if job.context == "map":
+            map_images(cluster, job)
+        if job.approximate:
             job = narrow_map(cluster, job)
         job = gather(cluster, job)
         if self.settings.run is None:

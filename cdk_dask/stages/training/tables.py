@@ -97,9 +97,10 @@ def _write_slab(job: Job, slab: tuple[Channel, slice]) -> None:
     if job.deferred and job.settings.run is None:
         groups, terms = _gathered_groups(job), np.zeros((len(support), job.concepts), np.float32)
         for fold in range(job.folds):
-            left_out = terms[groups == fold]
-            add_lookups(left_out, support[groups == fold], tops, whole[fold], units[fold])
-            terms[groups == fold] = left_out
+            left_out = np.flatnonzero(groups == fold)
+            scores = terms[left_out]
+            add_lookups(scores, support[left_out], tops, whole[fold], units[fold])
+            terms[left_out] = scores
         save(_sample_terms(job, slab), terms)
 
 
