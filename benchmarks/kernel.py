@@ -8,7 +8,7 @@ import numpy as np
 
 import cdk_dask
 from benchmarks.watch import best_time
-from cdk_dask.stages.views import View, add_visual_kernel
+from cdk_dask.collection.views import View, add_visual_kernel
 
 ROWS = 1500
 

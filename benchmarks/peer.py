@@ -15,7 +15,7 @@ from benchmarks.watch import best_time
 from cdk_dask.concepts import Matcher
 from cdk_dask.learning.folds import draw_folds, draw_groups
 from cdk_dask.readers.concept_file import read_concepts
-from cdk_dask.stages.training.settings import Settings
+from cdk_dask.settings import Settings
 
 
 def histograms(folder, rows):

@@ -28,7 +28,7 @@ from benchmarks.real_data import (
 from cdk_dask import Annotations, measures
 from cdk_dask.learning import completion, cutoffs
 from cdk_dask.learning.calibration import Calibration, fit_calibration
-from cdk_dask.stages.training import recipe
+from cdk_dask.training import recipe
 
 USUAL = ["MAP by image", "MAP by concept", "MF-samples", "MF-concepts"]
 BOTH = ("tagged", "untagged")

@@ -43,9 +43,7 @@ class Benchmark:
         usage = self.timed(
             f"train {name}", "train", collection or self.collection, *places, *options, *cluster
         )
-        stages = ", ".join(
-            f"{stage} {s:.0f}" for stage, s in cdk_dask.Model(model).contents["seconds"].items()
-        )
+        stages = ", ".join(f"{stage} {s:.0f}" for stage, s in cdk_dask.Model(model).seconds.items())
         size = sum(file.stat().st_size for file in model.rglob("*") if file.is_file())
         print(f"    model {size / 1e9:.2f} GB; seconds by stage: {stages}", flush=True)
         return usage

@@ -17,8 +17,8 @@ from sklearn.utils.parallel import Parallel, delayed
 
 import cdk_dask
 from cdk_dask import CdkClassifier
+from cdk_dask.api import in_memory as packed
 from cdk_dask.errors import InputError
-from cdk_dask.stages import packed
 from tests.synthetic import synthetic
 
 VIEWS = [(0, 37), (37, 138)]

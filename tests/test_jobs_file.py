@@ -12,7 +12,7 @@ from cdk_dask.cluster.queue_script import Queue
 from cdk_dask.errors import InputError
 from cdk_dask.jobs.file import read_job
 from cdk_dask.jobs.schema import SCHEMA, faults
-from cdk_dask.stages.training.settings import Settings
+from cdk_dask.settings import Settings
 
 DEPLOY = Path(__file__).parents[1] / "deploy"
 LEAST = {"inputs": {"images": "pictures"}, "concepts": "concepts.txt", "outputs": {"directory": "out"}}

@@ -16,20 +16,20 @@ from cdk_dask.errors import CdkError
 
 # Each command's module, in the order of `--help`.
 _HOMES = {
-    "demo": "whole",
-    "run": "whole",
-    "labels": "looking",
-    "ingest": "stages",
-    "train": "stages",
-    "annotate": "stages",
-    "evaluate": "looking",
+    "demo": "run",
+    "run": "run",
+    "labels": "measure",
+    "ingest": "build",
+    "train": "build",
+    "annotate": "build",
+    "evaluate": "measure",
     "report": "report",
     "review": "review",
     "search": "review",
     "explain": "review",
-    "drop": "stages",
-    "gram": "stages",
-    "inspect": "looking",
+    "drop": "build",
+    "gram": "build",
+    "inspect": "measure",
     "submit": "submit",
 }
 

@@ -8,21 +8,21 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from cdk_dask.api.annotate import annotate
+from cdk_dask.api.ingest import ingest
 from cdk_dask.cluster import connect
+from cdk_dask.collection.inputs import Inputs
 from cdk_dask.errors import CdkError, InputError
 from cdk_dask.jobs.file import Job
 from cdk_dask.readers.concept_file import read_concepts
 from cdk_dask.readers.photos import list_images
 from cdk_dask.readers.sources import open_bytes
 from cdk_dask.readers.tables import read_tags
-from cdk_dask.run_folder import REPORT
-from cdk_dask.stages.annotate import annotate
-from cdk_dask.stages.ingest import ingest
-from cdk_dask.stages.inputs import Inputs
-from cdk_dask.stages.training.settings import Settings
+from cdk_dask.settings import Settings
 from cdk_dask.store import Folder, fingerprint
-from cdk_dask.workflow import Outcome, run
+from cdk_dask.workflow.run import Outcome, run
 from cdk_dask.writers import check_output
+from cdk_dask.writers.run_folder import REPORT
 
 log = logging.getLogger("cdk_dask")
 _MADE_FROM = "made-from.txt"
@@ -74,7 +74,7 @@ def _annotate_set(
     model, top = outcome.model, outputs.get("top")
     file = folder / Path(outcome.annotations).name
     collection = ingest(str(folder / "collection"), **inputs, like=model, reuse=True, overwrite=overwrite)
-    made_from = fingerprint(model.contents, collection.contents, top, file.inside).encode()
+    made_from = fingerprint(model.version, collection.version, top, file.inside).encode()
     if Path(file.inside).name in folder.names():
         if folder.read(_MADE_FROM) == made_from:
             return file

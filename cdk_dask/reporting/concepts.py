@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
+from cdk_dask.api.evaluate import Measures
 from cdk_dask.reporting.sources import Job
-from cdk_dask.stages.evaluate import Measures
 
 MOST_ROWS = 2000
 

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cdk_dask.api.review import shortlists
 from cdk_dask.readers.alignment import match_rows
 from cdk_dask.readers.sources import PathLike
 from cdk_dask.readers.tables import TagTable
 from cdk_dask.readers.truth import concept_matrix
 from cdk_dask.reporting.sources import Job
 from cdk_dask.reporting.thumbnails import thumbnails
-from cdk_dask.stages.review import shortlists
 
 MOST_CARDS = 1600
 LONGEST_LIST, SHORTEST_LIST = 6, 2

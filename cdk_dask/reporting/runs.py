@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from cdk_dask.annotations import Annotations
+from cdk_dask.api.evaluate import TITLES, Measures, evaluate
 from cdk_dask.errors import InputError
 from cdk_dask.readers.tables import TagTable
-from cdk_dask.stages.evaluate import TITLES, Measures, evaluate
 
 TAGS_ALONE = "tags alone"
 # The paper's three figures, then the measure that tells how good a search by concept is.

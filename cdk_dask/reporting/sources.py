@@ -10,14 +10,13 @@ from typing import Any
 import numpy as np
 
 from cdk_dask.annotations import Annotations
-from cdk_dask.concepts import Matcher
+from cdk_dask.collection.collection import Collection
 from cdk_dask.errors import InputError
+from cdk_dask.model.model import Model, open_model
 from cdk_dask.readers.annotations import read_annotations
 from cdk_dask.readers.sources import PathLike, is_path, label_of, locate
-from cdk_dask.run_folder import RECORD, read_record
-from cdk_dask.stages.collection import Collection
-from cdk_dask.stages.model import Model, open_model
 from cdk_dask.store import Folder
+from cdk_dask.writers.run_folder import RECORD, read_record
 
 Source = Annotations | PathLike
 
@@ -37,7 +36,7 @@ class Job:
         """What the tags say by themselves."""
         if self.model is None or self.collection is None:
             return None
-        matches = Matcher.from_json(self.model.each("forms")).match(self.collection.tags).toarray()
+        matches = self.model.matcher.match(self.collection.tags).toarray()
         return Annotations(self.annotations.ids, self.annotations.concepts, matches, matches)
 
     @cached_property
@@ -51,7 +50,7 @@ class Job:
 
     @property
     def picture_folders(self) -> list[str]:
-        return [] if self.collection is None else self.collection.contents["picture_folders"]
+        return [] if self.collection is None else self.collection.picture_folders
 
     def read(self, source: Source) -> Annotations:
         """A source to compare with. A bare run file is taken to have this job's concepts."""
@@ -98,7 +97,7 @@ def open_job(
             "give the collection that was annotated"
         )
     stores = [store for store in (collection, model) if store is not None]
-    stored = {stage: s for store in stores for stage, s in store.contents["seconds"].items()}
+    stored = {stage: s for store in stores for stage, s in store.seconds.items()}
     return Job(annotations, model, collection, facts.get("truth"), dict(facts.get("seconds", stored)))
 
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import cdk_dask
-from cdk_dask import workflow
+from cdk_dask.workflow import run as workflow
 from tests.commands.conftest import refusal, succeed
 
 

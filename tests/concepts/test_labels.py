@@ -1,7 +1,7 @@
 import pytest
 
+from cdk_dask.api.labels import labels
 from cdk_dask.errors import InputError
-from cdk_dask.stages.labels import labels
 from cdk_dask.tags import TagLists
 
 LISTS = [

@@ -11,8 +11,8 @@ from PIL import Image
 
 import cdk_dask
 from cdk_dask.cluster import Cluster
-from cdk_dask.stages.training import layout
 from cdk_dask.store import Work, Writer
+from cdk_dask.training import layout
 from tests.synthetic import CONCEPTS, synthetic
 
 SMALL = {"folds": 2, "pool": 20, "positives": 10, "landmarks": 16}

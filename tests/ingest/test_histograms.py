@@ -6,8 +6,8 @@ import zarr
 from scipy import sparse
 
 import cdk_dask
+from cdk_dask.collection.views import CHUNK_ROWS
 from cdk_dask.kernels.histograms import TOTAL
-from cdk_dask.stages.views import CHUNK_ROWS
 from tests.ingest.stores import assert_same, histograms, written
 from tests.synthetic import synthetic
 

@@ -5,8 +5,9 @@ import pytest
 from PIL import Image
 
 import cdk_dask
+from cdk_dask.api import annotate
+from cdk_dask.collection import pictures as pixels
 from cdk_dask.errors import InputError
-from cdk_dask.stages import annotate, pixels
 from tests.ingest.stores import assert_same, written
 
 COLOURS = {"red": (200, 30, 30), "blue": (30, 30, 200)}

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 import cdk_dask
+from cdk_dask.api import annotate
 from cdk_dask.errors import InputError
-from cdk_dask.stages import annotate
 from tests.ingest.stores import histograms, written
 from tests.synthetic import CONCEPTS, synthetic
 

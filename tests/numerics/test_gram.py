@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 import cdk_dask
+from cdk_dask.api import gram
 from cdk_dask.errors import ClusterError
-from cdk_dask.stages import gram
-from cdk_dask.stages.training import pipeline
-from cdk_dask.stages.training.blocks import read_blocks
+from cdk_dask.training import pipeline
+from cdk_dask.training.blocks import read_blocks
 from tests.numerics import dense
 
 

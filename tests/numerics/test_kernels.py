@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import cdk_dask
+from cdk_dask.collection.views import View, add_visual_kernel
 from cdk_dask.errors import InputError
 from cdk_dask.kernels.context import TagGraph
+from cdk_dask.kernels.lookups import add_lookups, build_tables, halved
 from cdk_dask.kernels.nystrom import leading_directions
-from cdk_dask.kernels.tables import add_lookups, build_tables, halved
-from cdk_dask.stages.views import View, add_visual_kernel
 from tests.numerics import dense
 
 

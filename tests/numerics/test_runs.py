@@ -10,7 +10,7 @@ from scipy import sparse
 import cdk_dask
 from cdk_dask.errors import ClusterError
 from cdk_dask.learning.folds import draw_folds, draw_groups
-from cdk_dask.stages.training import budget, layout, narrowing
+from cdk_dask.training import budget, layout, narrowing
 from tests.numerics import dense
 from tests.numerics.conftest import awkward
 from tests.synthetic import CONCEPTS

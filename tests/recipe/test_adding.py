@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import cdk_dask
-from cdk_dask.stages.training import blocks, job, layout
+from cdk_dask.training import blocks, job, layout
 from tests.synthetic import CONCEPTS, synthetic
 
 DATA, NEW = synthetic(1500), synthetic(200, seed=1)

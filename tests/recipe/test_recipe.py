@@ -11,7 +11,7 @@ import cdk_dask
 from cdk_dask.errors import InputError
 from cdk_dask.learning.folds import draw_groups
 from cdk_dask.measures import map_by_concept, mf_samples
-from cdk_dask.stages.training import layout
+from cdk_dask.training import layout
 from tests.synthetic import CONCEPTS, synthetic
 
 DATA, NEW = synthetic(160), synthetic(100, seed=1)

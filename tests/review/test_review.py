@@ -7,10 +7,10 @@ import pytest
 from click.testing import CliRunner
 
 import cdk_dask
+from cdk_dask.api import annotate, review
 from cdk_dask.cli.review import review as review_command
 from cdk_dask.cli.review import search as search_command
 from cdk_dask.errors import InputError
-from cdk_dask.stages import annotate, review
 from tests.synthetic import CONCEPTS, synthetic
 
 

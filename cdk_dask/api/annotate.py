@@ -1,0 +1,151 @@
+"""`annotate`: scores and concepts for new images, or for the ones that a model was trained on."""
+
+from __future__ import annotations
+
+import logging
+import os
+import tempfile
+import uuid
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cdk_dask.annotations import Annotations
+from cdk_dask.api.annotate_tasks import annotate_on
+from cdk_dask.api.ingest import ingest_inputs
+from cdk_dask.api.query import open_query, read_inputs, view_order
+from cdk_dask.cluster import check_keywords, connect, is_attached
+from cdk_dask.collection.collection import Collection
+from cdk_dask.collection.inputs import Inputs
+from cdk_dask.errors import InputError
+from cdk_dask.model.decision import Decision
+from cdk_dask.model.model import Model, open_model
+from cdk_dask.readers.photos import list_images
+from cdk_dask.readers.photos_decoding import EXTENSIONS
+from cdk_dask.readers.sources import PathLike
+from cdk_dask.store import Folder, fingerprint
+from cdk_dask.writers import check_apart, check_output, open_writer
+
+log = logging.getLogger("cdk_dask")
+# Up to these, the work takes less time than starting a cluster.
+_FEW_ROWS, _FEW_PICTURES = 2048, 64
+
+
+def annotate(
+    model: Model | PathLike,
+    collection: Any = None,
+    *,
+    features: Any = None,
+    ids: Any = None,
+    tags: Any = None,
+    images: PathLike | None = None,
+    imageclef: PathLike | None = None,
+    split: str | None = None,
+    out: PathLike | None = None,
+    format: str | None = None,
+    top: int | None = None,
+    threshold: float | None = None,
+    untagged: str = "visual",
+    held_out: bool = True,
+    overwrite: bool = False,
+    collect: bool = True,
+    scratch: PathLike | None = None,
+    **cluster: Any,
+) -> Annotations:
+    """Annotate a `collection`, or inputs as `ingest` takes them, and stream the result to `out` if given.
+
+    `top` assigns each image's best concepts, and `threshold` replaces the cut-offs. A training image (the
+    same id and features) is scored by the fold that never saw it, unless not `held_out`. Without `collect`
+    the result holds no images, and memory stays bounded. `scratch` is a folder in which the workers
+    may make one of their own; by default that is beside `out`. `cluster` is passed to `connect`.
+    """
+    model = open_model(model)
+    decision = Decision(top, threshold, untagged, held_out)
+    check_keywords(cluster)
+    query = open_query(collection, features, ids, tags, images, imageclef, split)
+    if out is not None:
+        check_apart(out, [model, *([query] if isinstance(query, Collection) else query.files)])
+        if images is not None and os.fspath(out).lower().endswith(EXTENSIONS):
+            check_apart(out, [images])
+        check_output(out, format, overwrite)
+    place = None if out is None else f"{Folder.at(out)}.work"
+    if scratch is not None:  # never the folder itself, which may hold a user's own `collection`
+        place = f"{Folder.at(scratch)}/{fingerprint(str(model.store), place)}.work"
+    kept, total, visual_only = [], 0, 0
+    nothing = np.empty((0, len(model.concepts)))
+    with ExitStack() as stack:
+        blocks = stack.enter_context(closing(annotation_blocks(model, query, decision, place, cluster)))
+        writer = None
+        for block in blocks:
+            if out is not None:
+                writer = writer or stack.enter_context(open_writer(out, format, model.concepts, overwrite))
+                writer.write(block)
+            kept.append(block if collect else Annotations([], model.concepts, nothing, nothing))
+            total, visual_only = total + len(block), visual_only + block.visual_only
+    _report(model, decision, total, visual_only)
+    return _joined(kept, visual_only)
+
+
+def annotation_blocks(
+    model: Model, query: Collection | Inputs, decision: Decision, place: Any, cluster: dict
+) -> Generator[Annotations]:
+    """The images' annotations, in order. `place` is a new folder for resumable work, or None."""
+    here = not any(value is not None for value in cluster.values())
+    if isinstance(query, Collection):
+        views = view_order(model, query)
+        if here and len(query) <= _FEW_ROWS:
+            yield decision.annotate(model, query.ids, query.block(slice(0, len(query)), views))
+            return
+    else:
+        files = [photo.id for photo in list_images(query.folder)] if query.folder else []
+        if here and (len(files) <= _FEW_PICTURES if query.folder else query.rows <= _FEW_ROWS):
+            yield decision.annotate(model, *read_inputs(model, query, files))
+            return
+    yield from _on_cluster(model, query, decision, place, cluster)
+
+
+def _on_cluster(
+    model: Model, query: Collection | Inputs, decision: Decision, place: Any, cluster: dict
+) -> Iterator[Annotations]:
+    resumable = place is not None
+    if place is None:
+        attached = is_attached(cluster.get("scheduler"), cluster.get("scheduler_file"))
+        beside = str(model.store) if attached else f"{tempfile.gettempdir()}/cdk-dask"
+        place = f"{beside}-{uuid.uuid4().hex[:8]}.work"
+    stores = [Folder.at(f"{Folder.at(place)}/{name}") for name in ("collection", "scores")]
+    folders = [Path(place), *takewhile(lambda parent: not parent.exists(), Path(place).parents)]
+    try:
+        with connect(**cluster) as workers:
+            if isinstance(query, Inputs):
+                query = ingest_inputs(stores[0], query, like=model, overwrite=True, reuse=True)
+            yield from annotate_on(workers, model, query, view_order(model, query), decision, stores[1])
+        resumable = False
+    except InputError:
+        resumable = False
+        raise
+    finally:
+        if not resumable:
+            for store in stores:
+                store.remove()
+            with suppress(OSError):
+                for folder in folders:
+                    folder.rmdir()
+
+
+def _joined(blocks: list[Annotations], visual_only: int) -> Annotations:
+    ids = [name for block in blocks for name in block.ids]
+    scores, assigned = np.vstack([b.scores for b in blocks]), np.vstack([b.assigned for b in blocks])
+    return replace(blocks[0], ids=ids, scores=scores, assigned=assigned, visual_only=visual_only)
+
+
+def _report(model: Model, decision: Decision, total: int, visual_only: int) -> None:
+    context = model.contents["parts"][0]["context"]
+    if context and visual_only:
+        borrowed = decision.untagged == "neighbours" and context != "keywords"
+        fate = "borrowed their context from neighbours" if borrowed else "went to the visual head"
+        log.info("%s of %s images have no known keyword and %s", f"{visual_only:,}", f"{total:,}", fate)

@@ -1,0 +1,104 @@
+"""`ingest`: users' features or pictures, ids and tags into a collection."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from cdk_dask.cluster import check_keywords
+from cdk_dask.collection.build import Ingest
+from cdk_dask.collection.collection import Collection, commit_rows
+from cdk_dask.collection.inputs import Inputs, tags_for
+from cdk_dask.collection.stored import Stored, is_finished
+from cdk_dask.errors import InputError
+from cdk_dask.readers.sources import PathLike, is_path
+from cdk_dask.readers.tables import TagTable, read_tags
+from cdk_dask.store import Folder, writing
+
+
+def ingest(
+    collection: PathLike,
+    features: Any = None,
+    *,
+    ids: Any = None,
+    tags: Any = None,
+    images: PathLike | None = None,
+    embed: str | None = None,
+    views: str | Sequence[str] | None = None,
+    imageclef: PathLike | None = None,
+    split: str | None = None,
+    like: PathLike | None = None,
+    append: bool = False,
+    replace_tags: bool = False,
+    overwrite: bool = False,
+    reuse: bool = False,
+    **cluster: Any,
+) -> Collection:
+    """Store `features` (files or arrays, by view name), a folder of `images` or an `imageclef` split.
+
+    `like` names a model or collection whose views and codebooks to use. `append` adds new images to a
+    finished collection, and `replace_tags` gives all its images the `tags`. `reuse` keeps a collection that
+    was made from the same inputs. `cluster` is passed to `connect`.
+    """
+    store = Folder.at(collection)
+    check_keywords(cluster)
+    if (embed or views) and (images is None or like is not None or append):
+        raise InputError(
+            "--embed and --views go with --images, for a new collection that is not --like another"
+        )
+    if append and (overwrite or like is not None):
+        raise InputError("--append keeps the collection and its views; leave out --overwrite and --like")
+    if replace_tags and tags is None:
+        raise InputError("--replace-tags needs --tags")
+    if replace_tags and not append and any(given is not None for given in (features, images, imageclef)):
+        raise InputError("--replace-tags takes --tags alone, or goes with --append")
+    if all(given is None for given in (features, images, imageclef)) and tags is not None:
+        if not (replace_tags or overwrite):
+            raise InputError(f"to give {store} these tags in place of its own, add --replace-tags")
+        if ids is not None:
+            raise InputError("--ids goes with --features; give the table of tags a column of ids")
+        return _replace_tags(store, read_tags(tags))
+    inputs = Inputs.open(features, ids, tags, images, imageclef, split)
+    template = None if like is None else Stored(like)
+    return ingest_inputs(
+        store, inputs, views, embed, template, append, replace_tags, overwrite, reuse, **cluster
+    )
+
+
+def ingest_inputs(
+    store: Folder,
+    inputs: Inputs,
+    views: str | Sequence[str] | None = None,
+    embed: str | None = None,
+    like: Stored | None = None,
+    append: bool = False,
+    replace_tags: bool = False,
+    overwrite: bool = False,
+    reuse: bool = False,
+    **cluster: Any,
+) -> Collection:
+    if append:
+        Collection(store.root)  # before a mistyped path becomes a new store
+    with writing(store, Collection.kind) as writer:
+        old = Collection(store.root) if append else None
+        job = Ingest(writer, inputs, old, old if like is None else like, views, embed)
+        if append or not is_finished(writer, job.made_from, overwrite, reuse):
+            try:
+                job.run(replace_tags, cluster)
+            except InputError:
+                # A mended file starts afresh. But a download that failed may well resume.
+                if not any("://" in str(file) for file in filter(is_path, inputs.files)):
+                    writer.discard()
+                raise
+    return Collection(store.root)
+
+
+def _replace_tags(store: Folder, table: TagTable) -> Collection:
+    Collection(store.root)
+    with writing(store, Collection.kind) as writer:
+        old = Collection(store.root)
+        tags = tags_for(table, old.ids)
+        skipped = dict(old.skipped.itertuples(index=False))
+        contents = {**old.contents, "made_from": None}
+        commit_rows(writer, writer.begin(tags.digest()), contents, old.ids, old.keys, tags, skipped)
+    return Collection(store.root)

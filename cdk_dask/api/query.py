@@ -1,0 +1,75 @@
+"""The images that a model is asked about, checked against it and read into this process."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from cdk_dask.collection import pictures
+from cdk_dask.collection.collection import Collection
+from cdk_dask.collection.inputs import Inputs, tags_for
+from cdk_dask.collection.views import Images, check_same_views, image_keys, row_digests
+from cdk_dask.errors import InputError
+from cdk_dask.model.model import Model
+from cdk_dask.readers.features.headings import column_order
+from cdk_dask.readers.sources import is_path
+from cdk_dask.tags import TagLists
+
+
+def open_query(first: Any, features: Any, *others: Any) -> Collection | Inputs:
+    """`first` is a collection, or features. `others` are the rest of what `Inputs.open` takes."""
+    if first is not None and any(
+        given is not None for given in (features, *(others if is_path(first) else ()))
+    ):
+        raise InputError("give a collection or inputs such as --features and --tags, not both")
+    if is_path(first):
+        return Collection(first)
+    return Inputs.open(_as_rows(features if first is None else first), *others)
+
+
+def _as_rows(features: Any) -> Any:
+    """A vector is one image."""
+    if isinstance(features, Mapping):
+        return {name: _as_rows(view) for name, view in features.items()}
+    return features[None] if isinstance(features, np.ndarray) and features.ndim == 1 else features
+
+
+def view_order(model: Model, source: Collection) -> list[str]:
+    """The collection's names for the model's views, which it must have."""
+    views = source.views
+    if not len(views) == len(model.views) == 1 or views[0].columns != model.views[0].columns:
+        given = {view.name: view for view in views}
+        check_same_views({v.name: v.columns for v in views}, model.views, str(source.store), str(model.store))
+        views = [given[view.name] for view in model.views]
+    for view, expected in zip(views, model.views, strict=True):
+        order = column_order(view.headings, expected.headings, str(source.store), str(model.store))
+        if view.signed != expected.signed or order is not None:
+            theirs = expected if order is None else "its columns in another order"
+            raise InputError(
+                f"{source.store} has the view {view}, but {model.store} has {theirs}; "
+                "ingest it again with --like MODEL, or annotate its files directly"
+            )
+    model.check_codebooks(source)
+    return [view.name for view in views]
+
+
+def read_inputs(model: Model, inputs: Inputs, files: Sequence[str]) -> tuple[list[str], Images]:
+    """The ids and the images. `files` are the pictures to read, if the inputs are a folder."""
+    ids = list(files) if inputs.folder else inputs.feature_ids()
+    tags = TagLists.empty(len(ids)) if inputs.table is None else tags_for(inputs.table, ids)
+    if inputs.folder:
+        pixels = pictures.pixels_of(model)
+        found = pictures.describe(inputs.folder, files, pixels, model.codebooks, inputs.table is None)
+        pictures.report_skipped(found, inputs.folder)
+        ids, tags = found.ids, found.tags(files, tags)
+        stored = [view.encode(found.views[view.name], inputs.folder) for view in model.views]
+    else:
+        sources = inputs.sources_for(model.views, str(model.store))
+        stored = [
+            view.encode(np.vstack(list(source.blocks(source.rows))), view.label(source))
+            for view, source in zip(model.views, sources, strict=True)
+        ]
+    keys = image_keys(ids, [row_digests(rows) for rows in stored])
+    return ids, Images(lambda view, columns: stored[view][:, columns], tags, keys)

@@ -1,0 +1,161 @@
+"""Each concept's best images, and the tags that are likely to be missing or wrong."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterable
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from cdk_dask.annotations import Annotations, concept_column
+from cdk_dask.api.annotate import annotation_blocks
+from cdk_dask.api.review_result import JUDGED, LISTS, Review
+from cdk_dask.collection.collection import Collection
+from cdk_dask.collection.views import spans
+from cdk_dask.concepts import Matcher
+from cdk_dask.errors import InputError
+from cdk_dask.model.decision import Decision
+from cdk_dask.model.model import Model, open_model
+from cdk_dask.readers.corrections import ANSWER
+from cdk_dask.readers.sources import PathLike
+from cdk_dask.readers.truth import truth_matrix
+from cdk_dask.writers import check_apart, check_output
+
+_SIGNS = {"top": 1, "missing": 1, "wrong": -1}  # the lower its score, the likelier that a tag is wrong
+_BLOCK_ROWS = 16_384
+
+
+def review(
+    model: Model | PathLike,
+    collection: Collection | PathLike,
+    *,
+    limit: int = 100,
+    out: PathLike | None = None,
+    truth: Any = None,
+    overwrite: bool = False,
+    **cluster: Any,
+) -> Review:
+    """The `limit` likeliest missing tags and the `limit` likeliest wrong ones, over all concepts.
+
+    `out` receives them as a table to fill in and give to `train` as `corrections`. `truth` only measures
+    the lists. `cluster` is passed to `connect`.
+    """
+    model, source = open_model(model), Collection(collection)
+    _check_length("limit", limit)
+    if out is not None:
+        check_apart(out, [model, source, truth])
+        check_output(out, None, overwrite)
+    if not source.tags.tagged.any():
+        raise InputError(f"{source.store} has no tags to review")
+    known = None if truth is None else truth_matrix(truth, source.ids, model.concepts)
+    with closing(_annotated(model, source, cluster)) as blocks:
+        cells = _best_cells(blocks, model, source, max(limit, JUDGED))
+    parts = [cells[name].head(limit).assign(list=name, **{ANSWER: ""}) for name in LISTS]
+    table = pd.concat([*parts, _earlier_answers(model, source)], ignore_index=True)
+    named = _named(table, model, source).assign(tags=source.tags.take(table["row"].to_numpy()).to_lists())
+    counts = {} if known is None else {name: _judged(name, cells[name], *known) for name in LISTS}
+    result = Review(named[["list", "id", "concept", "score", ANSWER, "tags"]], counts)
+    if out is not None:
+        result.write(out, overwrite)
+    return result
+
+
+def search(
+    model: Model | PathLike, collection: Collection | PathLike, concept: str, top: int = 20, **cluster: Any
+) -> pd.DataFrame:
+    """The `id`, `score`, `assigned` and `tags` of the `top` images for a concept, best first."""
+    model, source = open_model(model), Collection(collection)
+    _check_length("top", top)
+    column = concept_column(model.concepts, concept)
+    if not model.each("positives")[column]:
+        raise InputError(f"{model.store} cannot search for {concept!r}: no training image was tagged with it")
+    with closing(_annotated(model, source, cluster)) as blocks:
+        found = pd.concat(block.top(concept, top) for block in blocks)
+    found = found.sort_values("score", ascending=False, kind="stable", ignore_index=True).head(top)
+    return found.assign(tags=source.tags.take(pd.Index(source.ids).get_indexer(found["id"])).to_lists())
+
+
+def shortlists(
+    annotations: Annotations, model: Model, collection: Collection, k: int
+) -> dict[str, pd.DataFrame]:
+    """The `concept`, `id` and `score` of each concept's `k` "top" images and "missing" and "wrong" tags.
+
+    `annotations` are the model's, of the whole collection. Each list has the most confident first. A tag can
+    be missing only from an image that has others, and a pair that was corrected is not doubted again.
+    """
+    _check_length("k", k)
+    if list(annotations.ids) != collection.ids or list(annotations.concepts) != model.concepts:
+        raise InputError(f"these are not the annotations of {collection.store} by {model.store}")
+    blocks = (annotations[rows] for rows in spans(len(annotations), _BLOCK_ROWS))
+    return {
+        name: _named(cells, model, collection)[["concept", "id", "score"]]
+        for name, cells in _best_cells(blocks, model, collection, k).items()
+    }
+
+
+def _check_length(name: str, length: int) -> None:
+    if length < 1:
+        raise InputError(f"{name} must be 1 or more, not {length}")
+
+
+def _annotated(model: Model, source: Collection, cluster: dict[str, Any]) -> Generator[Annotations]:
+    return annotation_blocks(model, source, Decision(), None, cluster)
+
+
+def _best_cells(
+    blocks: Iterable[Annotations], model: Model, source: Collection, k: int
+) -> dict[str, pd.DataFrame]:
+    """Each list's `row`, `column` and `score`, with `k` rows a concept at most."""
+    matches = Matcher.from_json(model.each("forms")).match(source.tags)
+    tagged, learned = source.tags.tagged, np.array(model.each("positives")) > 0
+    best: dict[str, pd.DataFrame] = {}
+    rows = slice(0, 0)
+    for block in blocks:
+        rows = slice(rows.stop, rows.stop + len(block))
+        match, doubted = matches[rows].toarray(), learned & (model.corrections(source.keys[rows]) == 0)
+        eligible = {
+            "top": learned,
+            "missing": doubted & tagged[rows, None] & ~match,
+            "wrong": doubted & match,
+        }
+        for name, sign in _SIGNS.items():
+            row, column = _greatest(np.where(eligible[name], sign * block.scores, -np.inf), k)
+            found = pd.DataFrame(
+                {"row": row + rows.start, "column": column, "score": block.scores[row, column]}
+            )
+            merged = pd.concat([best.get(name), found]).sort_values(
+                "score", ascending=sign < 0, kind="stable"
+            )
+            best[name] = merged.groupby("column").head(k).reset_index(drop=True)
+    return best
+
+
+def _greatest(merit: np.ndarray, k: int) -> tuple[np.ndarray, ...]:
+    """Each column's `k` greatest finite cells, and any that tie with them."""
+    place = max(len(merit) - k, 0)
+    return np.nonzero((merit >= np.partition(merit, place, axis=0)[place]) & np.isfinite(merit))
+
+
+def _earlier_answers(model: Model, source: Collection) -> pd.DataFrame:
+    """The next training starts afresh, and would forget any correction that its table leaves out."""
+    blocks = (model.corrections(source.keys[rows]) for rows in spans(len(source), _BLOCK_ROWS))
+    row, column, answers = sparse.find(sparse.vstack([sparse.csr_array(block) for block in blocks]))
+    words = np.where(answers > 0, "yes", "no")
+    return pd.DataFrame({"row": row, "column": column, "list": "reviewed", ANSWER: words})
+
+
+def _named(cells: pd.DataFrame, model: Model, source: Collection) -> pd.DataFrame:
+    return cells.assign(
+        concept=pd.Series(np.array(model.concepts, object)[cells["column"]], dtype=str),
+        id=pd.Series([source.ids[row] for row in cells["row"]], dtype=str),
+    )
+
+
+def _judged(name: str, cells: pd.DataFrame, truth: np.ndarray, listed: np.ndarray) -> tuple[int, int]:
+    """Of a list's first rows, how many are right, and how many the truth can speak of."""
+    row, column = cells.head(JUDGED)[["row", "column"]].to_numpy().T
+    known = listed[row] & (truth.sum(axis=0)[column] > 0)
+    return int((known & (truth[row, column] == (name == "missing"))).sum()), int(known.sum())

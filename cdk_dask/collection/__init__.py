@@ -1,0 +1,1 @@
+"""A collection of images, and building one from a user's inputs."""

@@ -1,0 +1,165 @@
+"""What a user gives `ingest` or `annotate`, opened and checked against itself before any work."""
+
+from __future__ import annotations
+
+import logging
+import os
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cdk_dask.collection.views import View, check_same_views
+from cdk_dask.errors import InputError
+from cdk_dask.readers.alignment import align_tags
+from cdk_dask.readers.features import FeatureSource, open_features
+from cdk_dask.readers.features.headings import in_order
+from cdk_dask.readers.ids import read_ids
+from cdk_dask.readers.imageclef import find_split
+from cdk_dask.readers.tables import TagTable, read_tags
+from cdk_dask.store import Folder
+from cdk_dask.tags import TagLists
+
+log = logging.getLogger("cdk_dask")
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Either `features` (with `ids`, unless they are numbered from 0) or a folder of pictures."""
+
+    features: dict[str, FeatureSource]
+    ids: list[str] | None
+    table: TagTable | None
+    folder: str | None
+    files: list[Any]  # all that is read, apart from pictures
+
+    @classmethod
+    def open(
+        cls,
+        features: Any = None,
+        ids: Any = None,
+        tags: Any = None,
+        images: str | os.PathLike[str] | None = None,
+        imageclef: str | os.PathLike[str] | None = None,
+        split: str | None = None,
+    ) -> Inputs:
+        if sum(given is not None for given in (features, images, imageclef)) != 1:
+            raise InputError("give exactly one of --features, --images and --imageclef")
+        if (imageclef is None) != (split is None):
+            raise InputError("--imageclef and --split (train, devel or test) go together")
+        if ids is not None and features is None:
+            raise InputError("--ids goes with --features; pictures and ImageCLEF lists bring their own")
+        table = None if tags is None else read_tags(tags)
+        if images is not None:
+            return cls({}, None, table, str(Folder.at(images)), [tags])
+        files = [ids, tags]
+        if imageclef is not None:
+            found = find_split(imageclef, str(split))
+            features, ids, table = found.features, found.ids, table or found.tags
+            files += found.files
+        sources = _named_sources(features)
+        files += [source.location for source in sources.values()]
+        return cls(sources, _agreed_ids(sources, ids), table, None, files)
+
+    @property
+    def rows(self) -> int:
+        return next(iter(self.features.values())).rows
+
+    def feature_ids(self, first: int = 0) -> list[str]:
+        """Rows with no ids are numbered, and a table may then use only those numbers."""
+        if self.ids is not None:
+            return self.ids
+        numbers = [str(row) for row in range(first + self.rows)]
+        if self.table is not None and (strangers := set(self.table.ids or ()) - set(numbers)):
+            raise InputError(
+                f"{self.table.label} has ids such as {min(strangers)!r}, but the features have none. "
+                "Give --ids: a file with one id for each row of the features"
+            )
+        return numbers[first:]
+
+    def sources_for(self, views: Sequence[View], owner: str) -> list[FeatureSource]:
+        """The sources in the order of `views`, which they must match."""
+        sources = dict(self.features)
+        if len(sources) == len(views) == 1:  # one file can only be the one view, whatever it is called
+            sources = {views[0].name: next(iter(sources.values()))}
+        sources |= {v.name: sources[v.name].widened(v.columns) for v in views if v.name in sources}
+        check_same_views({name: source.width for name, source in sources.items()}, views, "the input", owner)
+        return [in_order(sources[view.name], view.headings, owner) for view in views]
+
+
+def tags_for(table: TagTable, ids: Sequence[str]) -> TagLists:
+    tags, matched = align_tags(table, ids)
+    if table.ids is not None:
+        log.info("%s of %s images have a row in %s", f"{matched:,}", f"{len(ids):,}", table.label)
+    return tags
+
+
+def file_version(source: FeatureSource) -> Any:
+    """Changes whenever the source may have. An array in memory is never taken for unchanged."""
+    if source.file is not None:
+        with source.file.reading():
+            filesystem, path = source.file.filesystem()
+            filesystem.invalidate_cache()
+            files = filesystem.find(path, detail=True)  # a Zarr array is many files
+        stamps = ("size", "mtime", "created", "ETag", "CRC")
+        return [
+            source.label,
+            source.location,
+            [[str(f.get(k)) for k in stamps] for _, f in sorted(files.items())],
+        ]
+    return uuid.uuid4().hex
+
+
+def _named_sources(features: Any) -> dict[str, FeatureSource]:
+    if isinstance(features, Mapping):
+        pairs = list(features.items())
+    else:
+        is_list = isinstance(features, list | tuple) and all(_is_view(item) for item in features)
+        pairs = [_split_name(item) for item in (features if is_list else [features])]
+    sources: dict[str, FeatureSource] = {}
+    for number, (given, item) in enumerate(pairs):
+        source = open_features(item)
+        unnamed = source.location is None and len(pairs) > 1
+        name = str(given or (f"{source.name}-{number}" if unnamed else source.name))
+        if name in sources:
+            raise InputError(
+                f"{sources[name].label} and {source.label} are both the view {name!r}; name them as NAME=FILE"
+            )
+        sources[name] = source
+    if not sources:
+        raise InputError("the list of features is empty")
+    return sources
+
+
+def _is_view(item: Any) -> bool:
+    return isinstance(item, str | os.PathLike) or getattr(item, "ndim", 0) == 2
+
+
+def _split_name(item: Any) -> tuple[str | None, Any]:
+    if isinstance(item, str):
+        name, equals, path = item.partition("=")
+        if equals and "/" not in name and not Path(item).exists():
+            return name, path
+    return None, item
+
+
+def _agreed_ids(sources: dict[str, FeatureSource], given: Any) -> list[str] | None:
+    labels = {n: f"the view {n!r}" if s.location is None else s.label for n, s in sources.items()}
+    lists = [(labels[name], source.ids) for name, source in sources.items() if source.ids is not None]
+    if given is not None:
+        lists.insert(0, (str(given) if isinstance(given, str | os.PathLike) else "the id list", given))
+    lists = [(label, read_ids(ids)) for label, ids in lists]
+    counts = [(labels[name], source.rows) for name, source in sources.items()]
+    for label, count in counts[1:] + [(label, len(ids)) for label, ids in lists]:
+        if count != counts[0][1]:
+            raise InputError(
+                f"{counts[0][0]} has {counts[0][1]:,} rows but {label} has {count:,}; each needs one an image"
+            )
+    for label, ids in lists[1:]:
+        for row, (one, other) in enumerate(zip(lists[0][1], ids, strict=True)):
+            if one != other:
+                raise InputError(
+                    f"row {row + 1:,} is {one!r} in {lists[0][0]} but {other!r} in {label}; sort them alike"
+                )
+    return lists[0][1] if lists else None

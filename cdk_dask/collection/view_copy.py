@@ -1,0 +1,102 @@
+"""Writing raw views into a collection's chunked arrays of histograms."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cdk_dask.collection.views import CHUNK_COLUMNS, CHUNK_ROWS, NegativeValue, View, row_digests, spans
+from cdk_dask.readers.features import FeatureSource
+from cdk_dask.store import Array, Folder, Work, load, save
+
+if TYPE_CHECKING:
+    from cdk_dask.cluster import Cluster
+
+_RAW_VALUES = 1 << 20  # read at a time
+
+
+@dataclass(frozen=True)
+class ViewCopy:
+    """`source` goes to the rows of `array` from `first` on. If `may_split`, the view may yet prove signed."""
+
+    source: FeatureSource
+    view: View
+    folder: Folder
+    first: int = 0
+    may_split: bool = False
+
+    @property
+    def array(self) -> Array:
+        shape = (self.first + self.source.rows, self.view.width)
+        return Array.planned(self.folder, shape, self.view.dtype, (CHUNK_ROWS, min(CHUNK_COLUMNS, shape[1])))
+
+    def chunk_rows(self) -> list[slice]:
+        """The new rows, cut at the chunks' edges."""
+        bands = spans(self.first + self.source.rows, CHUNK_ROWS)
+        return [slice(max(band.start, self.first), band.stop) for band in bands if band.stop > self.first]
+
+
+def write_views(
+    cluster: Cluster | None, work: Work, copies: Sequence[ViewCopy]
+) -> tuple[list[ViewCopy], list[np.ndarray]]:
+    """The copies as they were finally made, and each view's row digests. With no cluster, work here."""
+    copies = list(copies)
+    pending = list(range(len(copies)))
+    for stage in ("read features", "read signed features"):
+        items = [(n, copies[n], bands) for n in pending for bands in _task_bands(copies[n])]
+        items.sort(key=lambda item: -len(item[2]) * item[1].view.width)  # the longest first
+        if cluster is None:
+            fitted = [_write_bands(work, item) for item in items]
+        else:
+            fitted = cluster.run(stage, _write_bands, items, work, work)
+        pending = sorted({item[0] for item, fits in zip(items, fitted, strict=True) if not fits})
+        for n in pending:
+            signed = replace(copies[n].view, signed=True)
+            folder = Folder(copies[n].folder.root, f"{copies[n].folder.inside}-signed")
+            copies[n].folder.remove()
+            copies[n] = replace(copies[n], view=signed, folder=folder)
+    digests = []
+    for copy in copies:
+        copy.array.declare()
+        digests.append(np.concatenate([load(_digests(work, copy, band)) for band in copy.chunk_rows()]))
+    return copies, digests
+
+
+def _task_bands(copy: ViewCopy) -> list[list[slice]]:
+    bands = copy.chunk_rows()
+    per_task = max(1, 4096 // copy.view.width) if copy.source.seekable else len(bands)
+    return [bands[span] for span in spans(len(bands), per_task)]
+
+
+def _digests(work: Work, copy: ViewCopy, band: slice) -> Folder:
+    return work.scratch / "digests" / copy.folder.inside.rpartition("/")[2] / str(band.start)
+
+
+def _write_bands(work: Work, item: tuple[int, ViewCopy, list[slice]]) -> bool:
+    """False if the view proves signed."""
+    _, copy, bands = item
+    source, view, array = copy.source, copy.view, copy.array
+    size = max(1, _RAW_VALUES // view.columns)
+    blocks = source.blocks(size, bands[0].start - copy.first, bands[-1].stop - copy.first)
+    chunk = np.empty((min(CHUNK_ROWS, array.shape[0]), view.width), view.dtype)
+    raw = np.empty((0, 0))
+    for band in bands:
+        top = band.start - band.start % CHUNK_ROWS
+        chunk[: band.start - top] = array[top : band.start]  # an append completes the last chunk
+        row = band.start
+        while row < band.stop:
+            raw = raw if len(raw) else next(blocks)
+            piece, raw = raw[: band.stop - row], raw[band.stop - row :]
+            try:
+                view.encode(piece, view.label(source), row - copy.first, chunk[row - top :][: len(piece)])
+            except NegativeValue:
+                if copy.may_split:
+                    return False
+                raise
+            row += len(piece)
+        array[top : band.stop] = chunk[: band.stop - top]
+        save(_digests(work, copy, band), row_digests(chunk[band.start - top : band.stop - top]))
+    return True

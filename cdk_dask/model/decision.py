@@ -1,0 +1,47 @@
+"""From scores to assigned concepts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cdk_dask.annotations import Annotations
+from cdk_dask.collection.views import Images
+from cdk_dask.errors import InputError
+from cdk_dask.model.model import Model
+from cdk_dask.model.part import Scored
+from cdk_dask.settings import check_threshold
+
+
+@dataclass(frozen=True)
+class Decision:
+    """With both `top` and `threshold`, a concept must pass both."""
+
+    top: int | None = None
+    threshold: float | None = None
+    untagged: str = "visual"
+    held_out: bool = True
+
+    def __post_init__(self) -> None:
+        check_threshold(self.threshold)
+        if self.top is not None and self.top < 1:
+            raise InputError(f"top must be 1 or more, not {self.top}")
+        if self.untagged not in ("visual", "neighbours"):
+            raise InputError(f"untagged must be 'visual' or 'neighbours', not {self.untagged!r}")
+
+    def annotate(self, model: Model, ids: Sequence[str], images: Images) -> Annotations:
+        scored = model.score(images, self.untagged == "neighbours", self.held_out)
+        assigned = self.assign(model, scored)
+        return Annotations(ids, model.concepts, scored.scores, assigned, int((~scored.has_context).sum()))
+
+    def assign(self, model: Model, scored: Scored) -> np.ndarray:
+        scores = scored.scores
+        assigned = np.tile(np.array(model.each("positives")) > 0, (len(scores), 1))
+        if self.top is not None:
+            ranked = np.argsort(np.where(assigned, -scores, np.inf), axis=1, kind="stable")
+            np.put_along_axis(assigned, ranked[:, self.top :], False, axis=1)
+        if self.top is None or self.threshold is not None:
+            assigned &= scores >= (scored.cutoffs if self.threshold is None else self.threshold)
+        return assigned

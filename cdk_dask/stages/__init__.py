@@ -1,1 +1,0 @@
-"""The stages: they plan blocks and memory and hold the task functions. Files and terminals are elsewhere."""

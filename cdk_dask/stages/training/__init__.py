@@ -1,1 +1,0 @@
-"""The trainer's stages, in the order that `pipeline.py` runs them."""

@@ -1,0 +1,149 @@
+"""The Gram blocks that the folds use, written to Zarr and read back for the solver.
+
+Each has a layer a head: `K0`, then what the context adds.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from cdk_dask.cluster import Cluster
+from cdk_dask.collection.views import spans
+from cdk_dask.kernels.intersection import mirror
+from cdk_dask.model.channels import Channel
+from cdk_dask.store import Array, Folder, load, save
+from cdk_dask.training.job import Job
+from cdk_dask.training.layout import Batch, Members
+
+STRIP = 768
+
+
+class FoldBlocks(NamedTuple):
+    """Pool x pool; and for each concept, its further positives x pool and x themselves."""
+
+    pool: np.ndarray
+    crosses: list[np.ndarray]
+    owns: list[np.ndarray]
+
+
+def write_blocks(cluster: Cluster, job: Job) -> None:
+    if job.layout.whole:
+        strips = list(spans(job.layout.gathered, STRIP))[::-1]  # the longest first
+        cluster.run("Gram blocks", _write_strip, strips, job.work, job)
+    else:
+        cluster.run("Gram blocks", _write_batch, batch_tasks(job), job.work, job)
+
+
+def batch_tasks(job: Job) -> list[tuple[Batch | None, slice]]:
+    """Each batch for all folds, the longest first, after the pools' own blocks, which have no batch.
+
+    The last is halved, so that a second worker has something to do.
+    """
+    batches: list[Batch | None] = [] if job.kept_pools else [None]
+    *first, last = batches + sorted(job.layout.batches, key=lambda batch: -batch.extras)
+    halves = spans(job.folds, -(-job.folds // 2))
+    return [(batch, slice(0, job.folds)) for batch in first] + [(last, folds) for folds in halves]
+
+
+def read_blocks(job: Job, members: Members, batch: Batch, fold: int) -> Iterator[FoldBlocks]:
+    """Each head's kernel in turn."""
+    layers = (_cut_from_whole if job.layout.whole else _load_layers)(job, members, batch, fold)
+    total = next(layers)
+    yield total
+    for layer in layers:
+        for block, added in zip(_flat(total), _flat(layer), strict=True):
+            block += added
+        yield total
+
+
+def _flat(blocks: FoldBlocks) -> list[np.ndarray]:
+    return [blocks.pool, *blocks.crosses, *blocks.owns]
+
+
+def _slabs(job: Job) -> Iterator[tuple[Channel, Array, slice]]:
+    for channel in job.channels:
+        for columns in spans(channel.width, channel.step) if channel.weight else ():
+            yield channel, job.support(channel), columns
+
+
+def _whole(job: Job) -> Array:
+    size = job.layout.gathered
+    shape, chunks = (job.heads, size, size), (1, min(size, STRIP), min(size, STRIP))
+    return Array.planned(job.scratch / "blocks" / "whole", shape, np.float32, chunks)
+
+
+def _write_strip(job: Job, strip: slice) -> None:
+    layers = np.zeros((job.heads, strip.stop - strip.start, strip.stop), np.float32)
+    for channel, support, columns in _slabs(job):
+        rows = support[: strip.stop, columns]
+        channel.against(rows, columns)(layers[channel.head], rows[strip])
+    whole = _whole(job).declare()
+    whole[:, strip, : strip.stop] = layers
+    whole[:, : strip.start, strip] = layers[:, :, : strip.start].transpose(0, 2, 1)
+
+
+def _cut_from_whole(job: Job, members: Members, batch: Batch, fold: int) -> Iterator[FoldBlocks]:
+    pool, extras = members.pools[fold], [members.extras[concept][fold] for concept in batch.concepts]
+    for head in range(job.heads):
+        gram = _whole(job)[head]
+        to_pool = gram.take(pool, axis=1)
+        yield FoldBlocks(to_pool[pool], [to_pool[e] for e in extras], [gram[np.ix_(e, e)] for e in extras])
+
+
+def _folder(job: Job, batch: Batch | None, fold: int) -> Folder:
+    return (job.scratch / "blocks" / f"batch-{batch.number}" if batch else job.pools) / f"fold-{fold}"
+
+
+def _write_batch(job: Job, task: tuple[Batch | None, slice]) -> None:
+    (batch, chosen), members = task, job.members()
+    if batch is None:
+        return _write_pools(job, members)
+    folds, pools = range(job.folds)[chosen], members.pools[chosen]
+    extras = [[members.extras[c][fold] - batch.span.start for c in batch.concepts] for fold in folds]
+    crosses = [
+        np.zeros((job.heads, sum(map(len, lists)), len(pool)), np.float32)
+        for lists, pool in zip(extras, pools, strict=True)
+    ]
+    owns = [np.zeros((job.heads, sum(len(e) ** 2 for e in lists)), np.float32) for lists in extras]
+    for channel, support, columns in _slabs(job) if batch.extras else ():
+        pooled, gathered = support[job.layout.pool_span, columns], support[batch.span, columns]
+        for pool, lists, cross, own in zip(pools, extras, crosses, owns, strict=True):
+            rows = gathered.take(np.concatenate(lists), axis=0)
+            channel.against(pooled.take(pool, axis=0), columns)(cross[channel.head], rows)
+            for concept_rows, square in zip(*_pieces(lists, rows, own[channel.head]), strict=True):
+                channel.add_square(square, concept_rows, columns)
+    for fold, cross, own in zip(folds, crosses, owns, strict=True):
+        save(_folder(job, batch, fold) / "cross", cross)
+        save(_folder(job, batch, fold) / "own", own)
+    return None
+
+
+def _write_pools(job: Job, members: Members) -> None:
+    blocks = [np.zeros((job.heads, len(pool), len(pool)), np.float32) for pool in members.pools]
+    for channel, support, columns in _slabs(job):
+        pooled = support[job.layout.pool_span, columns]
+        for pool, block in zip(members.pools, blocks, strict=True):
+            channel.add_square(block[channel.head], pooled[pool], columns)
+    for fold, block in enumerate(blocks):
+        save(_folder(job, None, fold), block)
+
+
+def _pieces(lists: list[np.ndarray], cross: np.ndarray, own: np.ndarray) -> tuple[list, list]:
+    """Each concept's part of a batch's two arrays, as views."""
+    sizes = np.array([len(positions) for positions in lists])
+    squares = np.split(own, np.cumsum(sizes**2)[:-1])
+    return np.split(cross, np.cumsum(sizes)[:-1]), [
+        s.reshape(n, n) for s, n in zip(squares, sizes, strict=True)
+    ]
+
+
+def _load_layers(job: Job, members: Members, batch: Batch, fold: int) -> Iterator[FoldBlocks]:
+    lists, folder = [members.extras[concept][fold] for concept in batch.concepts], _folder(job, batch, fold)
+    for pool, cross, own in zip(
+        load(_folder(job, None, fold)), load(folder / "cross"), load(folder / "own"), strict=True
+    ):
+        crosses, owns = _pieces(lists, cross, own)
+        yield FoldBlocks(mirror(pool), crosses, [mirror(square) for square in owns])

@@ -1,0 +1,1 @@
+"""Whole jobs in one folder, made of the verbs."""
