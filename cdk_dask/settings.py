@@ -1,41 +1,108 @@
-"""What a user can choose about a training."""
+"""What a user can choose about a training. Options, job files and the estimator are all made from this."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from numbers import Real
+from typing import Any
 
 from cdk_dask.errors import InputError
-from cdk_dask.kernels.context import check_context
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A setting's type, help and bounds. It affects only these `runs`, or every recipe if there are none."""
+
+    kind: type
+    help: str
+    least: int | None = None
+    most: int | None = None
+    runs: tuple[int, ...] = ()
+    needs_folds: bool = False
+
+    def check(self, name: str, value: Any) -> None:
+        """Refuse a `value` of another type, or out of bounds."""
+        least, most = -math.inf if self.least is None else self.least, self.most or math.inf
+        finite = isinstance(value, Real) and abs(value) < 1e300
+        if finite and least <= value <= most and (self.kind is float or value == self.kind(value)):
+            return
+        expected = {int: "a whole number", float: "a finite number", bool: "true or false"}[self.kind]
+        if self.least is not None:
+            expected += f", {least} to {most:,}" if self.most else f", {least} or more"
+        raise InputError(f"{name} must be {expected}, not {value!r}")
+
+
+def _setting(default: Any, *rule: Any, **limits: Any) -> Any:
+    return field(default=default, metadata={"rule": Rule(*rule, **limits)})
+
+
+_WITH_CONTEXT = (3, 4, 5, 6)
 
 
 @dataclass(frozen=True)
 class Settings:
-    """`run` is one of the paper's six, or None for the default recipe."""
+    """`Settings.chosen` builds these from a user's choices; the constructor takes a stored model's."""
 
-    run: int | None = None
-    gamma: float = 1.0
-    iterations: int = 2
-    folds: int = 10
-    seed: int = 0
-    threshold: float | None = None
-    landmarks: int = 1280
-    pool: int = 1500
-    positives: int = 500
-    max_keywords: int | None = None
-    compact: bool | None = None
+    run: int | None = _setting(None, int, "One of the paper's runs, in place of the default recipe.", 1, 6)
+    gamma: float = _setting(1.0, float, "The weight of the context.", 0, runs=_WITH_CONTEXT)
+    iterations: int = _setting(2, int, "Iterations of the context kernel.", 0, runs=_WITH_CONTEXT)
+    folds: int = _setting(10, int, "SVMs averaged for each concept.", 1, 1000)
+    seed: int = _setting(0, int, "Fixes the result.", 0)
+    threshold: float | None = _setting(None, float, "One cut-off in place of the model's own.")
+    landmarks: int = _setting(1280, int, "Images that stand for all others in the context.", 1, runs=(3, 4))
+    pool: int = _setting(1500, int, "Random images in a fold, shared by all concepts.", 2, needs_folds=True)
+    positives: int = _setting(500, int, "A concept's positives in a fold.", 1, needs_folds=True)
+    max_keywords: int | None = _setting(None, int, "Keep the commonest keywords.", 1, runs=_WITH_CONTEXT)
+    compact: bool | None = _setting(
+        None, bool, "Keep score tables in place of support images, as large collections do by default."
+    )
 
     def __post_init__(self) -> None:
-        if self.run not in (None, 1, 2, 3, 4, 5, 6):
-            raise InputError(f"run must be 1 to 6, or left out for the default recipe, not {self.run!r}")
-        check_context(self.gamma, self.iterations)
-        check_threshold(self.threshold)
-        least = {"folds": 1, "seed": 0, "landmarks": 1, "pool": 2, "positives": 1, "max_keywords": 1}
-        for name, bound in least.items():
-            if (value := getattr(self, name)) is not None and not (value >= bound and value == int(value)):
-                raise InputError(f"{name} must be a whole number, {bound} or more, not {value}")
-        if self.folds > 1000:
-            raise InputError(f"folds may be at most 1,000, not {self.folds:,}")
+        for name, rule in RULES.items():
+            if (value := getattr(self, name)) is not None:
+                rule.check(name, value)
+
+    @staticmethod
+    def split(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The settings that `options` gives, as plain Python values, and the other options. None is unset."""
+        given = {name: value for name, value in options.items() if value is not None}
+        chosen = {name: given.pop(name) for name in RULES if name in given}
+        return {name: v.item() if getattr(v, "ndim", 1) == 0 else v for name, v in chosen.items()}, given
+
+    @classmethod
+    def chosen(cls, chosen: Mapping[str, Any], compare: bool = False) -> Settings:
+        """Refuses a choice with no effect. With `compare`, all the paper's runs are trained too."""
+        settings = cls(**chosen)
+        for name in chosen:
+            if (cause := settings._idle(name)) and not (compare and RULES[name].runs):
+                raise InputError(f"--{name.replace('_', '-')} has no effect {cause}; leave it out")
+        return settings
+
+    @classmethod
+    def effective(cls, chosen: Mapping[str, Any]) -> dict[str, Any]:
+        """`chosen`, without what has no effect on its recipe."""
+        return {name: value for name, value in chosen.items() if not cls(**chosen)._idle(name)}
+
+    def _idle(self, name: str) -> str | None:
+        rule = RULES[name]
+        if rule.runs and self.run not in rule.runs:
+            recipe = f"run {self.run}" if self.run else "the default recipe"
+            return f"on {recipe}, only on --run {rule.runs[0]} to {rule.runs[-1]}"
+        return "with one fold, which holds every image" if rule.needs_folds and self.folds == 1 else None
+
+    @classmethod
+    def help(cls, name: str) -> str:
+        """What the setting `name` does, the runs that it affects, and its default."""
+        rule, default = RULES[name], getattr(cls, name)
+        runs = f" Runs {rule.runs[0]} to {rule.runs[-1]}." if rule.runs else ""
+        return rule.help + runs + ("" if default is None else f"  [default: {default:g}]")
+
+    @classmethod
+    def describe(cls) -> str:
+        """A line for each setting, indented for a function's docstring."""
+        return "\n".join(f"    `{name}`: {cls.help(name)}" for name in RULES)
 
     @property
     def context(self) -> str | None:
@@ -49,6 +116,9 @@ class Settings:
         return -0.5 if (self.run or 0) % 2 else -1.0
 
 
+RULES: dict[str, Rule] = {each.name: each.metadata["rule"] for each in fields(Settings)}
+
+
 def check_threshold(threshold: float | None) -> None:
-    if threshold is not None and not math.isfinite(threshold):
-        raise InputError(f"the threshold must be a finite number, not {threshold}")
+    if threshold is not None:
+        RULES["threshold"].check("the threshold", threshold)

@@ -12,7 +12,6 @@ from cdk_dask.cluster.queue_script import Queue
 from cdk_dask.errors import InputError
 from cdk_dask.jobs.file import read_job
 from cdk_dask.jobs.schema import SCHEMA, faults
-from cdk_dask.settings import Settings
 
 DEPLOY = Path(__file__).parents[1] / "deploy"
 LEAST = {"inputs": {"images": "pictures"}, "concepts": "concepts.txt", "outputs": {"directory": "out"}}
@@ -87,10 +86,7 @@ def test_a_message_never_repeats_a_value(tmp_path, text, message):
     assert "job.yaml" in str(caught.value) and "hunter2" not in str(caught.value)
 
 
-def test_the_schema_offers_every_setting():
-    assert set(SCHEMA["properties"]["recipe"]["properties"]) == {f.name for f in fields(Settings)} | {
-        "corrections"
-    }
+def test_the_schema_offers_all_that_a_queue_takes():
     assert set(SCHEMA["definitions"]["queue"]["properties"]) == {f.name for f in fields(Queue)}
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import tempfile
 from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, make_dataclass
 from functools import partial, update_wrapper
 from numbers import Integral
 from typing import Any
@@ -20,13 +21,19 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from cdk_dask.api.in_memory import PackedModel
 from cdk_dask.errors import InputError
 from cdk_dask.readers.tables import read_tags
+from cdk_dask.settings import RULES
 from cdk_dask.tags import TagLists
 
-_SETTINGS = "run gamma iterations folds threshold landmarks pool positives max_keywords compact".split()  # noqa: SIM905
+_SETTINGS = [name for name in RULES if name != "seed"]  # scikit-learn calls that one random_state
+# scikit-learn finds an estimator's parameters in the signature of __init__, which the dataclass writes.
+_WithSettings: Any = make_dataclass(
+    "_WithSettings", [(name, Any, None) for name in _SETTINGS], kw_only=True, eq=False, repr=False
+)
 _MATRIX: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
 
-class CdkClassifier(ClassifierMixin, BaseEstimator):
+@dataclass(eq=False, repr=False)
+class CdkClassifier(ClassifierMixin, BaseEstimator, _WithSettings):
     """Kernel SVMs on histograms or embeddings, with each image's tags as context.
 
     `y` holds the labels: a 0/1 matrix with a column a concept, or one class an image. `tags`, a list of
@@ -36,8 +43,8 @@ class CdkClassifier(ClassifierMixin, BaseEstimator):
     ----------
     views : list of (start, stop), default=None
         The columns of `X` that make each view. None takes all of them as one.
-    run, gamma, iterations, folds, threshold, landmarks, pool, positives, max_keywords, compact : default=None
-        As in `cdk_dask.train`, whose defaults None keeps.
+    run, gamma, folds, ... : default=None
+        Each setting of `cdk_dask.train` but `seed`. None keeps its default.
     random_state : int, RandomState or None, default=0
         Draws the folds.
     scoring : str or scorer, default="accuracy"
@@ -56,28 +63,11 @@ class CdkClassifier(ClassifierMixin, BaseEstimator):
     __metadata_request__predict = {"tags": True}
     __metadata_request__score = {"tags": True}
 
-    def __init__(
-        self,
-        views: Sequence[tuple[int, int]] | None = None,
-        *,
-        run: int | None = None,
-        gamma: float | None = None,
-        iterations: int | None = None,
-        folds: int | None = None,
-        threshold: float | None = None,
-        landmarks: int | None = None,
-        pool: int | None = None,
-        positives: int | None = None,
-        max_keywords: int | None = None,
-        compact: bool | None = None,
-        random_state: Any = 0,
-        scoring: Any = "accuracy",
-        scratch: Any = None,
-    ) -> None:
-        self.views, self.run, self.gamma, self.iterations = views, run, gamma, iterations
-        self.folds, self.threshold, self.landmarks, self.pool = folds, threshold, landmarks, pool
-        self.positives, self.max_keywords, self.compact = positives, max_keywords, compact
-        self.random_state, self.scoring, self.scratch = random_state, scoring, scratch
+    views: Sequence[tuple[int, int]] | None = None
+    _: KW_ONLY
+    random_state: Any = 0
+    scoring: Any = "accuracy"
+    scratch: Any = None
 
     def fit(self, X: Any, y: Any, tags: Any = None) -> CdkClassifier:
         """Learn `y` from the rows of `X` and, if given, their `tags`."""

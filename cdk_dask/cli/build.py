@@ -69,7 +69,8 @@ def annotate(**arguments: Any) -> None:
 
 @click.command()
 @click.argument("collection")
-@options.context
+@options.setting("gamma", "The weight of the context.  [default: 1]")
+@options.setting("iterations", "Iterations of the context kernel.  [default: 2]")
 @options.dry_run
 @options.cluster
 def gram(**arguments: Any) -> None:

@@ -8,6 +8,8 @@ from typing import Any
 import click
 from click import option
 
+from cdk_dask.settings import RULES, Settings
+
 Decorator = Callable[[Any], Any]
 
 
@@ -18,6 +20,14 @@ def together(*decorators: Decorator) -> Decorator:
         return command
 
     return apply
+
+
+def setting(name: str, help: str | None = None) -> Decorator:
+    """Left out, it is None, so that a verb can tell a choice from a default."""
+    flag, kind, help = name.replace("_", "-"), RULES[name].kind, help or Settings.help(name)
+    if kind is bool:
+        return option(f"--{flag}/--no-{flag}", default=None, help=help)
+    return option(f"--{flag}", type=kind, metavar="N" if kind is int else "X", help=help)
 
 
 inputs = together(
@@ -41,31 +51,9 @@ describing = together(
     ),
 )
 concepts = option("--concepts", required=True, metavar="FILE", help="One concept a line.")
-threshold = option("--threshold", type=float, metavar="T", help="One cut-off in place of the model's own.")
-context = together(
-    option("--gamma", type=float, metavar="G", help="The weight of the context.  [default: 1]"),
-    option("--iterations", type=int, metavar="T", help="Iterations of the context kernel.  [default: 2]"),
-)
+threshold = setting("threshold")
 training = together(
-    option(
-        "--run", type=int, metavar="1..6", help="One of the paper's runs, in place of the default recipe."
-    ),
-    context,
-    option("--folds", type=int, metavar="N", help="SVMs averaged for each concept.  [default: 10]"),
-    option("--seed", type=int, metavar="S", help="Fixes the result.  [default: 0]"),
-    threshold,
-    option(
-        "--landmarks", type=int, metavar="N", help="Images that span runs 3 and 4's context.  [default: 1280]"
-    ),
-    option("--pool", type=int, metavar="N", help="A fold's images that all concepts share.  [default: 1500]"),
-    option("--positives", type=int, metavar="N", help="A concept's positives in a fold.  [default: 500]"),
-    option("--max-keywords", type=int, metavar="N", help="Keep the commonest keywords in the tag graph."),
-    option(
-        "--compact/--no-compact",
-        default=None,
-        help="Keep score tables in place of support images.  [default: for large collections]",
-    ),
-    option("--corrections", metavar="FILE", help="A reviewed table, from `review`."),
+    *map(setting, RULES), option("--corrections", metavar="FILE", help="A reviewed table, from `review`.")
 )
 top = option("--top", type=int, metavar="K", help="Assign each image its best K concepts.")
 output_format = option(

@@ -7,21 +7,10 @@ required: [inputs, concepts, outputs]
 properties:
   inputs: {$ref: "#/definitions/inputs"}
   concepts: {$ref: "#/definitions/place"}
-  recipe:
+  recipe:  # schema.py adds every setting
     type: object
     additionalProperties: false
     properties:
-      run: {type: integer, minimum: 1, maximum: 6}
-      gamma: {type: number, minimum: 0}
-      folds: {$ref: "#/definitions/count"}
-      seed: {type: integer, minimum: 0}
-      threshold: {type: number}
-      iterations: {type: integer, minimum: 0}
-      landmarks: {$ref: "#/definitions/count"}
-      pool: {$ref: "#/definitions/count"}
-      positives: {$ref: "#/definitions/count"}
-      max_keywords: {$ref: "#/definitions/count"}
-      compact: {type: boolean}
       corrections: {$ref: "#/definitions/place"}
   outputs:
     type: object

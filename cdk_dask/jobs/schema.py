@@ -7,7 +7,13 @@ from typing import Any
 from jsonschema import Draft7Validator, ValidationError, validators
 from ruamel.yaml import YAML
 
+from cdk_dask.settings import RULES
+
 SCHEMA = YAML(typ="safe").load(files(__package__).joinpath("job.schema.yaml").read_bytes())
+for _name, _rule in RULES.items():
+    _kind = {int: "integer", float: "number", bool: "boolean"}[_rule.kind]
+    _entry = {"type": _kind, "minimum": _rule.least, "maximum": _rule.most, "description": _rule.help}
+    SCHEMA["properties"]["recipe"]["properties"][_name] = {k: v for k, v in _entry.items() if v is not None}
 
 TYPE_NAMES = {
     "object": "a mapping of keys to values",

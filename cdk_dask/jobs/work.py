@@ -31,7 +31,7 @@ _MADE_FROM = "made-from.txt"
 def check(job: Job) -> None:
     """Refuse now what would otherwise be refused after hours in a queue. Writes nothing."""
     with _section("recipe"):
-        Settings(**_without(job.recipe, "corrections"))
+        Settings.chosen(Settings.split(job.recipe)[0], compare=job.outputs.get("compare", False))
         if "corrections" in job.recipe:
             with open_bytes(job.recipe["corrections"]):
                 pass
