@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cdk_dask.concepts import Concept, Matcher, keywords
+from cdk_dask.matching import Concept, Matcher, keywords
 from cdk_dask.readers.concept_file import read_concepts
 from cdk_dask.tags import TagLists
 

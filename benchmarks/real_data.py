@@ -14,7 +14,7 @@ from scipy.io import loadmat
 
 import cdk_dask
 from cdk_dask import Annotations, Collection, Model
-from cdk_dask.concepts import Concept, Matcher
+from cdk_dask.matching import Concept, Matcher
 from cdk_dask.readers.concept_file import read_concepts
 from cdk_dask.readers.tables import read_tags
 from cdk_dask.readers.truth import truth_matrix

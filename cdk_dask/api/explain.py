@@ -13,9 +13,9 @@ from cdk_dask.api.query import open_query, read_inputs, view_order
 from cdk_dask.collection.collection import Collection
 from cdk_dask.collection.inputs import Inputs, tags_for
 from cdk_dask.collection.views import Images, spans
-from cdk_dask.concepts import Matcher, keywords
 from cdk_dask.display import as_html, as_text
 from cdk_dask.errors import InputError
+from cdk_dask.matching import Matcher, keywords
 from cdk_dask.model.decision import Decision
 from cdk_dask.model.model import Model, open_model
 from cdk_dask.readers.alignment import match_rows

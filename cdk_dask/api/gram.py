@@ -13,9 +13,9 @@ from cdk_dask.cluster import Cluster, connect
 from cdk_dask.cluster.plan import Plan, Step
 from cdk_dask.collection.collection import Collection, commit_collection, reader
 from cdk_dask.collection.views import KERNEL_COLUMNS, View, add_visual_kernel, spans
-from cdk_dask.concepts import keywords
 from cdk_dask.kernels.context import TagGraph, check_context
 from cdk_dask.kernels.intersection import mirror
+from cdk_dask.matching import keywords
 from cdk_dask.store import Array, Folder, Work, load_sparse, save_sparse, writing
 
 if TYPE_CHECKING:

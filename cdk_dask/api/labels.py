@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from cdk_dask.concepts import Matcher
-from cdk_dask.concepts.survey import survey
 from cdk_dask.errors import InputError
+from cdk_dask.matching import Matcher
+from cdk_dask.matching.survey import survey
 from cdk_dask.readers.concept_file import ConceptSource, read_concepts
 from cdk_dask.readers.tables import read_tags
 

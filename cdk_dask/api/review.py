@@ -15,8 +15,8 @@ from cdk_dask.api.annotate import annotation_blocks
 from cdk_dask.api.review_result import JUDGED, LISTS, Review
 from cdk_dask.collection.collection import Collection
 from cdk_dask.collection.views import spans
-from cdk_dask.concepts import Matcher
 from cdk_dask.errors import InputError
+from cdk_dask.matching import Matcher
 from cdk_dask.model.decision import Decision
 from cdk_dask.model.model import Model, open_model
 from cdk_dask.readers.corrections import ANSWER

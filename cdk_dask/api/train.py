@@ -14,8 +14,8 @@ from cdk_dask.cluster import connect
 from cdk_dask.cluster.plan import Plan
 from cdk_dask.collection.collection import Collection
 from cdk_dask.collection.stored import is_finished, keep_codebooks
-from cdk_dask.concepts import Concept
 from cdk_dask.errors import InputError
+from cdk_dask.matching import Concept
 from cdk_dask.model.model import Model, commit_model
 from cdk_dask.readers.concept_file import read_concepts
 from cdk_dask.readers.sources import PathLike

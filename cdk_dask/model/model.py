@@ -12,8 +12,8 @@ import numpy as np
 import cdk_dask
 from cdk_dask.collection.stored import Stored
 from cdk_dask.collection.views import Images
-from cdk_dask.concepts import Matcher
 from cdk_dask.errors import InputError
+from cdk_dask.matching import Matcher
 from cdk_dask.model.part import Part, Scored
 from cdk_dask.store import Writer, writing
 

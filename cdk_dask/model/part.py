@@ -12,10 +12,10 @@ from scipy import sparse
 from xxhash import xxh3_64_intdigest
 
 from cdk_dask.collection.views import Images, View, rows_of
-from cdk_dask.concepts import Matcher, keywords
 from cdk_dask.learning.calibration import Calibration, Parts
 from cdk_dask.learning.cutoffs import easing
 from cdk_dask.learning.keyword_model import keyword_scores
+from cdk_dask.matching import Matcher, keywords
 from cdk_dask.model.channels import Channel
 from cdk_dask.model.machines import ALL, Links, Machines
 from cdk_dask.model.neighbours import borrow_keywords

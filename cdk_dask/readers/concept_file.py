@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from cdk_dask.concepts import Concept
-from cdk_dask.concepts.forms import alternatives
-from cdk_dask.concepts.text import fold
 from cdk_dask.errors import InputError
+from cdk_dask.matching import Concept
+from cdk_dask.matching.forms import alternatives
+from cdk_dask.matching.text import fold
 from cdk_dask.readers.concept_lines import SYNTAX, parse_line, split_terms, with_terms
 from cdk_dask.readers.concept_table import concepts_in_text
 from cdk_dask.readers.sources import PathLike, check_text, is_path, label_of, open_text

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from cdk_dask.concepts import Concept
 from cdk_dask.errors import InputError
+from cdk_dask.matching import Concept
 
 SYNTAX = "Write one concept a line, as 'name' or 'name: synonym, synonym, -excluded'."
 

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from cdk_dask.concepts import Concept
-from cdk_dask.concepts.text import fold
 from cdk_dask.errors import InputError
+from cdk_dask.matching import Concept
+from cdk_dask.matching.text import fold
 from cdk_dask.readers.concept_lines import parse_line, split_terms, with_terms
 
 # Headings, the surest first. Only those that start with "concept" cannot be concepts themselves.

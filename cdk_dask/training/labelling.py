@@ -11,9 +11,9 @@ import numpy as np
 from scipy import sparse
 
 from cdk_dask.collection.collection import Collection
-from cdk_dask.concepts import Concept, Matcher, keywords
 from cdk_dask.errors import InputError
 from cdk_dask.kernels.context import linking_keywords
+from cdk_dask.matching import Concept, Matcher, keywords
 from cdk_dask.readers.corrections import read_corrections
 from cdk_dask.settings import Settings
 from cdk_dask.store import fingerprint

@@ -13,9 +13,9 @@ from xxhash import xxh3_128_hexdigest
 from cdk_dask.cluster import Cluster
 from cdk_dask.cluster.plan import Plan
 from cdk_dask.collection.collection import Collection
-from cdk_dask.concepts import Concept
 from cdk_dask.learning.folds import draw_folds, draw_groups
 from cdk_dask.learning.keyword_model import keyword_rarity
+from cdk_dask.matching import Concept
 from cdk_dask.model.channels import map_channels, mapped_view_channels, visual_channels
 from cdk_dask.model.model import Model
 from cdk_dask.model.part import keyword_keys

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cdk_dask.concepts import Concept, Matcher
 from cdk_dask.errors import InputError
+from cdk_dask.matching import Concept, Matcher
 from cdk_dask.readers.concept_file import LARGEST_FILE, read_concepts
 
 EXPECTED = [Concept("cat", ("kitten",), ("tiger",)), Concept("polar bear"), Concept("sunrise/sunset")]

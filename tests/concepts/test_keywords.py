@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cdk_dask.concepts import keywords
+from cdk_dask.matching import keywords
 from cdk_dask.tags import TagLists
 
 

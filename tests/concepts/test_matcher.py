@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cdk_dask.concepts import Concept, Matcher, keywords
+from cdk_dask.matching import Concept, Matcher, keywords
 from cdk_dask.readers.concept_file import read_concepts
 from cdk_dask.tags import TagLists
 
@@ -170,7 +170,7 @@ def test_a_stored_matcher_and_keywords_need_no_heavy_import():
     stored = Matcher.from_concepts([Concept("leaf")]).to_json()
     script = f"""
 import sys
-from cdk_dask.concepts import Matcher, keywords
+from cdk_dask.matching import Matcher, keywords
 from cdk_dask.tags import TagLists
 assert Matcher.from_json({stored!r}).match(keywords(TagLists.from_lists([["Leaves"]]))).nnz == 1
 assert not {{"lemminflect", "sklearn", "pandas"}} & set(sys.modules)

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import cdk_dask
-from cdk_dask.concepts import Concept
+from cdk_dask.matching import Concept
 from tests.report.pages import MARKUP, NAMES
 from tests.synthetic import CONCEPTS, synthetic
 

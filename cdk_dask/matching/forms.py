@@ -7,8 +7,8 @@ training with train, because a tag has no sentence around it to tell its part of
 import re
 from collections.abc import Iterable
 
-from cdk_dask.concepts.text import fold, words
-from cdk_dask.concepts.vocabulary import STOP_WORDS
+from cdk_dask.matching.text import fold, words
+from cdk_dask.matching.vocabulary import STOP_WORDS
 
 # Pairs that the lexicon inflects into each other, though their everyday meanings differ.
 _UNRELATED = [

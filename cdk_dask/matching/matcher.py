@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from cdk_dask.concepts.concept import Concept
-from cdk_dask.concepts.forms import alternatives, forms
-from cdk_dask.concepts.text import UNSPACED, clauses, fold
-from cdk_dask.concepts.vocabulary import is_free_text
+from cdk_dask.matching.concept import Concept
+from cdk_dask.matching.forms import alternatives, forms
+from cdk_dask.matching.text import UNSPACED, clauses, fold
+from cdk_dask.matching.vocabulary import is_free_text
 from cdk_dask.tags import TagLists
 
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from cdk_dask.concepts.matcher import Matcher
-from cdk_dask.concepts.text import fold
-from cdk_dask.concepts.vocabulary import keywords, rewrite
+from cdk_dask.matching.matcher import Matcher
+from cdk_dask.matching.text import fold
+from cdk_dask.matching.vocabulary import keywords, rewrite
 from cdk_dask.tags import TagLists
 
 _FEWEST_SHARED = 2  # images that a suggestion must share with the concept

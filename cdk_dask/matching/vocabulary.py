@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from cdk_dask.concepts.text import UNSPACED, fold, runs, words
+from cdk_dask.matching.text import UNSPACED, fold, runs, words
 from cdk_dask.tags import TagLists
 
 LONGEST_TAG = 3  # words; anything longer is free text
