@@ -8,32 +8,42 @@ from typing import Any
 
 import numpy as np
 
+from cdk_dask.descriptors.checkpoint import Checkpoint, explained, find_checkpoint
 from cdk_dask.errors import InputError
 
 _MAX_ASPECT = 3
 _loading = Lock()  # Threads that start together must not each load the model.
 
 
-def embed(name_or_folder: str | os.PathLike[str], images: Sequence[np.ndarray]) -> np.ndarray:
-    """Signed float32 embeddings, images x dimensions, of uint8 RGB images.
+def weights_digest(name_or_folder: str | os.PathLike[str]) -> str:
+    """The identity of the exact weights and preprocessing of `name_or_folder`, to pass to `embed` later."""
+    return find_checkpoint(name_or_folder).digest
+
+
+def embed(
+    name_or_folder: str | os.PathLike[str], images: Sequence[np.ndarray], weights: str | None = None
+) -> np.ndarray:
+    """Signed float32 embeddings, images x dimensions, of uint8 RGB `images`.
 
     `name_or_folder` is a Hugging Face model with safetensors weights. No code from the model is run.
+    `weights` is what `weights_digest` gave earlier; other weights are refused.
     """
-    name = os.fspath(name_or_folder)
-    with _loading:
-        processor, model = _load(name)
+    checkpoint = find_checkpoint(name_or_folder, weights)
     if not len(images):
-        return embed(name, [np.zeros((1, 1, 3), np.uint8)])[:0]
+        return embed(name_or_folder, [np.zeros((1, 1, 3), np.uint8)], weights)[:0]
+    with explained(checkpoint.name):
+        import torch
 
-    import torch
-
-    torch.set_num_threads(1)  # Dask supplies the parallelism.
-    rows = []
-    for image in images:  # One at a time, so that rounding cannot depend on an image's neighbours.
-        pixels = processor(images=_picture(image), return_tensors="pt")["pixel_values"]
-        with torch.inference_mode():
-            rows.append(_pooled(model, pixels).numpy())
-    return np.concatenate(rows)
+        with _loading:
+            processor, model = _load(checkpoint)
+        torch.set_num_threads(1)  # Dask supplies the parallelism.
+        with (
+            torch.inference_mode()
+        ):  # One at a time, so that rounding cannot depend on an image's neighbours.
+            rows = [
+                _pooled(model, processor(images=_picture(image), return_tensors="pt")) for image in images
+            ]
+    return torch.cat(rows).numpy()
 
 
 def _picture(image: np.ndarray) -> Any:
@@ -45,12 +55,12 @@ def _picture(image: np.ndarray) -> Any:
     return picture.resize((max(picture.width, shortest), max(picture.height, shortest)))
 
 
-def _pooled(model: Any, pixels: Any) -> Any:
+def _pooled(model: Any, inputs: Any) -> Any:
     """A transformer's summary of the image beside the mean of its tokens, which together beat either."""
     import torch
 
     # Image-and-text models such as CLIP have a separate tower for images.
-    output = getattr(model, "vision_model", model)(pixel_values=pixels)
+    output = getattr(model, "vision_model", model)(**inputs)
     states, pooled = output.last_hidden_state, getattr(output, "pooler_output", None)
     if states.ndim == 4:  # a convolutional network's feature map
         return states.mean(dim=(2, 3))
@@ -58,28 +68,23 @@ def _pooled(model: Any, pixels: Any) -> Any:
 
 
 @lru_cache(maxsize=2)
-def _load(name: str) -> tuple[Any, Any]:
-    try:
-        import torch
-        import transformers
-        from safetensors import SafetensorError
-    except ImportError:
-        raise InputError(
-            f"embedding with {name} needs the embed extra, on every worker: pip install torch transformers"
-        ) from None
-    try:
-        processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
-        model, loaded = transformers.AutoModel.from_pretrained(
-            name, use_safetensors=True, trust_remote_code=False, output_loading_info=True
-        )
-    except (OSError, ValueError, ImportError, RuntimeError, SafetensorError) as error:
-        cause = " ".join(str(error).split())
-        raise InputError(f"{name}: cannot load a vision model with safetensors weights: {cause}") from None
+def _load(checkpoint: Checkpoint) -> tuple[Any, Any]:
+    import torch
+    import transformers
+
+    folder = checkpoint.folder
+    processor = transformers.AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
+    config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    if hasattr(config, "mask_ratio"):  # A masked autoencoder would hide patches at random.
+        config.mask_ratio = 0.0
+    model, loaded = transformers.AutoModel.from_pretrained(
+        folder, config=config, use_safetensors=True, trust_remote_code=False, output_loading_info=True
+    )
 
     # Weights that the file lacks are random, and would differ from one worker to the next.
     missing = sorted(loaded["missing_keys"])
     if any(key.startswith("pooler.") for key in missing):  # A classifier's checkpoint has no pooler.
         model.pooler = None
     if needed := [key for key in missing if not key.startswith("pooler.")]:
-        raise InputError(f"{name}: the weights are incomplete; {needed[0]} is missing")
+        raise InputError(f"{checkpoint.name}: the weights are incomplete; {needed[0]} is missing")
     return processor, model.to(torch.float32).eval()
