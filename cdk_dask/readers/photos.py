@@ -1,5 +1,6 @@
 """Find the images of a folder and load them as small RGB arrays."""
 
+import errno
 import os
 from collections import deque
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ Folder = str | os.PathLike[str]
 
 # Where macOS archives, Synology and Windows keep thumbnails and deleted files.
 _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN"}
+_LOOP = "a link that leads back to itself"
 
 
 class PhotoFile(NamedTuple):
@@ -47,7 +49,8 @@ def _list_files(folder: Folder, extensions: tuple[str, ...]) -> list[PhotoFile]:
     with reaching(folder):
         try:
             if not fs.isdir(root):
-                raise InputError(f"{shown}: no such folder of images")
+                cause = _LOOP if local and _loops(root) else "no such folder of images"
+                raise InputError(f"{shown}: {cause}")
             return sorted(_local_photos(root, extensions) if local else _remote_photos(fs, root, extensions))
         except PermissionError as error:
             raise InputError(f"{error.filename or shown}: no permission to list this folder") from None
@@ -69,7 +72,7 @@ def open_file(folder: Folder, id: str) -> Iterator[IO[bytes]]:
     path = f"{root.rstrip('/')}/{id}"
     local = isinstance(fs, LocalFileSystem)
     if local and not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
-        raise UnreadableImage("the file is missing, or is a link to nothing")
+        raise UnreadableImage(_LOOP if _loops(path) else "the file is missing, or is a link to nothing")
     try:
         file = Path(path).open("rb") if local else fs.open(path, "rb", block_size=2**20)  # noqa: SIM115
     except FileNotFoundError:
@@ -78,6 +81,14 @@ def open_file(folder: Folder, id: str) -> Iterator[IO[bytes]]:
         raise UnreadableImage("no permission to read the file") from None
     with file:
         yield file
+
+
+def _loops(path: str) -> bool:
+    try:
+        Path(path).stat()
+    except OSError as error:
+        return error.errno == errno.ELOOP
+    return False
 
 
 def _is_hidden(name: str) -> bool:

@@ -10,7 +10,7 @@ from functools import cache, lru_cache
 from typing import IO
 
 import numpy as np
-from PIL import ExifTags, Image, ImageCms, ImageFile, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageFile, TiffImagePlugin, UnidentifiedImageError
 
 from cdk_dask.errors import InputError
 
@@ -20,6 +20,8 @@ EXTENSIONS = (
 )
 # Pixels that we decode. A JPEG is decoded at up to an eighth of its side, so only Pillow's limit binds it.
 MAX_PIXELS = 64_000_000
+# Each row costs memory of its own, however short it is.
+MAX_SIDE = 65_535
 
 # Content decides the format, whatever the extension. The list keeps out EPS, which would run Ghostscript.
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "TIFF", "WEBP", "AVIF", "HEIF", "JPEG2000", "PPM")
@@ -28,6 +30,7 @@ _BROKEN = (
     *(OSError, ValueError, SyntaxError, EOFError, RuntimeError),
     *(LookupError, TypeError, ArithmeticError, struct.error),
 )
+_SAMPLE_KINDS = {1: "whole-number", 2: "signed", 3: "floating-point"}
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -48,6 +51,7 @@ def open_image(file: IO[bytes]) -> Iterator[ImageFile.ImageFile]:
     """Read the header. A decoder's error, here or inside the `with` block, becomes `UnreadableImage`."""
     try:
         with Image.open(file, formats=_formats()) as image:
+            _check_claim(image, file)
             yield image
     except UnreadableImage:
         raise
@@ -58,6 +62,8 @@ def open_image(file: IO[bytes]) -> Iterator[ImageFile.ImageFile]:
         raise UnreadableImage(
             f"too large: the limit is {limit} megapixels for JPEG and {MAX_PIXELS // 10**6} for other formats"
         ) from None
+    except MemoryError:
+        raise UnreadableImage("too large: decoding it needs more memory than there is") from None
     except _BROKEN as error:
         # A failing disk or network is not the image's fault, and must not drop it from a collection.
         if getattr(error, "errno", None) not in (None, errno.EINVAL) or isinstance(
@@ -101,6 +107,24 @@ def _formats() -> tuple[str, ...]:
     return tuple(name for name in _FORMATS if name in Image.OPEN)
 
 
+def _check_claim(image: ImageFile.ImageFile, file: IO[bytes]) -> None:
+    """Refuse a shape that would make a decoder reserve memory for pixels that are not there."""
+    shape = f"{image.width} x {image.height} pixels"
+    if max(image.size) > MAX_SIDE:
+        raise UnreadableImage(f"too large: {shape}; the limit is {MAX_SIDE:,} a side")
+    if isinstance(image, TiffImagePlugin.TiffImageFile):
+        width, height = (
+            image.tag_v2.get(tag, 0) for tag in (ExifTags.Base.TileWidth, ExifTags.Base.TileLength)
+        )
+        if width * height > MAX_PIXELS:
+            raise UnreadableImage(f"broken image: it claims tiles of {width} x {height} pixels")
+    if image.format in ("JPEG", "MPO"):
+        place, size = file.tell(), file.seek(0, io.SEEK_END)
+        file.seek(place)
+        if image.width * image.height > 512 * size:  # Even a blank block of 64 pixels takes a bit.
+            raise UnreadableImage(f"broken image: it claims {shape}, but has only {size:,} bytes")
+
+
 def _why_unidentified(file: IO[bytes]) -> str:
     file.seek(0)
     start = file.read(12)
@@ -108,7 +132,26 @@ def _why_unidentified(file: IO[bytes]) -> str:
         return "the file is empty"
     if start[4:] in _HEIC_BRANDS and "HEIF" not in _formats():
         return "HEIC needs the heic extra: pip install pillow-heif"
+    with suppress(*_BROKEN):
+        tags = tiff_tags(file)
+        bits, kind = tags[ExifTags.Base.BitsPerSample][0], tags.get(ExifTags.Base.SampleFormat, (1,))[0]
+        channels = tags.get(ExifTags.Base.SamplesPerPixel, 1)
+        if kind != 1 or bits > 16 or channels > 4:
+            return (
+                f"a TIFF with {channels} {_SAMPLE_KINDS[kind]} channels of {bits} bits, "
+                "which is not supported; save it as RGB with 8 or 16 bits"
+            )
     return "not an image in a known format, or its header is damaged"
+
+
+def tiff_tags(file: IO[bytes]) -> TiffImagePlugin.ImageFileDirectory_v2:
+    """The first directory of a file that is laid out as a TIFF, whatever its pixels are."""
+    file.seek(0)
+    header = file.read(16)
+    tags = TiffImagePlugin.ImageFileDirectory_v2(header if header[2] == 43 else header[:8])  # 43: BigTIFF
+    file.seek(tags.next)
+    tags.load(file)
+    return tags
 
 
 def _eight_bits(image: Image.Image) -> Image.Image:
@@ -123,9 +166,15 @@ def _eight_bits(image: Image.Image) -> Image.Image:
 
 
 def _deep_grey(image: Image.Image) -> Image.Image:
-    """Pillow would clip at 255. White is 65,535 (1 for floats), or the brightest pixel if higher."""
+    """Pillow would clip at 255.
+
+    Scanners and microscopes put 10, 12 or 14 bits in a 16-bit file and do not say so. White is therefore
+    the first usual top of a range that holds the brightest pixel, or else that pixel.
+    """
     values = np.nan_to_num(np.array(image, dtype=np.float32), copy=False, posinf=0, neginf=0)
-    white = max(1.0 if image.mode == "F" else 65535.0, float(values.max()))
+    brightest = float(values.max())
+    tops = (1,) if image.mode == "F" else (2**bits - 1 for bits in (8, 10, 12, 14, 16))
+    white = next((top for top in tops if top >= brightest), brightest)
     if "transparency" in image.info:
         values[values == image.info["transparency"]] = white
     values *= 255 / white

@@ -4,6 +4,7 @@ import posixpath
 from contextlib import suppress
 from xml.etree import ElementTree
 
+from defusedxml.ElementTree import fromstring
 from PIL import ImageFile, IptcImagePlugin
 
 from cdk_dask.readers.photos import Folder, UnreadableImage, open_file
@@ -12,6 +13,7 @@ from cdk_dask.readers.photos_decoding import open_image
 # Our sidecars file their keywords under this parent, which photo managers keep when they rewrite a file.
 KEYWORD_ROOT = "cdk-dask (machine-made)"
 MAX_XMP_BYTES = 16 * 2**20
+MAX_XMP_ELEMENTS = 200_000
 
 _SUBJECT = "{http://purl.org/dc/elements/1.1/}subject"
 _ITEM = "{http://www.w3.org/1999/02/22-rdf-syntax-ns#}li"
@@ -27,7 +29,7 @@ def embedded_keywords(folder: Folder, id: str) -> list[str]:
     for stem in (id, posixpath.splitext(id)[0]):
         for extension in (".xmp", ".XMP"):
             with suppress(UnreadableImage), open_file(folder, stem + extension) as file:
-                keywords += _people_made(file.read(MAX_XMP_BYTES), [])
+                keywords += _people_made(file.read(MAX_XMP_BYTES + 1), [])
     return list(dict.fromkeys(keywords))
 
 
@@ -58,19 +60,13 @@ def _iptc_keywords(image: ImageFile.ImageFile) -> list[str]:
     return [value.decode(encoding, "replace").strip("\0 ") for value in listed if value]
 
 
-class _NoDoctype(ElementTree.TreeBuilder):
-    """XMP has no document type. Refusing one rules out entities, internal and external."""
-
-    def doctype(self, name: str, pubid: str, system: str) -> None:
-        raise ElementTree.ParseError("document type in XMP")
-
-
 def _parse(packet: bytes) -> ElementTree.Element:
-    try:
-        return ElementTree.fromstring(packet.lstrip(), ElementTree.XMLParser(target=_NoDoctype()))
-    except (ElementTree.ParseError, ValueError, LookupError):
-        return ElementTree.Element("empty")
+    """XMP has no document type. Refusing one rules out entities, internal and external."""
+    if len(packet) <= MAX_XMP_BYTES and packet.count(b"<") + packet.count(b"=") <= 2 * MAX_XMP_ELEMENTS:
+        with suppress(ElementTree.ParseError, ValueError, LookupError):
+            return fromstring(packet.lstrip(), forbid_dtd=True)
+    return ElementTree.Element("empty")
 
 
 def _items(root: ElementTree.Element, name: str) -> list[str]:
-    return [(item.text or "").strip() for bag in root.iter(name) for item in bag.iter(_ITEM)]
+    return [(item.text or "").strip() for item in root.iterfind(f".//{name}/*/{_ITEM}")]

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import zlib
 
+import cv2
 import fsspec
 import numpy as np
 import pytest
@@ -71,6 +72,10 @@ def test_follows_links_without_loops_or_repeated_folders(tmp_path):
     assert ids(photos) == ["away/a.png", "b.png", "lost.png", "real/a.png", "self.png"]
     with pytest.raises(UnreadableImage, match="link to nothing"):
         load_image(photos, "lost.png", 100)
+    with pytest.raises(UnreadableImage, match="leads back to itself"):
+        load_image(photos, "self.png", 100)
+    with pytest.raises(InputError, match="self.png: a link that leads back to itself"):
+        list_images(photos / "self.png")
 
 
 def test_a_missing_or_imageless_folder_is_named(tmp_path):
@@ -92,7 +97,8 @@ def test_modes_and_formats_give_the_same_picture(tmp_path, mode, format):
 
 @pytest.mark.parametrize(
     ("dtype", "white", "format"),
-    [("u1", 255, "PNG"), ("<u2", 65535, "PNG"), (">u2", 65535, "TIFF"), ("f4", 1, "TIFF")],
+    [("u1", 255, "PNG"), ("<u2", 65535, "PNG"), (">u2", 65535, "TIFF"), ("f4", 1, "TIFF")]
+    + [("<u2", 2**bits - 1, format) for bits in (8, 10, 12, 14) for format in ("PNG", "TIFF")],
 )
 def test_deep_greys_are_scaled_not_clipped(tmp_path, dtype, white, format):
     grey = PICTURE.convert("L")
@@ -172,8 +178,12 @@ def png_claiming(side):
         (encoded(PICTURE, "JPEG")[:-20], "truncated"),
         (png_claiming(9_000), "9000 x 9000 pixels; the limit is 64 megapixels"),
         (png_claiming(100_000), "too large"),
+        (
+            cv2.imencode(".tif", np.ones((4, 4, 3), "f4"), [259, 1])[1].tobytes(),
+            "3 floating-point channels of 32",
+        ),
     ],
-    ids=["empty", "html", "eps", "truncated", "large", "huge"],
+    ids=["empty", "html", "eps", "truncated", "large", "huge", "float"],
 )
 def test_unreadable_files_have_a_reason(tmp_path, content, reason):
     with pytest.raises(UnreadableImage, match=reason):
