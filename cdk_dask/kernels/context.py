@@ -28,9 +28,11 @@ class TagGraph:
         """`A' D^-1 M`: what the images send to each keyword."""
         return self._senders @ values
 
-    def propagate(self, values: np.ndarray) -> np.ndarray:
-        """`P M`."""
-        return spread(self.incidence, self.collect(values), self.self_links, values)
+    def propagate(self, values: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+        """`P M` for `M = values`, or only these `rows` of it."""
+        if rows is None:
+            return spread(self.incidence, self.collect(values), self.self_links, values)
+        return spread(self.incidence[rows], self.collect(values), self.self_links[rows], values[rows])
 
 
 def spread(

@@ -5,14 +5,14 @@ Numba's vectoriser will not keep a row of sums in registers across a loop, and t
 
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import config, types
 from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic as numba_intrinsic
 
 _CHOSEN = vars(config)["CPU_FEATURES"]  # Numba compiles for these, and files its cache by them
-_FEATURES = set((get_host_cpu_features() if _CHOSEN is None else _CHOSEN).split(","))
+_HOST = binding.get_host_cpu_features().flatten() if vars(config)["ENABLE_AVX"] else ""
+_FEATURES = set((_HOST if _CHOSEN is None else _CHOSEN).split(","))
 LINE_BYTES = 256  # eight AVX2 registers of sums
 # Or eight of AVX-512, on the processors whose first-level cache holds such a panel. The sums are the same.
 PANEL_BYTES = 2 * LINE_BYTES if {"+avx512bw", "+avxvnni"} <= _FEATURES else LINE_BYTES
