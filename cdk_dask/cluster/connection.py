@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import inspect
 import logging
 import os
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,15 +19,34 @@ from cdk_dask.errors import ClusterError, InputError
 if TYPE_CHECKING:
     from distributed import Client
 
+_INLINE = ContextVar("inline", default=False)
+
 
 def is_attached(scheduler: str | None = None, scheduler_file: str | os.PathLike[str] | None = None) -> bool:
     """Whether `connect` would use a cluster that is already there."""
-    return bool(scheduler or scheduler_file or _callers_client() or any(_configured()))
+    return bool(
+        scheduler or scheduler_file or (not _INLINE.get() and (_callers_client() or any(_configured())))
+    )
 
 
 def check_keywords(keywords: dict[str, Any]) -> None:
-    """Catch a misspelt keyword in a verb that may never need to `connect`."""
-    inspect.signature(connect).bind(**keywords)
+    """Refuse wrong `connect` arguments in a verb that may never need a cluster."""
+    _names_a_cluster(**keywords)
+
+
+def _names_a_cluster(
+    scheduler: Any = None,
+    scheduler_file: Any = None,
+    workers: Any = None,
+    memory: Any = None,
+    inline: bool = False,
+) -> bool:
+    ways = bool(scheduler) + bool(scheduler_file) + (workers is not None or memory is not None)
+    if ways + inline > 1:
+        raise InputError("give just one of a scheduler, a scheduler file, a local cluster's size and inline")
+    if workers is not None and workers < 1:
+        raise InputError(f"workers must be 1 or more, not {workers}")
+    return bool(ways)
 
 
 @contextmanager
@@ -40,20 +59,20 @@ def connect(
 ) -> Iterator[Cluster]:
     """Use a cluster for every verb inside the block.
 
+    `scheduler` is the address of a running Dask scheduler, and `scheduler_file` a file that one wrote.
     `workers` asks for that many local processes, and `memory` (such as "8GB") limits them together.
     With neither, and no cluster to attach to, one worker in this process uses every core.
     `inline` starts no cluster, and runs the tasks one by one in the calling thread.
     """
-    if inline:
-        yield Inline()
-        return
-    if bool(scheduler) + bool(scheduler_file) + (workers is not None or memory is not None) > 1:
-        raise InputError("give a scheduler, a scheduler file or a local cluster's size, not two of them")
-    if workers is not None and workers < 1:
-        raise InputError(f"workers must be 1 or more, not {workers}")
+    named, outer = _names_a_cluster(scheduler, scheduler_file, workers, memory, inline), _INLINE.get()
     with ExitStack() as stack:
+        stack.callback(_INLINE.set, outer)
+        _INLINE.set(inline or (outer and not named))
+        if _INLINE.get():
+            yield Inline()
+            return
         own_size = workers is not None or memory is not None
-        client = None if scheduler or scheduler_file or own_size else _callers_client()
+        client = None if named else _callers_client()
         if client is None and not own_size and is_attached(scheduler, scheduler_file):
             stack.enter_context(_quiet_dask())
             client = stack.enter_context(_attach(scheduler, scheduler_file))
@@ -62,7 +81,7 @@ def connect(
 
             stack.enter_context(_quiet_dask())
             client = stack.enter_context(local_client(workers, memory))
-        yield Cluster(client)
+        yield stack.enter_context(closing(Cluster(client)))
 
 
 @contextmanager

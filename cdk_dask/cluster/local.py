@@ -22,7 +22,6 @@ from distributed.comm import inproc
 from distributed.system import MEMORY_LIMIT
 
 from cdk_dask.cluster.keys import new_key_settings
-from cdk_dask.cluster.tasks import MMAP_THRESHOLD, TRIM_THRESHOLD
 from cdk_dask.errors import ClusterError, InputError
 
 _LOOPBACK = "127.0.0.1"
@@ -89,9 +88,7 @@ def _worker_processes(client: Client, count: int, memory: int, folder: str) -> I
     environment = {
         # Dask's variables are in its configuration already, and would override what is set above.
         **{name: value for name, value in os.environ.items() if not name.startswith("DASK_")},
-        "DASK_INTERNAL_INHERIT_CONFIG": dask.config.serialize(dask.config.config),
-        "DASK_DISTRIBUTED__NANNY__PRE_SPAWN_ENVIRON__MALLOC_TRIM_THRESHOLD_": str(TRIM_THRESHOLD),
-        "MALLOC_MMAP_THRESHOLD_": str(MMAP_THRESHOLD),
+        "CDK_DASK_WORKER_CONFIG": dask.config.serialize(dask.config.config),
         "PYTHONPATH": os.pathsep.join(str(Path(path).absolute()) for path in sys.path),
     }
     with tempfile.TemporaryFile("w+") as output:

@@ -16,6 +16,10 @@ def _end_with_client(folder: str) -> None:
 
 
 if __name__ == "__main__":
+    import dask
+
+    dask.config.update(dask.config.config, dask.config.deserialize(os.environ.pop("CDK_DASK_WORKER_CONFIG")))
+
     from distributed.cli.dask_worker import main
 
     threading.Thread(target=_end_with_client, args=[sys.argv[1]], daemon=True).start()

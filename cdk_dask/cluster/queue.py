@@ -3,6 +3,8 @@
 import asyncio
 import logging
 import time
+import uuid
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -14,14 +16,17 @@ from distributed import Client
 from distributed.core import Status
 
 from cdk_dask.cluster.keys import new_key_settings
-from cdk_dask.cluster.queue_script import HTTP_ROUTES, Queue, cluster_options
+from cdk_dask.cluster.queue_script import END_MARK, HTTP_ROUTES, Queue, cluster_options
+from cdk_dask.cluster.runner import NO_WORKERS, Cluster
 from cdk_dask.errors import ClusterError
 
 log = logging.getLogger("cdk_dask")
 
 POLL_SECONDS = 0.5
-REMINDER_SECONDS = 60
 RETRY_SECONDS = 60
+STEADY_SECONDS = 30  # a job whose worker stays this long has not failed, however it ends
+TRIES = 3
+_ENDED = "ended early. Its log is in {}. Check python, prologue, interface and memory under cluster.queue"
 
 
 @contextmanager
@@ -34,44 +39,45 @@ def queue_cluster(queue: Queue, folder: Path) -> Iterator[Client]:
     logs = folder.absolute() / "workers"
     logs.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
-        # A job that is ending may still leave its mark here.
+        # A job that is ending may still write its end mark while the folder is removed.
         temporary = TemporaryDirectory(prefix="private-", dir=logs.parent, ignore_cleanup_errors=True)
         private = Path(stack.enter_context(temporary))
         settings = new_key_settings(private)
         settings |= {f"distributed.{role}.http.routes": HTTP_ROUTES for role in ("scheduler", "worker")}
         stack.enter_context(dask.config.set(settings))
         options = cluster_options(queue, settings, private, logs)
+        job_class = _watched(cluster_class.job_cls, private)
         try:
-            cluster = stack.enter_context(cluster_class(job_cls=_refusable(cluster_class.job_cls), **options))
+            cluster = stack.enter_context(cluster_class(job_cls=job_class, **options))
         except (RuntimeError, ValueError) as error:
             raise ClusterError(f"Could not start a scheduler for {queue.system}: {error}") from None
-        refused = cluster.sync(_submit, cluster, queue.jobs)
-        if len(refused) == queue.jobs:
-            raise ClusterError(f"Could not start workers on {queue.system}: {refused[0]}")
-        if refused:
-            log.warning(
-                "%d of %d jobs were refused and will be tried again: %s", len(refused), queue.jobs, refused[0]
-            )
         client = stack.enter_context(Client(cluster))
-        _await_first_worker(client, queue.system, queue.jobs - len(refused), private, logs)
-        replacing = asyncio.run_coroutine_threadsafe(_replace_lost_jobs(cluster), cluster.loop.asyncio_loop)
-        stack.callback(replacing.cancel)
+        keeping = asyncio.run_coroutine_threadsafe(
+            _keep_jobs(cluster, queue, logs), cluster.loop.asyncio_loop
+        )
+        stack.callback(keeping.cancel)
+        log.info("Waiting for %s to start the first of %d workers", queue.system, queue.jobs)
+        Cluster(client).require()
         yield client
 
 
-def _refusable(job_class: Any) -> Any:
-    """A job that keeps the queue's refusal. If it raised, Dask could no longer close the cluster."""
+def _watched(job_class: Any, marks: Path) -> Any:
+    """dask-jobqueue's job, which also knows whether the queue refused it and whether its script has ended."""
 
-    class Job(job_class):
-        refusal: str | None = None
+    class WatchedJob(job_class):
+        end_mark = marks / END_MARK
 
         async def start(self) -> None:
+            self.end_mark = marks / f"ended-{uuid.uuid4().hex}"
+            self.refusal = self.joined_at = self.failed_at = None
             try:
                 await super().start()
-                self.refusal = None
-            except (OSError, RuntimeError, ValueError) as error:
+            except (OSError, RuntimeError, ValueError) as error:  # raised, it would stop Dask from closing
                 self.refusal = str(error).rpartition("stderr:")[2].strip() or "no reason was given"
                 self.status = Status.running
+
+        def job_script(self) -> str:
+            return super().job_script().replace(END_MARK, self.end_mark.name)
 
         async def close(self) -> None:
             await super().close()
@@ -83,38 +89,31 @@ def _refusable(job_class: Any) -> Any:
             with Path(script).open() as lines:  # dask-jobqueue would discard LSF's reason
                 return await self._call([self.submit_command], stdin=lines)
 
-    return Job
+    return WatchedJob
 
 
-async def _submit(cluster: Any, jobs: int) -> list[str]:
-    """The queue's reason for each job that it refused."""
-    cluster.scale(jobs=jobs)
-    await cluster
-    return [job.refusal for job in cluster.workers.values() if job.refusal]
-
-
-async def _replace_lost_jobs(cluster: Any) -> None:
-    """Dask forgets a job soon after walltime or a fault takes its worker; awaiting it submits another."""
+async def _keep_jobs(cluster: Any, queue: Queue, logs: Path) -> None:
+    """Submit the jobs and replace those that end. When all keep failing, tell whoever waits for a worker."""
+    failures: Counter[str] = Counter()
+    tries = 1  # until a worker has shown that the job's script can work
+    cluster.scale(jobs=queue.jobs)
     while True:
-        await asyncio.sleep(POLL_SECONDS)
-        await cluster
-        if refused := [job for job in cluster.workers.values() if job.refusal]:
-            await asyncio.sleep(RETRY_SECONDS)
-            for job in refused:
+        await cluster  # Dask forgets a job soon after it loses its worker, and this submits another
+        present, now = {worker.name for worker in cluster.scheduler.workers.values()}, time.monotonic()
+        for name, job in list(cluster.workers.items()):
+            if name in present:
+                job.joined_at, tries = job.joined_at or now, TRIES
+                if now - job.joined_at > STEADY_SECONDS:
+                    failures[name] = -1  # so that its own end does not count
+            elif not job.failed_at and (job.refusal or job.end_mark.exists()):
+                job.failed_at = now
+                failures[name] += 1
+                cause = f"was refused: {job.refusal}" if job.refusal else _ENDED.format(logs)
+                if not present and all(failures[each] >= tries for each in cluster.worker_spec):
+                    message = f"Every {queue.system} job keeps failing. The last one {cause}"
+                    return cluster.scheduler.set_metadata([NO_WORKERS], message)
+                if failures[name]:
+                    log.warning("A %s job will be tried again. It %s", queue.system, cause)
+            elif job.failed_at and not job.joined_at and now - job.failed_at >= RETRY_SECONDS:
                 await job.start()
-            if causes := [job.refusal for job in refused if job.refusal]:
-                log.warning("The queue still refuses %d jobs: %s", len(causes), causes[0])
-
-
-def _await_first_worker(client: Client, system: str, jobs: int, private: Path, logs: Path) -> None:
-    next_reminder = 0.0
-    while not client.nthreads():
-        if len(list(private.glob("ended.*"))) >= jobs:
-            raise ClusterError(
-                f"Every {system} job ended before its worker reached {client.scheduler.address}. "
-                f"Their logs are in {logs}. Check python, prologue and interface under cluster.queue."
-            )
-        if time.monotonic() >= next_reminder:
-            log.info("Waiting for %s to start the first of %d workers", system, jobs)
-            next_reminder = time.monotonic() + REMINDER_SECONDS
-        time.sleep(POLL_SECONDS)
+        await asyncio.sleep(POLL_SECONDS)

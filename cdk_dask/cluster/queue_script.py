@@ -12,13 +12,12 @@ from typing import Any
 
 import dask
 
-from cdk_dask.cluster.tasks import MMAP_THRESHOLD, TRIM_THRESHOLD
 from cdk_dask.errors import ClusterError
 
 # Dask's HTTP ports cannot be shut and take no certificate, so they stay on loopback and serve only /health.
 HTTP_ADDRESS = "127.0.0.1:0"
 HTTP_ROUTES = ["distributed.http.health"]
-ALLOCATOR = f"export MALLOC_TRIM_THRESHOLD_={TRIM_THRESHOLD} MALLOC_MMAP_THRESHOLD_={MMAP_THRESHOLD}"
+END_MARK = "CDK_DASK_END_MARK"  # in a job's script, stands for the name of the file that it leaves on exit
 
 
 @dataclass(frozen=True)
@@ -81,7 +80,7 @@ class Queue:
 def cluster_options(queue: Queue, settings: dict[str, Any], private: Path, logs: Path) -> dict[str, Any]:
     # dask-jobqueue quotes nothing, so paths travel in lines of our own rather than in its options.
     system = SYSTEMS[queue.system]
-    mark_end = f"mktemp {shlex.quote(str(private / 'ended.XXXXXX'))} >/dev/null 2>&1"
+    mark_end = f"touch {shlex.quote(str(private / END_MARK))} 2>/dev/null"
     exports = [
         f"export DASK_{name.upper().replace('.', '__').replace('-', '_')}={shlex.quote(str(value))}"
         for name, value in settings.items()
@@ -112,7 +111,6 @@ def cluster_options(queue: Queue, settings: dict[str, Any], private: Path, logs:
         ],
         "job_script_prologue": [
             f"trap {shlex.quote(mark_end)} EXIT",
-            ALLOCATOR,
             *(queue.configured("job-script-prologue") or ()),
             *queue.prologue,
             *exports,

@@ -29,6 +29,11 @@ _USABLE = 0.75  # Dask pauses a worker at 80% of its limit
 _IDLE_BYTES = 400 << 20  # a worker with its libraries loaded
 _LOOK_SECONDS = 0.5  # between looks at which workers there are
 _REMINDER_SECONDS = 60
+_STALL_SECONDS = 10  # between looks for paused workers, while no task ends
+_BACKLOG = (
+    32  # tasks submitted beyond the workers' needs, from which an adaptive cluster sees that it should grow
+)
+NO_WORKERS = "cdk-dask-no-workers"  # the scheduler's metadata under this key says why none will come
 _AGAIN = "Finished work is kept: run the same command again to resume"
 
 
@@ -41,6 +46,11 @@ class Cluster:
         self._paths: list[str] = []
         self._checked: set[str] = set()
         self._thread_count, self._next_look = 0, 0.0
+        self._demand: Future | None = None
+
+    def close(self) -> None:
+        """Let an adaptive cluster retire its last worker."""
+        self._demand = None
 
     def require(self, *paths: object) -> None:
         """Every worker, now and as more join, must have matching packages and see these paths."""
@@ -52,12 +62,10 @@ class Cluster:
 
     def task_memory(self) -> int:
         """Bytes that one task may use on the worker that has least for each thread."""
-        workers: list[tuple[int, int]] = []
-        while not workers:  # the only one may die between the two questions
+        self._look()
+        while not (workers := self._states()):  # the only one may die between the two questions
             self._look()
-            with self._talking():
-                workers = list(self.client.run(_memory_probe(), on_error="ignore").values())
-        return max(0, min(int((limit * _USABLE - _IDLE_BYTES) / threads) for limit, threads in workers))
+        return max(0, min(int((each["limit"] * _USABLE - _IDLE_BYTES) / each["threads"]) for each in workers))
 
     def run(
         self, stage: str, task: Callable[..., Any], items: Sequence[Any], work: Work, *shared: Any
@@ -86,32 +94,60 @@ class Cluster:
 
     def _results(self, waiting: deque[Call], bar: tqdm) -> dict[str, Any]:
         results: dict[str, Any] = {}
-        running: dict[Future, str] = {}
+        running: dict[Future, Call] = {}
         ended: queue.SimpleQueue[Future] = queue.SimpleQueue()
+        quiet_since, was_stalled = time.monotonic(), False
         try:
             while waiting or running:
                 if time.monotonic() >= self._next_look:
                     self._look()
-                while waiting and len(running) < 2 * self._thread_count:
+                while waiting and len(running) < 2 * self._thread_count + _BACKLOG:
                     call = waiting.popleft()
                     with self._talking():
-                        future = self.client.submit(call, key=f"{call.name}-{uuid.uuid4().hex[:8]}")
-                    running[future] = call.name
+                        key = f"{call.name}-{uuid.uuid4().hex[:8]}"
+                        future = self.client.submit(call, key=key, priority=-len(results) - len(running))
+                    running[future] = call
                     future.add_done_callback(ended.put)
                 try:
                     future = ended.get(timeout=_LOOK_SECONDS)
                 except queue.Empty:
+                    if time.monotonic() - quiet_since > _STALL_SECONDS:
+                        quiet_since, was_stalled = time.monotonic(), self._is_stalled(was_stalled)
+                        while was_stalled and running:  # Dask would leave them with the paused workers
+                            future, call = running.popitem()
+                            future.release()
+                            waiting.appendleft(call)
+                    continue
+                if future not in running:
                     continue
                 if future.status in ("pending", "lost"):  # its worker died holding the result
                     future.add_done_callback(ended.put)
                     continue
-                results[running[future]] = self._result(future, running[future])
+                results[running[future].name] = self._result(future, running[future].name)
                 del running[future]
+                quiet_since, was_stalled = time.monotonic(), False
                 bar.update()
         finally:
             for future in running:  # an interrupt or a failure: drop what has not started
                 future.release()
         return results
+
+    def _is_stalled(self, was_stalled: bool) -> bool:
+        """Whether a worker is paused and no task runs. If all stay paused, the job cannot go on."""
+        workers = self._states()
+        paused = [each for each in workers if each["paused"]]
+        if not paused or any(each["executing"] for each in workers):
+            return False
+        if was_stalled and len(paused) == len(workers):
+            raise ClusterError(
+                f"every worker is paused, because it uses most of its {paused[0]['limit'] / 1e6:,.0f} MB of "
+                f"memory. Give each more, as with fewer --workers or a larger --memory. {_AGAIN}"
+            )
+        return True
+
+    def _states(self) -> list[dict[str, Any]]:
+        with self._talking():
+            return list(self.client.run(_state_probe(), on_error="ignore").values())
 
     def _result(self, future: Future, name: str) -> Any:
         from distributed import KilledWorker
@@ -131,6 +167,10 @@ class Cluster:
         reminder = 0.0
         with self._talking():
             while not (threads := self.client.nthreads()):
+                if cause := self.client.get_metadata(NO_WORKERS, None):
+                    raise ClusterError(f"{cause}. {_AGAIN}")
+                # An adaptive cluster starts a worker only for a task, and keeps one that holds a result.
+                self._demand = self._demand or self.client.submit(int, pure=False)
                 if time.monotonic() >= reminder:
                     log.warning("Waiting for workers to join %s", self.client.scheduler.address)
                     reminder = time.monotonic() + _REMINDER_SECONDS
@@ -146,7 +186,7 @@ class Cluster:
 
     @contextmanager
     def _talking(self) -> Iterator[None]:
-        """Around calls to the scheduler only, so that a task's own error is never taken for its loss."""
+        """Wrap only calls to the scheduler, so that a task's own OSError is not read as a lost scheduler."""
         try:
             self._check_connected()
             yield
@@ -159,11 +199,18 @@ def worker_memory_for(task_memory: int) -> int:
     return int((task_memory + _IDLE_BYTES) / _USABLE // 1e8 + 1) * 10**8
 
 
-def _memory_probe() -> Callable[..., tuple[int, int]]:
-    def probe(dask_worker: Any) -> tuple[int, int]:
+def _state_probe() -> Callable[..., dict[str, Any]]:
+    def probe(dask_worker: Any) -> dict[str, Any]:
         from distributed.system import MEMORY_LIMIT
 
-        return dask_worker.memory_manager.memory_limit or MEMORY_LIMIT, dask_worker.state.nthreads
+        limit, state = dask_worker.memory_manager.memory_limit or MEMORY_LIMIT, dask_worker.state
+        paused = dask_worker.status.name == "paused"
+        return {
+            "limit": limit,
+            "threads": state.nthreads,
+            "paused": paused,
+            "executing": state.executing_count,
+        }
 
     return probe
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
 import pickle
 import sys
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -14,14 +16,13 @@ from threadpoolctl import ThreadpoolController
 from cdk_dask.cluster.checks import Versions, check_versions, own_versions
 from cdk_dask.store import Work
 
-# For workers. Dask's default gives every freed block back to the system, and each is then paged in again.
-TRIM_THRESHOLD, MMAP_THRESHOLD = 128 << 20, 32 << 20
+_MALLOPT = {-1: 128 << 20, -3: 32 << 20}  # glibc's M_TRIM_THRESHOLD and M_MMAP_THRESHOLD, in bytes
 _PROCESS = uuid.uuid4().hex
 
 
 @dataclass(frozen=True)
 class Call:
-    """Opaque, so that Dask searches no argument for tasks, and the scheduler imports none of the numerics."""
+    """A task, pickled, so that Dask does not search its arguments and the scheduler imports no numerics."""
 
     name: str
     work: Work
@@ -39,9 +40,19 @@ class Call:
         task, shared = pickle.loads(self.task_and_shared)
         item = pickle.loads(self.item)
         if self.client_process != _PROCESS:
-            thread_pools().limit(limits=1)  # for good, as Dask's nanny does: other tasks are running too
+            _tune_worker()
         with thread_pools().select(user_api="openmp").limit(limits=1):  # each thread has its own setting
             return task(*shared, item)
+
+
+def _tune_worker() -> None:
+    """These settings are never restored, because the worker's other threads are running tasks too."""
+    thread_pools().limit(limits=1)
+    if sys.platform == "linux":
+        # Dask's default gives every freed block back to the system, and each is then paged in again.
+        with suppress(AttributeError):  # another C library
+            for option, size in _MALLOPT.items():
+                ctypes.CDLL(None).mallopt(option, size)
 
 
 def thread_pools() -> ThreadpoolController:

@@ -1,15 +1,19 @@
 import logging
 import socket
 import threading
+import time
 
 import dask
 import psutil
 import pytest
 from distributed import Client, Scheduler, SpecCluster, Worker, get_worker
+from distributed.core import Status
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import cdk_dask
 from cdk_dask.errors import ClusterError, InputError
+from tests.servers.programs import until
+from tests.synthetic import synthetic
 
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 WORKER = {"cls": Worker, "options": {**LOOPBACK, "nthreads": 1}}
@@ -80,7 +84,14 @@ def test_a_scheduler_that_is_not_there(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "options", [{"workers": 0}, {"memory": "lots"}, {"memory": 0}, {"workers": 1, "scheduler_file": "unread"}]
+    "options",
+    [
+        {"workers": 0},
+        {"memory": "lots"},
+        {"memory": 0},
+        {"workers": 1, "scheduler_file": "unread"},
+        {"workers": 1, "inline": True},
+    ],
 )
 def test_bad_options(options):
     with pytest.raises(InputError), cdk_dask.connect(**options):
@@ -133,3 +144,53 @@ def test_a_call_leaves_no_noise_and_no_changed_state(work, capfd, recwarn):
     assert not [t for t in set(threading.enumerate()) - threads if t.name == "IO loop"]
     assert capfd.readouterr() == ("", "")
     assert not [warning for warning in recwarn if warning.category is not ResourceWarning]
+
+
+def test_verbs_inside_an_inline_block_start_no_cluster(tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "cdk_dask.cluster.local.local_client", lambda *_: pytest.fail("a cluster was started")
+    )
+    synthetic(60).write(tmp_path)
+    with cdk_dask.connect(inline=True):
+        collection = cdk_dask.ingest(
+            tmp_path / "c", tmp_path / "view0.npy", tags=tmp_path / "tags.csv", ids=tmp_path / "ids.txt"
+        )
+        assert cdk_dask.gram(collection).k0.shape == (60, 60)
+    with pytest.raises(pytest.fail.Exception), cdk_dask.connect():
+        pass
+
+
+def test_an_adaptive_cluster_grows_from_no_workers_and_shrinks_again(theirs, work):
+    theirs.adapt(minimum=0, maximum=2, interval="50ms", target_duration="200ms", wait_count=20)
+
+    def slow(_):
+        time.sleep(0.05)
+        return get_worker().address
+
+    with Client(theirs) as client:
+        with cdk_dask.connect() as cluster:
+            assert cluster.task_memory() > 0
+            assert len(set(cluster.run("slow", slow, range(60), work))) == 2
+        until(lambda: not client.nthreads(), "the workers to leave", 30)
+
+
+def pause(dask_worker):
+    dask_worker.memory_manager.memory_pause_fraction = False  # or it would resume at once
+    dask_worker.status = Status.paused
+
+
+def test_tasks_leave_a_paused_worker_and_a_job_ends_when_all_are_paused(theirs, work, monkeypatch):
+    monkeypatch.setattr("cdk_dask.cluster.runner._STALL_SECONDS", 0.1)
+    theirs.scale(2)
+
+    def pausing(_, first=list(theirs.worker_spec)[0]):  # noqa: B008
+        if (worker := get_worker()).name == first:
+            worker.loop.add_callback(pause, worker)
+            time.sleep(0.2)
+
+    with Client(theirs) as client, cdk_dask.connect() as cluster:
+        client.wait_for_workers(2)
+        assert cluster.run("one", pausing, range(4), work) == [None] * 4
+        client.run(pause)
+        with pytest.raises(ClusterError, match="every worker is paused"):
+            cluster.run("all", abs, range(4), work)

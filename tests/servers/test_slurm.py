@@ -10,6 +10,7 @@ from contextlib import ExitStack
 import dask
 import pytest
 
+from cdk_dask.cluster import connect
 from cdk_dask.cluster.queue import queue_cluster
 from cdk_dask.cluster.queue_script import Queue
 from cdk_dask.errors import ClusterError
@@ -90,7 +91,7 @@ def test_a_job_says_that_it_waits_and_cancelling_empties_the_queue(slurm, job, t
     command = ["env", "--default-signal=HUP", "cdk-dask", "submit", file]  # the tests may run under nohup
     with serving(tmp_path / "log", *command, env=slurm) as client:
         until(lambda: "Waiting for slurm" in (tmp_path / "log").read_text(), "a word of the wait")
-        assert len(queued(slurm)) == 2
+        until(lambda: len(queued(slurm)) == 2, "both jobs")
         if by == "hang-up":
             client.send_signal(signal.SIGHUP)
         ended = call("cdk-dask", "submit", file, "--wait" if by == "hang-up" else by, check=False)
@@ -119,15 +120,37 @@ def test_a_job_that_is_refused_at_first_is_tried_again(slurm, tmp_path, monkeypa
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{PATH}")
     monkeypatch.setattr("cdk_dask.cluster.queue.RETRY_SECONDS", 0)
     with queue_cluster(Queue(**QUEUE), tmp_path) as client:
-        assert "1 of 2 jobs were refused" in caplog.text and "too many jobs" in caplog.text
+        assert "will be tried again. It was refused: too many jobs" in caplog.text
         until(lambda: len(client.nthreads()) == 2, "the second worker")
     until(lambda: not queued(slurm), "an empty queue")
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"partition": "none"}, "[Ii]nvalid partition"), ({"python": "/no/python"}, "Every slurm job ended")],
+    [
+        ({"partition": "none"}, "[Ii]nvalid partition"),
+        ({"python": "/no/python"}, "Every slurm job keeps failing"),
+    ],
 )
 def test_workers_that_cannot_start_are_an_error_and_not_a_wait(slurm, tmp_path, change, message):
     with pytest.raises(ClusterError, match=message), queue_cluster(Queue(**QUEUE | change), tmp_path):
         pass
+
+
+def test_a_job_that_dies_before_joining_is_replaced_until_it_keeps_dying(slurm, tmp_path, monkeypatch):
+    monkeypatch.setattr("cdk_dask.cluster.queue.RETRY_SECONDS", 0)
+    starts = tmp_path / "starts"
+    only_first_and_third = [f"echo >> {starts}", f"case $(wc -l < {starts}) in 1|3) ;; *) exit 1 ;; esac"]
+    monkeypatch.setattr("cdk_dask.cluster.queue.STEADY_SECONDS", -1)
+    with (
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "0.1s"}),
+        queue_cluster(Queue(**QUEUE | {"jobs": 1, "prologue": only_first_and_third}), tmp_path) as client,
+    ):
+        (first,) = client.nthreads()
+        call("scancel", *queued(slurm), env=slurm)
+        until(lambda: set(client.nthreads()) - {first}, "the third job's worker")
+        call("scancel", *queued(slurm), env=slurm)
+        until(lambda: not client.nthreads(), "the worker's end")
+        with pytest.raises(ClusterError, match="Every slurm job keeps failing"), connect() as cluster:
+            cluster.task_memory()
+    assert 5 <= len(starts.read_text()) <= 7
