@@ -2,6 +2,8 @@
 
 import json
 import runpy
+import subprocess
+import sys
 from dataclasses import fields
 from pathlib import Path
 
@@ -77,6 +79,8 @@ def test_a_fault_names_its_key(change, fault):
         ("secret: hunter2\nsecret: hunter2", "line 2, column 1: this key is given twice"),
         ("secret: !!python/name:hunter2", "not valid YAML"),
         ("secret: hunter2\xe9", "UTF-8"),
+        ("secret: !!bool hunter2", "not valid YAML"),
+        ('concepts: "hunter2\\0"', "concepts must be a path"),
     ],
 )
 def test_a_message_never_repeats_a_value(tmp_path, text, message):
@@ -100,3 +104,33 @@ def test_the_examples_are_valid():
 def test_the_charts_schema_is_up_to_date():
     script = runpy.run_path(str(DEPLOY / "build_values_schema.py"))
     assert json.loads(script["TARGET"].read_text()) == script["values_schema"]()
+
+
+def test_aliases_are_allowed(tmp_path):
+    text = "inputs: &same {images: a}\nconcepts: c\noutputs: {directory: o}\nannotate: {again: *same}"
+    (tmp_path / "job.yaml").write_text(text)
+    job = read_job(tmp_path / "job.yaml")
+    assert job.annotate == {"again": job.inputs}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 99}]\n" for n in range(8)),
+        "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(2000)),
+        "a0: &a0 {x: 1}\n" + "".join(f"a{n + 1}: &a{n + 1} {{<<: [{f'*a{n},' * 99}]}}\n" for n in range(4)),
+        f"a: &a {'x' * 50_000}\nconcepts: [{'*a,' * 15_000}]",
+        "concepts: &self [*self]",
+        "concepts: " + "[" * 90_000,
+        "- " * 40_000,
+        None,
+    ],
+    ids=["wide", "chained", "merged", "long", "circular", "brackets", "dashes", "endless"],
+)
+def test_a_huge_job_is_refused_in_little_memory(tmp_path, text):
+    file = tmp_path / "job.yaml"
+    file.write_text(text) if text else file.symlink_to("/dev/zero")
+    capped = 'ulimit -v 500000 -t 10; exec "$0" -m cdk_dask submit "$1" --check'
+    done = subprocess.run(["bash", "-c", capped, sys.executable, file], capture_output=True, text=True)
+    assert done.returncode == 1 and done.stderr.startswith(f"Error: {file}")
+    assert "at most 100,000 bytes long and 10 levels deep" in done.stderr

@@ -67,7 +67,7 @@ def test_a_job_is_done_once_and_redone_only_when_asked(submit, tmp_path):
         ({"concepts": "none.txt"}, "concepts: Cannot read"),
         ({"inputs": INPUTS | {"ids": "new/ids.txt"}}, "60 rows"),
         ({"annotate": {"late": {"images": "none"}}}, "annotate.late: "),
-        ({"recipe": {"folds": 5000}}, "recipe: folds"),
+        ({"recipe": {"gamma": 3}}, "recipe: --gamma has no effect"),
         ({"outputs": {"directory": "ids.txt"}}, "outputs: "),
     ],
 )
@@ -82,6 +82,21 @@ def test_checking_submits_nothing(submit, tmp_path):
     assert "has not been submitted" in submit("--status").output
     assert not (tmp_path / "out").exists()
     assert submit("--check", "--detach").exit_code == 2
+    assert "--workers has no effect with --status" in submit("--status", "--workers=2").output
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [{"concepts": "loop"}, {"outputs": {"directory": "loop/out"}}, {"recipe": {"corrections": "loop"}}]
+    + [
+        {"inputs": inputs}
+        for inputs in ({"images": "loop"}, {"features": ["loop"]}, INPUTS | {"tags": "loop"})
+    ],
+)
+def test_a_looping_path_is_named(submit, tmp_path, changes):
+    (tmp_path / "loop").symlink_to("loop")
+    result = submit("--check", **changes)
+    assert result.exit_code == 1 and f"{tmp_path}/loop" in result.output
 
 
 def test_a_running_job_is_not_started_twice(submit, tmp_path):

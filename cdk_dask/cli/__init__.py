@@ -4,62 +4,53 @@ from __future__ import annotations
 
 import atexit
 import gc
+import io
 import logging
 import sys
-from importlib import import_module
 from typing import Any
 
 import click
 
 from cdk_dask import __version__
+from cdk_dask.cli.printing import PrintableFormatter, printable
+from cdk_dask.cli.reading_commands import evaluate, inspect, labels, report
+from cdk_dask.cli.review_commands import explain, review, search
+from cdk_dask.cli.run_commands import demo, run
+from cdk_dask.cli.stage_commands import annotate, drop, gram, ingest, train
+from cdk_dask.cli.submit_command import submit
 from cdk_dask.errors import CdkError
 
-# Each command's module, in the order of `--help`.
-_HOMES = {
-    "demo": "run",
-    "run": "run",
-    "labels": "measure",
-    "ingest": "build",
-    "train": "build",
-    "annotate": "build",
-    "evaluate": "measure",
-    "report": "report",
-    "review": "review",
-    "search": "review",
-    "explain": "review",
-    "drop": "build",
-    "gram": "build",
-    "inspect": "measure",
-    "submit": "submit",
-}
+_COMMANDS = [demo, run, labels, ingest, train, annotate, evaluate, report]  # in the order of `--help`
+_COMMANDS += [review, search, explain, drop, gram, inspect, submit]
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_HOMES)
-
-    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
-        return getattr(import_module(f"cdk_dask.cli.{_HOMES[name]}"), name) if name in _HOMES else None
+        return list(self.commands)
 
     def invoke(self, ctx: click.Context) -> Any:
-        from cdk_dask.cli.show import printable
-
         try:
             return super().invoke(ctx)
         except CdkError as error:
             raise click.ClickException(printable(str(error))) from None
+        except OSError as error:
+            if error.filename is None:
+                raise
+            raise click.ClickException(printable(f"{error.filename}: {error.strerror}")) from None
 
 
 @click.group(
-    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+    cls=_Commands,
+    commands=_COMMANDS,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, prog_name="cdk-dask")
 @click.option("-q", "--quiet", is_flag=True, help="Show no progress and no notes.")
 @click.pass_context
 def main(ctx: click.Context, quiet: bool) -> None:
     """Turn a large image collection with noisy tags into clean concept annotations."""
-    from cdk_dask.cli.show import PrintableFormatter
-
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a tag may hold letters that the terminal's encoding lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Looking for garbage among the libraries' objects, as they load and at exit, costs half a second.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)

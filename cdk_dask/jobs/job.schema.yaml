@@ -62,7 +62,7 @@ definitions:
   place:
     type: string
     minLength: 1
-    not: {type: string, pattern: "://.*[@?]"}
+    not: {type: string, pattern: '://.*[@?]|\x00'}
     description: a path, or a URL without credentials or a query (give credentials in the environment)
   inputs:
     type: object

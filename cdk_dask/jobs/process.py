@@ -17,13 +17,13 @@ from dataclasses import asdict
 from pathlib import Path
 
 from cdk_dask.errors import CdkError, StoreError
-from cdk_dask.jobs.file import Job
+from cdk_dask.jobs.file import JobFile
 from cdk_dask.jobs.record import POLL_SECONDS, Record
 
 log = logging.getLogger("cdk_dask")
 
 
-def run_here(job: Job, record: Record, overwrite: bool) -> None:
+def run_here(job: JobFile, record: Record, overwrite: bool) -> None:
     record.create()
     with _stoppable(record) as watch, record.running(), _logged(record):
         watch.start()
@@ -32,7 +32,7 @@ def run_here(job: Job, record: Record, overwrite: bool) -> None:
         perform(job, record.folder, overwrite)
 
 
-def run_detached(job: Job, record: Record, overwrite: bool) -> None:
+def run_detached(job: JobFile, record: Record, overwrite: bool) -> None:
     """Return once the new process holds the record."""
     record.create()
     earlier = record.last_written()
@@ -93,7 +93,7 @@ def _logged(record: Record) -> Iterator[None]:
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
 
     def note(text: str) -> None:
-        """For the log alone: the terminal is told by the command."""
+        """Write to the log file only. The command prints its own message on the terminal."""
         handler.handle(logging.makeLogRecord({"msg": text}))
 
     log.addHandler(handler)
@@ -115,5 +115,5 @@ def _logged(record: Record) -> Iterator[None]:
 if __name__ == "__main__":
     sections, folder, replacing = json.load(sys.stdin)
     log.setLevel(logging.INFO)
-    with suppress(CdkError, KeyboardInterrupt):  # the record says so
-        run_here(Job(**sections), Record(Path(folder)), replacing)
+    with suppress(CdkError, KeyboardInterrupt):  # both are already in the status and the log
+        run_here(JobFile(**sections), Record(Path(folder)), replacing)

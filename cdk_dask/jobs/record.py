@@ -1,4 +1,4 @@
-"""A job's status and log, in a local folder. Its runner holds a lock there, which dies with it."""
+"""A job's status and log, in a local folder. A lock there shows that its process is alive."""
 
 from __future__ import annotations
 
@@ -97,7 +97,7 @@ class Record:
         return status
 
     def cancel(self) -> Status:
-        """By a file and not a signal, which could not reach another login node."""
+        """Ask through a file, because a signal could not reach a job on another login node."""
         if self.status().state == "running":
             self.cancel_request.touch()
         return self.wait()

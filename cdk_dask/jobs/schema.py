@@ -2,6 +2,7 @@
 
 from difflib import get_close_matches
 from importlib.resources import files
+from itertools import islice
 from typing import Any
 
 from jsonschema import Draft7Validator, ValidationError, validators
@@ -37,8 +38,8 @@ JobValidator = validators.extend(
 
 
 def faults(document: Any) -> list[str]:
-    """One sentence for each thing that is wrong with a parsed job file."""
-    errors = JobValidator(SCHEMA).iter_errors(document)
+    """One sentence for each of the first things that are wrong with a parsed job file."""
+    errors = islice(JobValidator(SCHEMA).iter_errors(document), 20)
     return list(dict.fromkeys(fault for error in errors for fault in _explain(error)))
 
 

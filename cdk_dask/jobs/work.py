@@ -13,7 +13,7 @@ from cdk_dask.api.ingest import ingest
 from cdk_dask.cluster import connect
 from cdk_dask.collection.inputs import Inputs
 from cdk_dask.errors import CdkError, InputError
-from cdk_dask.jobs.file import Job
+from cdk_dask.jobs.file import JobFile
 from cdk_dask.readers.concept_file import read_concepts
 from cdk_dask.readers.photos import list_images
 from cdk_dask.readers.sources import open_bytes
@@ -28,7 +28,7 @@ log = logging.getLogger("cdk_dask")
 _MADE_FROM = "made-from.txt"
 
 
-def check(job: Job) -> None:
+def check(job: JobFile) -> None:
     """Refuse now what would otherwise be refused after hours in a queue. Writes nothing."""
     with _section("recipe"):
         Settings.chosen(Settings.split(job.recipe)[0], compare=job.outputs.get("compare", False))
@@ -54,7 +54,7 @@ def check(job: Job) -> None:
         Queue(**job.cluster["queue"]).cluster_class()
 
 
-def perform(job: Job, record: Path, overwrite: bool) -> None:
+def perform(job: JobFile, record: Path, overwrite: bool) -> None:
     """A queue's workers keep their logs in the folder `record`."""
     out, outputs = job.outputs["directory"], _without(job.outputs, "directory")
     with _cluster(job.cluster, record):

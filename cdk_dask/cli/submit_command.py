@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from cdk_dask.cli import options
-from cdk_dask.cli.show import printable
+from cdk_dask.cli.printing import say
 
 if TYPE_CHECKING:
     from cdk_dask.jobs.record import Record
@@ -49,6 +49,8 @@ def submit(file: Path, record: Path | None, overwrite: bool, **others: Any) -> N
     kept = Record(record or Path(f"{file}.record"))
     if action in (None, "check", "detach"):
         _start(file, kept, action, overwrite, options.given(others))
+    elif unused := options.given(others | {"overwrite": overwrite or None}):
+        raise click.UsageError(f"--{next(iter(unused)).replace('_', '-')} has no effect with --{action}")
     else:
         _look(kept, action)
 
@@ -56,7 +58,7 @@ def submit(file: Path, record: Path | None, overwrite: bool, **others: Any) -> N
 def _start(file: Path, record: Record, action: str | None, overwrite: bool, cluster: dict[str, Any]) -> None:
     from cdk_dask.jobs.file import read_job
 
-    job = read_job(file)
+    job = read_job(file)  # before the slow imports below, so that a wrong file is refused at once
     job = replace(job, cluster=cluster or job.cluster)
 
     from cdk_dask.jobs.process import run_detached, run_here
@@ -64,10 +66,10 @@ def _start(file: Path, record: Record, action: str | None, overwrite: bool, clus
 
     check(job)
     if action == "check":
-        click.echo(f"{file} is ready to submit")
+        say(f"{file} is ready to submit")
     elif action == "detach":
         run_detached(job, record, overwrite)
-        click.echo(f"Running in the background. Follow it with --status, --wait or --log, or in {record.log}")
+        say(f"Running in the background. Follow it with --status, --wait or --log, or in {record.log}")
     else:
         run_here(job, record, overwrite)
 
@@ -77,11 +79,11 @@ def _look(record: Record, action: str | None) -> None:
     if action == "log":
         with record.log.open(encoding="utf-8", errors="replace") as lines:
             for line in lines:
-                click.echo(printable(line.rstrip("\n")))
+                say(line.rstrip("\n"))
     elif action == "cancel":
-        click.echo(printable(str(record.cancel())))
+        say(record.cancel())
     else:
         status = record.wait() if action == "wait" else status
-        click.echo(printable(str(status)))
+        say(status)
         if status.state not in ("running", "finished"):
             raise click.exceptions.Exit(1)

@@ -8,7 +8,7 @@ import click
 
 import cdk_dask
 from cdk_dask.cli import options
-from cdk_dask.cli.show import say
+from cdk_dask.cli.printing import say
 
 
 @click.command()
