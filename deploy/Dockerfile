@@ -3,11 +3,14 @@
 FROM python:3.11-slim
 
 # Add embed for --embed.
-ARG EXTRAS=s3,jupyter,heic
+ARG EXTRAS=s3,jupyter,heic,raw
+# PyPI's PyTorch brings several GB of CUDA. For GPU workers, set this to "".
+ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
 
 COPY pyproject.toml README.md LICENSE /source/
 COPY cdk_dask /source/cdk_dask
-RUN pip install --no-cache-dir "/source[${EXTRAS}]" \
+RUN case "${EXTRAS}" in *embed*) pip install --no-cache-dir ${TORCH_INDEX:+--index-url "${TORCH_INDEX}"} torch ;; esac \
+    && pip install --no-cache-dir "/source[${EXTRAS}]" \
     && rm -r /source \
     && useradd --uid 1000 --create-home cdk
 

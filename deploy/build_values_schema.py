@@ -51,6 +51,7 @@ def values_schema() -> dict[str, Any]:
                 existingClaim=TEXT,
                 size=BYTES,
                 storageClass=TEXT,
+                group={"type": ["integer", "null"], "minimum": 0},
             ),
             s3=section(existingSecret=TEXT, endpoint=TEXT | {"not": {"pattern": "[@?]"}}, region=TEXT),
         ),

@@ -8,7 +8,7 @@ import re
 
 from dask.utils import parse_bytes
 
-from tests.servers.programs import LOOPBACK, call, free_ports, http_status, serving
+from tests.servers.programs import LOOPBACK, call, free_ports, serving
 
 
 class Node:
@@ -78,10 +78,7 @@ class Container:
         return serving(self.log, *self.command, **self.options)
 
     def passes(self, probe):
-        action = self.spec[probe]
-        if "exec" in action:
-            return call(*map(self._moved, action["exec"]["command"]), check=False).returncode == 0
-        return http_status(self.ports[action["httpGet"]["port"]], action["httpGet"]["path"]) == 200
+        return call(*map(self._moved, self.spec[probe]["exec"]["command"]), check=False).returncode == 0
 
     def _moved(self, text):
         pattern = "|".join(map(re.escape, sorted(self.swaps, key=len, reverse=True)))

@@ -125,7 +125,7 @@ def test_every_option_is_accepted_under_an_awkward_release_name(api, tmp_path):
         "worker": {"resources": {"limits": {"cpu": "1500m"}, "requests": {"cpu": 0.5}}},
         "jupyter": {"enabled": True, "existingSecret": "token"},
         "storage": {
-            "volume": {"existingClaim": "mine"},
+            "volume": {"existingClaim": "mine", "group": 0},
             "s3": {"endpoint": "http://minio:9000", "region": "x"},
         },
         "tls": {"existingSecret": "certificate"},
@@ -144,6 +144,7 @@ def test_every_option_is_accepted_under_an_awkward_release_name(api, tmp_path):
         not of_kind(objects, "PersistentVolumeClaim") and len(of_kind(objects, "Secret")) == 1
     )  # Helm's own
     ((job,), (file,)) = (of_kind(objects, kind).values() for kind in ("Job", "ConfigMap"))
+    assert job["spec"]["template"]["spec"]["securityContext"]["supplementalGroups"] == [0]
     assert "seed: 20130923" in file["data"]["job.yaml"]
     assert {"name": "NOTE", "value": values["env"]["NOTE"]} in job["spec"]["template"]["spec"]["containers"][
         0

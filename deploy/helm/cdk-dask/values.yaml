@@ -40,6 +40,7 @@ storage:
     existingClaim: ""
     size: 10Gi
     storageClass: ""
+    group: null  # the id of a group that may write to the volume, if user 1000 may not
   s3:
     existingSecret: ""  # with the keys AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY
     endpoint: ""  # empty for AWS

@@ -40,6 +40,10 @@ securityContext:
   fsGroup: {{ int64 . }}
   fsGroupChangePolicy: OnRootMismatch
   {{- end }}
+  {{- /* By default Kubernetes does not apply fsGroup to a ReadWriteMany volume. */}}
+  {{- if not (kindIs "invalid" .Values.storage.volume.group) }}
+  supplementalGroups: [{{ int64 .Values.storage.volume.group }}]
+  {{- end }}
 {{- with .Values.serviceAccountName }}
 serviceAccountName: {{ quote . }}
 {{- end }}
@@ -116,13 +120,12 @@ volumeMounts:
 {{- end }}
 {{- end }}
 
-{{/* Takes the probe's action. Liveness is patient, because compiling a kernel holds Python's lock. */}}
+{{/* Takes (list PORT PATH). The ports are on the pod's loopback, so a command asks them.
+Liveness is patient, because compiling a kernel holds Python's lock. */}}
 {{- define "cdk.probes" -}}
-startupProbe: {{ merge (dict "periodSeconds" 2 "timeoutSeconds" 5 "failureThreshold" 150) . | toJson }}
-readinessProbe: {{ merge (dict "periodSeconds" 10 "timeoutSeconds" 10 "failureThreshold" 6) . | toJson }}
-livenessProbe: {{ merge (dict "periodSeconds" 30 "timeoutSeconds" 20 "failureThreshold" 10) . | toJson }}
-{{- end }}
-
-{{- define "cdk.daskProbes" -}}
-{{ include "cdk.probes" (dict "httpGet" (dict "path" "/health" "port" "health")) }}
+{{- $ask := printf "import http.client as h; c = h.HTTPConnection('127.0.0.1:%d'); c.request('GET', '%s'); assert c.getresponse().status == 200" (first .) (last .) -}}
+{{- $action := dict "exec" (dict "command" (list "python" "-S" "-c" $ask)) -}}
+startupProbe: {{ merge (dict "periodSeconds" 2 "timeoutSeconds" 5 "failureThreshold" 150) $action | toJson }}
+readinessProbe: {{ merge (dict "periodSeconds" 10 "timeoutSeconds" 10 "failureThreshold" 6) $action | toJson }}
+livenessProbe: {{ merge (dict "periodSeconds" 30 "timeoutSeconds" 20 "failureThreshold" 10) $action | toJson }}
 {{- end }}

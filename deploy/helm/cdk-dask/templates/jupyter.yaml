@@ -1,6 +1,5 @@
 {{- if .Values.jupyter.enabled }}
-{{- $labels := include "cdk.labels" (list . "jupyter") }}
-{{- $ask := "import http.client as h; c = h.HTTPConnection('127.0.0.1:8888'); c.request('GET', '/api'); assert c.getresponse().status == 200" -}}
+{{- $labels := include "cdk.labels" (list . "jupyter") -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -35,6 +34,6 @@ spec:
               valueFrom: {secretKeyRef: {name: {{ include "cdk.tokenSecret" . | quote }}, key: token}}
             - {name: DASK_SCHEDULER_ADDRESS, value: {{ include "cdk.scheduler" . | quote }}}
             {{- include "cdk.env" . | nindent 12 }}
-          {{- include "cdk.probes" (dict "exec" (dict "command" (list "python" "-c" $ask))) | nindent 10 }}
+          {{- include "cdk.probes" (list 8888 "/api") | nindent 10 }}
           {{- include "cdk.container" . | nindent 10 }}
 {{- end }}

@@ -20,16 +20,16 @@ spec:
             - dask
             - scheduler
             - --protocol=tls
-            - --host=$(POD_IP)
+            - --host=[$(POD_IP)]  # IPv6 needs the brackets, and IPv4 allows them
             - --port=8786
             - --no-dashboard
-            - --dashboard-address=$(POD_IP):8787
+            - --dashboard-address=127.0.0.1:8787
           ports:
             - {name: dask, containerPort: 8786}
             - {name: health, containerPort: 8787}
           resources: {{ toJson .Values.scheduler.resources }}
           env: {{- include "cdk.env" . | nindent 12 }}
-          {{- include "cdk.daskProbes" . | nindent 10 }}
+          {{- include "cdk.probes" (list 8787 "/health") | nindent 10 }}
           {{- include "cdk.container" . | nindent 10 }}
 ---
 apiVersion: v1

@@ -20,13 +20,13 @@ spec:
             - dask
             - worker
             - {{ include "cdk.scheduler" . }}
-            - --host=$(POD_IP)
+            - --host=[$(POD_IP)]  # IPv6 needs the brackets, and IPv4 allows them
             - --nworkers=1
             - --nthreads=$(THREADS)
             - --memory-limit=$(MEMORY_BYTES)
             - --death-timeout=240
             - --no-dashboard
-            - --dashboard-address=$(POD_IP):8790
+            - --dashboard-address=127.0.0.1:8790
           ports:
             - {name: health, containerPort: 8790}
           resources: {{ toJson .Values.worker.resources }}
@@ -35,9 +35,6 @@ spec:
               valueFrom: {resourceFieldRef: {resource: limits.cpu}}
             - name: MEMORY_BYTES
               valueFrom: {resourceFieldRef: {resource: limits.memory}}
-            # Dask's default gives every freed block back to the system, and each is then paged in again.
-            - {name: MALLOC_TRIM_THRESHOLD_, value: "134217728"}
-            - {name: MALLOC_MMAP_THRESHOLD_, value: "33554432"}
             {{- include "cdk.env" . | nindent 12 }}
-          {{- include "cdk.daskProbes" . | nindent 10 }}
+          {{- include "cdk.probes" (list 8790 "/health") | nindent 10 }}
           {{- include "cdk.container" . | nindent 10 }}
