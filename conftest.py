@@ -1,0 +1,12 @@
+"""Keeps the plain tests, and the programs that they start, away from pretrained models and the network."""
+
+import os
+
+
+def pytest_configure(config):
+    os.environ["CDK_DASK_EMBED"] = "none"  # a test that wants a model names it
+    if config.option.markexpr == "not servers":
+        os.environ |= {
+            "HF_HUB_OFFLINE": "1",
+            "HF_HUB_CACHE": str(config.rootpath / ".pytest_cache/no-models"),
+        }
