@@ -17,7 +17,7 @@ _HOMES = {
     "annotate": "api.annotate",
     "connect": "cluster",
     "context_kernel": "kernels.context",
-    "drop_concepts": "model.model",
+    "drop_concepts": "api.train",
     "evaluate": "api.evaluate",
     "explain": "api.explain",
     "gram": "api.gram",

@@ -57,15 +57,23 @@ def annotate(
     scratch: PathLike | None = None,
     **cluster: Any,
 ) -> Annotations:
-    """Annotate a `collection`, or inputs as `ingest` takes them, and stream the result to `out` if given.
+    """Score a `collection`, or inputs, with a `model`, and assign concepts.
 
-    `top` assigns each image's best concepts, and `threshold` replaces the cut-offs. A training image (the
-    same id and features) is scored by the fold that never saw it, unless not `held_out`. Without `collect`
-    the result holds no images, and memory stays bounded. `scratch` is a folder in which the workers
-    may make one of their own; by default that is beside `out`. `cluster` is passed to `connect`.
+    `features`, `ids`, `tags`, `images`, `imageclef`, `split`: inputs, as `ingest` takes them.
+    `out`: a file to stream the result to. Its suffix gives the `format`, unless that is named.
+    `top`: assign each image this many concepts, its best.
+    `threshold`: one cut-off in place of the model's. With `top` too, a concept must pass both.
+    `untagged`: how runs 3 to 6 score an image with no known keyword: "visual" or "neighbours".
+    `held_out`: score a training image (the same id and features) by the fold that never saw it.
+    `overwrite`: replace `out`.
+    `collect`: return the images' annotations. Without it the result is empty, and memory stays bounded.
+    `scratch`: a folder in which the workers may make one of their own. By default, that is beside `out`.
+    `cluster`: the arguments of `connect`.
     """
     model = open_model(model)
     decision = Decision(top, threshold, untagged, held_out)
+    if untagged == "neighbours" and (model.manifest.settings.run or 0) < 3:
+        raise InputError(f"--untagged neighbours has no effect on {model.store}, only on runs 3 to 6")
     check_keywords(cluster)
     query = open_query(collection, features, ids, tags, images, imageclef, split)
     if out is not None:
@@ -144,8 +152,7 @@ def _joined(blocks: list[Annotations], visual_only: int) -> Annotations:
 
 
 def _report(model: Model, decision: Decision, total: int, visual_only: int) -> None:
-    context = model.contents["parts"][0]["context"]
-    if context and visual_only:
-        borrowed = decision.untagged == "neighbours" and context != "keywords"
+    if visual_only and model.summary()["context"] != "none":
+        borrowed = decision.untagged == "neighbours"
         fate = "borrowed their context from neighbours" if borrowed else "went to the visual head"
         log.info("%s of %s images have no known keyword and %s", f"{visual_only:,}", f"{total:,}", fate)

@@ -9,11 +9,10 @@ import numpy as np
 
 from cdk_dask.annotations import Annotations
 from cdk_dask.cluster import Cluster
-from cdk_dask.cluster.plan import Plan, Step
+from cdk_dask.cluster.plan import Cost, Plan
 from cdk_dask.collection.collection import Collection
 from cdk_dask.collection.views import CHUNK_ROWS, spans
 from cdk_dask.model.decision import Decision
-from cdk_dask.model.machines import scoring_memory
 from cdk_dask.model.model import Model
 from cdk_dask.store import Array, Folder, writing
 
@@ -24,7 +23,7 @@ def annotate_on(
     with writing(store, "scratch") as writer:
         cluster.require(*(place / "zarr.json" for place in (store, model.store, source.store)))
         rows = _task_rows(model, len(source), decision, cluster.task_memory(), store)
-        work = writer.begin(model.contents, source.contents["identity"], repr(astuple(decision)), rows)
+        work = writer.begin(model.version, source.manifest.identity, repr(astuple(decision)), rows)
         shape, chunks = (len(source), len(model.concepts)), (min(rows, len(source)), len(model.concepts))
         scores = Array.planned(work.scratch / "scores", shape, np.float32, chunks)
         assigned = Array.planned(work.scratch / "assigned", shape, bool, chunks)
@@ -39,25 +38,19 @@ def annotate_on(
 def _task_rows(model: Model, images: int, decision: Decision, task_memory: int, store: Folder) -> int:
     """Large, since each task reads the whole model."""
     rows = CHUNK_ROWS * int(np.clip(images // (8 * CHUNK_ROWS), 1, 4)) if images >= 2 * CHUNK_ROWS else 1024
-    while (memory := _memory(model, rows, decision)) > task_memory and rows > 256:
+    while (cost := _cost(model, images, rows, decision)).memory > task_memory and rows > 256:
         rows //= 2
-    step = Step("annotate", -(-images // rows), memory, 5 * images * len(model.concepts))
-    Plan([step], task_memory, store, "train with --compact").check()
+    Plan([cost], task_memory, store, "train with --compact").check()
     return rows
 
 
-def _memory(model: Model, rows: int, decision: Decision) -> int:
-    needs = []
-    for part in model.parts.values():
-        heads, concepts = 1 + (part.entry["context"] in ("map", "views")), len(part.names)
-        support = 0 if part.entry["compact"] else part.shelf.array("support/view-0-p0").shape[0]
-        keywords = part.shelf.array("keywords").shape[0] * (4 * concepts + 1200)
-        needs.append(
-            scoring_memory(rows, support, heads, heads * concepts) + keywords + 60 * part.entry["images"]
-        )
-    return (
-        max(needs) + 80 * rows * len(model.concepts) + (120 << 20 if decision.untagged == "neighbours" else 0)
-    )
+def _cost(model: Model, images: int, rows: int, decision: Decision) -> Cost:
+    parts = {
+        "model": max(each.memory(rows) for each in model.sets),
+        "scores": 80 * rows * len(model.concepts),
+        "neighbours": (120 << 20) * (decision.untagged == "neighbours"),
+    }
+    return Cost("annotate", -(-images // rows), parts, 5 * images * len(model.concepts))
 
 
 def _annotate(

@@ -110,11 +110,11 @@ def evaluate(
     seen: Any = None,
     partial: bool = False,
 ) -> Measures:
-    """Measure annotations, or a file of them, against a table of each image's true concepts.
+    """Measure `annotations`, or a file of them, against the `truth`: a table of each image's true concepts.
 
-    `concepts` (a concept file or names) chooses the concepts to measure, and names a run file's columns.
-    `seen` lists the development concepts: MF-concepts is then given for the others too.
-    Both sides must hold the same images, unless `partial` asks to measure those that they share.
+    `concepts`: a concept file or names. It chooses the concepts to measure, and names a run file's columns.
+    `seen`: the development concepts. MF-concepts is then also given for the others alone.
+    `partial`: measure the images that both sides have. Otherwise they must have the same ones.
     """
     names = None if concepts is None else _names(concepts)
     if not isinstance(annotations, Annotations):

@@ -88,9 +88,11 @@ def explain(
     imageclef: PathLike | None = None,
     split: str | None = None,
 ) -> Explanation:
-    """Explain the score that `annotate` gives the image `id`, with the `top` keywords that weighed most.
+    """Explain the score that a `model` gives the image `id` for a `concept`.
 
-    The image is in `collection`, or in inputs as `annotate` takes them; the only image needs no `id`.
+    `collection`: where the image is. If it holds only one, no `id` is needed.
+    `top`: how many keywords to list, those that weighed most.
+    `features`, `ids`, `tags`, `images`, `imageclef`, `split`: inputs, in place of a collection.
     """
     model = open_model(model)
     if concept is None:
@@ -105,14 +107,14 @@ def explain(
         row = _row_of(id, source.ids, str(source.store))
         name, image = source.ids[row], source.block(slice(row, row + 1), view_order(model, source))
     scored = model.score(image)
-    naming = Matcher.from_json([model.each("forms")[column]]).match_tags(image.tags.vocabulary)
+    naming = Matcher.from_json([model.by_concept("forms")[column]]).match_tags(image.tags.vocabulary)
     return Explanation(
         id=name,
         concept=concept,
         score=float(scored.scores[0, column]),
         cutoff=float(scored.cutoffs[0, column]),
         assigned=bool(Decision().assign(model, scored)[0, column]),
-        parts={part: float(values[0, column]) for part, values in scored.terms.items()},
+        parts={part: float(values[0, column]) for part, values in scored.parts.items()},
         keywords=_keyword_weights(model, image, column).head(top),
         matched=[image.tags.vocabulary[tag] for tag in naming.nonzero()[0]],
         note=_note(model, image, column),
@@ -127,16 +129,16 @@ def _keyword_weights(model: Model, image: Images, column: int) -> pd.DataFrame:
         tags = TagLists.from_lists([word for word in words if word != gone] for gone in left_out[span])
         copies = replace(image.take(np.zeros(len(tags), int)), tags=tags)
         # Only the folds' mean can score other tags than the image had in training.
-        context += model.score(copies, held_out=False).terms["context"][:, column].tolist()
+        context += model.score(copies, held_out=False).parts["context"][:, column].tolist()
     table = pd.DataFrame({"keyword": words, "weight": context[0] - np.array(context[1:])})
     table = table[table["weight"].abs() > _ROUNDING]
     return table.sort_values("weight", key=abs, ascending=False, kind="stable", ignore_index=True)
 
 
 def _note(model: Model, image: Images, column: int) -> str | None:
-    if not model.each("positives")[column]:
+    if not model.learned[column]:
         return "No training image was tagged with it, so it has the lowest score whatever the parts."
-    if answer := model.corrections(image.keys)[0, column]:
+    if answer := model.answers.matrix(image.keys, model.concepts)[0, column]:
         return f"A correction says that it is {'there' if answer > 0 else 'not there'}, and sets the score."
     return None
 

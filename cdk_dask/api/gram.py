@@ -8,10 +8,11 @@ from itertools import combinations_with_replacement
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from cdk_dask.cluster import Cluster, connect
-from cdk_dask.cluster.plan import Plan, Step
-from cdk_dask.collection.collection import Collection, commit_collection, reader
+from cdk_dask.cluster.plan import Cost, Plan
+from cdk_dask.collection.collection import Collection, StoredKernel, reader
 from cdk_dask.collection.views import KERNEL_COLUMNS, View, add_visual_kernel, spans
 from cdk_dask.kernels.context import TagGraph, check_context
 from cdk_dask.kernels.intersection import mirror
@@ -52,22 +53,25 @@ def gram(
     dry_run: bool = False,
     **cluster: Any,
 ) -> Gram | Plan:
-    """`K0`, and `K(iterations)` where `K(t+1) = K0 + gamma P K(t) P'`. What is already stored is reused."""
+    """Store a `collection`'s `K0`, and `K(iterations)` where `K(t+1) = K0 + gamma P K(t) P'`.
+
+    What is stored already is reused. `dry_run` returns the plan. `cluster` holds the arguments of `connect`.
+    """
     check_context(gamma, iterations)
     source = Collection(collection)
-    if not (gamma and iterations and source.contents["tagged"]):
+    if not (gamma and iterations and source.manifest.tagged):
         gamma, iterations = 0.0, 0
     if dry_run:
         with connect(**cluster) as workers:
-            return _Job(source, gamma, iterations).plan(workers.task_memory())
+            return _WholeKernels(source, gamma, iterations).plan(workers.task_memory())
     if stored_kernel(source, gamma, iterations) is None:
         with writing(source.store, Collection.kind) as writer, connect(**cluster) as workers:
             source = Collection(collection)
-            job = _Job(source, gamma, iterations)
+            job = _WholeKernels(source, gamma, iterations)
             workers.require(source.store / "zarr.json")
             job.plan(workers.task_memory()).check()
             made = job.run(workers, writer.begin("gram", gamma, iterations, job.tile, job.chunk))
-            commit_collection(writer, {**source.contents, "kernels": source.contents["kernels"] + made})
+            replace(source.manifest, kernels=source.manifest.kernels + made).commit(writer)
         source = Collection(collection)
     k0, cdk = stored_kernel(source, 0.0, 0), stored_kernel(source, gamma, iterations)
     assert k0 and cdk
@@ -75,9 +79,9 @@ def gram(
 
 
 def stored_kernel(source: Collection, gamma: float, iterations: int) -> Array | None:
-    for kernel in source.contents["kernels"]:
-        if (kernel["gamma"], kernel["iterations"]) == (gamma, iterations):
-            return Array.open(source.store / kernel["array"])
+    for kernel in source.manifest.kernels:
+        if (kernel.gamma, kernel.iterations) == (gamma, iterations):
+            return Array.open(source.store / kernel.array)
     return None
 
 
@@ -87,7 +91,7 @@ def _as_dask(array: Array) -> da.Array:
     return da.from_array(array, 4 * array.chunks[0], fancy=False, meta=np.empty((0, 0), np.float32))
 
 
-class _Job:
+class _WholeKernels:
     def __init__(self, source: Collection, gamma: float, iterations: int) -> None:
         self.source, self.gamma, self.iterations = source, gamma, iterations
         self.k0 = stored_kernel(source, 0.0, 0)
@@ -100,27 +104,31 @@ class _Job:
 
     def plan(self, task_memory: int) -> Plan:
         """Also shrinks the blocks until they fit, as far as they can."""
-        while (steps := self._steps()) and max(step.memory for step in steps) > task_memory:
-            if self.tile > self.chunk and steps[0].memory > task_memory:
+        while (costs := self._costs()) and max(cost.memory for cost in costs) > task_memory:
+            if self.tile > self.chunk and costs[0].memory > task_memory:
                 self.tile //= 2
             elif self.k0 is None and self.chunk in (_CHUNK, _CHUNK // 2, _CHUNK // 4):
                 self.chunk //= 2
             else:
                 break
-        return Plan(steps, task_memory, self.source.store, "use `train`, which needs no whole matrix")
+        return Plan(costs, task_memory, self.source.store, "use `train`, which needs no whole matrix")
 
-    def _steps(self) -> list[Step]:
+    def _costs(self) -> list[Cost]:
         images, side = len(self.source), min(self.tile, len(self.source))
         tiles, matrix = -(-images // self.tile), 0 if self.k0 else 4 * images**2
-        tile_memory = 4 * side**2 + 16 * side * KERNEL_COLUMNS
-        steps = [Step("K0", 0 if self.k0 else tiles * (tiles + 1) // 2, tile_memory, matrix)]
+        parts = {"tile": 4 * side**2, "slabs": 16 * side * KERNEL_COLUMNS}
+        costs = [Cost("K0", 0 if self.k0 else tiles * (tiles + 1) // 2, parts, matrix)]
         if self.iterations:
-            memory = 4 * self.chunk * (3 * images + self.links.shape[1]) + 40 * self.links.nnz
-            tasks = 2 * self.iterations * -(-images // self.chunk)
-            steps.append(Step("context", tasks, memory, matrix + 8 * images**2))
-        return steps
+            parts = {
+                "slabs": 4 * self.chunk * (3 * images + self.links.shape[1]),
+                "graph": 40 * self.links.nnz,
+            }
+            costs.append(
+                Cost("context", 2 * self.iterations * -(-images // self.chunk), parts, 8 * images**2)
+            )
+        return costs
 
-    def run(self, workers: Cluster, work: Work) -> list[dict[str, Any]]:
+    def run(self, workers: Cluster, work: Work) -> list[StoredKernel]:
         """The manifest's entries for the new kernels."""
         source, made = self.source, []
         k0 = self.k0
@@ -129,8 +137,7 @@ class _Job:
             tiles = list(combinations_with_replacement(spans(len(source), self.tile), 2))
             tiles.sort(key=lambda pair: pair[0] == pair[1])  # the diagonal's are half the work: last
             workers.run("K0", _write_tile, tiles, work, source.views, source.arrays(), k0)
-            made.append({"gamma": 0.0, "iterations": 0, "array": k0.folder.inside})
-            made[-1]["of"] = source.contents["features"]
+            made.append(StoredKernel(0.0, 0, k0.folder.inside, source.manifest.features))
         if self.iterations:
             save_sparse(work.scratch / "links", self.links)
             slabs, kernel = list(spans(len(source), self.chunk)), k0
@@ -145,8 +152,9 @@ class _Job:
                 shared = (work.scratch, half, k0, kernel, self.gamma)
                 workers.run(f"context {step} right", _multiply_right, slabs, work, *shared)
                 half.folder.remove()
-            made.append({"gamma": self.gamma, "iterations": self.iterations, "array": kernel.folder.inside})
-            made[-1]["of"] = source.contents["identity"]
+            made.append(
+                StoredKernel(self.gamma, self.iterations, kernel.folder.inside, source.manifest.identity)
+            )
             kernel.declare()
         return made
 

@@ -16,7 +16,8 @@ from cdk_dask.api.ingest import ingest
 from cdk_dask.api.train import train
 from cdk_dask.cluster.inline import in_task
 from cdk_dask.collection.views import Images, View, spans
-from cdk_dask.model.part import Part
+from cdk_dask.model.concept_set import ConceptSet
+from cdk_dask.model.model_manifest import SetEntry
 from cdk_dask.store import Folder
 from cdk_dask.tags import TagLists
 
@@ -42,7 +43,7 @@ class _Files(Folder):
 @dataclass(frozen=True, repr=False)
 class PackedModel:
     files: _Files
-    entry: dict[str, Any]
+    entry: SetEntry
     views: list[View]
 
     @classmethod
@@ -67,14 +68,14 @@ class PackedModel:
             files = _Files("memory://model", "", dict(zip(paths, model.store.read_many(paths), strict=True)))
         finally:
             place.remove()
-        return cls(files, model.contents["parts"][0], model.views)
+        return cls(files, model.manifest.sets[0], model.views)
 
     def score(self, features: Sequence[Any], tags: TagLists) -> tuple[np.ndarray, np.ndarray]:
         """The scores and their cut-offs, images x concepts, taking every image for a new one."""
-        part = Part(self.files, self.entry, self.views, remember=len(tags) > _SCORED_ROWS)
-        scores, cutoffs = np.empty((2, len(tags), len(part.names)), np.float32)
+        trained = ConceptSet(self.files, self.entry, self.views, remember=len(tags) > _SCORED_ROWS)
+        scores, cutoffs = np.empty((2, len(tags), len(trained.names)), np.float32)
         for rows in spans(len(tags), _SCORED_ROWS):
-            scored = part.score(
+            scored = trained.score(
                 self._images([view[rows] for view in features], tags.take(rows)), held_out=False
             )
             scores[rows], cutoffs[rows] = scored.scores, scored.cutoffs

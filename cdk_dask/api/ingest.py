@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from cdk_dask.cluster import check_keywords
-from cdk_dask.collection.build import Ingest
+from cdk_dask.collection.build import Build
 from cdk_dask.collection.collection import Collection, commit_rows
 from cdk_dask.collection.inputs import Inputs, tags_for
 from cdk_dask.collection.stored import Stored, is_finished
@@ -34,11 +36,20 @@ def ingest(
     reuse: bool = False,
     **cluster: Any,
 ) -> Collection:
-    """Store `features` (files or arrays, by view name), a folder of `images` or an `imageclef` split.
+    """Store images and their tags at the path or URL `collection`.
 
-    `like` names a model or collection whose views and codebooks to use. `append` adds new images to a
-    finished collection, and `replace_tags` gives all its images the `tags`. `reuse` keeps a collection that
-    was made from the same inputs. `cluster` is passed to `connect`.
+    `features`: a file or an array with a row an image; or a list of them, or a mapping from views' names.
+    `ids`: the rows' ids, as a file or a list. Without them, rows are numbered from 0.
+    `tags`: a table of ids and tags, as a file, a DataFrame or a mapping.
+    `images`: a folder of pictures, in place of features.
+    `embed`, `views`: the pretrained model and the hand-made views that describe those pictures.
+    `imageclef`, `split`: the ImageCLEF collection's folder and one of its parts, in place of features.
+    `like`: a model or collection whose views and codebooks to use.
+    `append`: add new images to a finished collection.
+    `replace_tags`: give all its images these `tags`.
+    `overwrite`: replace the collection.
+    `reuse`: keep a collection that was made from the same inputs.
+    `cluster`: the arguments of `connect`.
     """
     store = Folder.at(collection)
     check_keywords(cluster)
@@ -81,7 +92,7 @@ def ingest_inputs(
         Collection(store.root)  # before a mistyped path becomes a new store
     with writing(store, Collection.kind) as writer:
         old = Collection(store.root) if append else None
-        job = Ingest(writer, inputs, old, old if like is None else like, views, embed)
+        job = Build(writer, inputs, old, old if like is None else like, views, embed)
         if append or not is_finished(writer, job.made_from, overwrite, reuse):
             try:
                 job.run(replace_tags, cluster)
@@ -99,6 +110,6 @@ def _replace_tags(store: Folder, table: TagTable) -> Collection:
         old = Collection(store.root)
         tags = tags_for(table, old.ids)
         skipped = dict(old.skipped.itertuples(index=False))
-        contents = {**old.contents, "made_from": None}
-        commit_rows(writer, writer.begin(tags.digest()), contents, old.ids, old.keys, tags, skipped)
+        manifest = replace(old.manifest, made_from=None)
+        commit_rows(writer, writer.begin(tags.digest()), manifest, old.ids, old.keys, tags, skipped)
     return Collection(store.root)

@@ -51,7 +51,7 @@ def view_order(model: Model, source: Collection) -> list[str]:
                 f"{source.store} has the view {view}, but {model.store} has {theirs}; "
                 "ingest it again with --like MODEL, or annotate its files directly"
             )
-    model.check_codebooks(source)
+    model.check_same_pixels(source)
     return [view.name for view in views]
 
 

@@ -16,7 +16,6 @@ from cdk_dask.api.review_result import JUDGED, LISTS, Review
 from cdk_dask.collection.collection import Collection
 from cdk_dask.collection.views import spans
 from cdk_dask.errors import InputError
-from cdk_dask.matching import Matcher
 from cdk_dask.model.decision import Decision
 from cdk_dask.model.model import Model, open_model
 from cdk_dask.readers.corrections import ANSWER
@@ -38,10 +37,13 @@ def review(
     overwrite: bool = False,
     **cluster: Any,
 ) -> Review:
-    """The `limit` likeliest missing tags and the `limit` likeliest wrong ones, over all concepts.
+    """The tags of a `collection` that a `model` takes for missing or wrong, over all concepts.
 
-    `out` receives them as a table to fill in and give to `train` as `corrections`. `truth` only measures
-    the lists. `cluster` is passed to `connect`.
+    `limit`: the length of each of the two lists.
+    `out`: a CSV or Parquet file for the table, to fill in and give to `train` as `corrections`.
+    `truth`: a table of true concepts. It only measures the lists.
+    `overwrite`: replace `out`.
+    `cluster`: the arguments of `connect`.
     """
     model, source = open_model(model), Collection(collection)
     _check_length("limit", limit)
@@ -52,7 +54,7 @@ def review(
         raise InputError(f"{source.store} has no tags to review")
     known = None if truth is None else truth_matrix(truth, source.ids, model.concepts)
     with closing(_annotated(model, source, cluster)) as blocks:
-        cells = _best_cells(blocks, model, source, max(limit, JUDGED))
+        cells = _best_cells(blocks, model, source, max(limit, JUDGED), None)
     parts = [cells[name].head(limit).assign(list=name, **{ANSWER: ""}) for name in LISTS]
     table = pd.concat([*parts, _earlier_answers(model, source)], ignore_index=True)
     named = _named(table, model, source).assign(tags=source.tags.take(table["row"].to_numpy()).to_lists())
@@ -66,11 +68,14 @@ def review(
 def search(
     model: Model | PathLike, collection: Collection | PathLike, concept: str, top: int = 20, **cluster: Any
 ) -> pd.DataFrame:
-    """The `id`, `score`, `assigned` and `tags` of the `top` images for a concept, best first."""
+    """The `top` images of a `collection` for one `concept` of a `model`. `cluster` is as for `connect`.
+
+    Returns each one's `id`, `score`, `assigned` and `tags`, best first.
+    """
     model, source = open_model(model), Collection(collection)
     _check_length("top", top)
     column = concept_column(model.concepts, concept)
-    if not model.each("positives")[column]:
+    if not model.learned[column]:
         raise InputError(f"{model.store} cannot search for {concept!r}: no training image was tagged with it")
     with closing(_annotated(model, source, cluster)) as blocks:
         found = pd.concat(block.top(concept, top) for block in blocks)
@@ -79,12 +84,13 @@ def search(
 
 
 def shortlists(
-    annotations: Annotations, model: Model, collection: Collection, k: int
+    annotations: Annotations, model: Model, collection: Collection, k: int, matches: Any = None
 ) -> dict[str, pd.DataFrame]:
     """The `concept`, `id` and `score` of each concept's `k` "top" images and "missing" and "wrong" tags.
 
     `annotations` are the model's, of the whole collection. Each list has the most confident first. A tag can
     be missing only from an image that has others, and a pair that was corrected is not doubted again.
+    `matches` spares matching the tags, if the caller has done that.
     """
     _check_length("k", k)
     if list(annotations.ids) != collection.ids or list(annotations.concepts) != model.concepts:
@@ -92,7 +98,7 @@ def shortlists(
     blocks = (annotations[rows] for rows in spans(len(annotations), _BLOCK_ROWS))
     return {
         name: _named(cells, model, collection)[["concept", "id", "score"]]
-        for name, cells in _best_cells(blocks, model, collection, k).items()
+        for name, cells in _best_cells(blocks, model, collection, k, matches).items()
     }
 
 
@@ -106,16 +112,20 @@ def _annotated(model: Model, source: Collection, cluster: dict[str, Any]) -> Gen
 
 
 def _best_cells(
-    blocks: Iterable[Annotations], model: Model, source: Collection, k: int
+    blocks: Iterable[Annotations], model: Model, source: Collection, k: int, matches: Any
 ) -> dict[str, pd.DataFrame]:
     """Each list's `row`, `column` and `score`, with `k` rows a concept at most."""
-    matches = Matcher.from_json(model.each("forms")).match(source.tags)
-    tagged, learned = source.tags.tagged, np.array(model.each("positives")) > 0
+    matches = model.matcher.match(source.tags) if matches is None else sparse.csr_array(matches)
+    tagged, learned, answered = (
+        source.tags.tagged,
+        model.learned,
+        model.answers.matrix(source.keys, model.concepts),
+    )
     best: dict[str, pd.DataFrame] = {}
     rows = slice(0, 0)
     for block in blocks:
         rows = slice(rows.stop, rows.stop + len(block))
-        match, doubted = matches[rows].toarray(), learned & (model.corrections(source.keys[rows]) == 0)
+        match, doubted = matches[rows].toarray(), learned & (answered[rows].toarray() == 0)
         eligible = {
             "top": learned,
             "missing": doubted & tagged[rows, None] & ~match,
@@ -140,9 +150,7 @@ def _greatest(merit: np.ndarray, k: int) -> tuple[np.ndarray, ...]:
 
 
 def _earlier_answers(model: Model, source: Collection) -> pd.DataFrame:
-    """The next training starts afresh, and would forget any correction that its table leaves out."""
-    blocks = (model.corrections(source.keys[rows]) for rows in spans(len(source), _BLOCK_ROWS))
-    row, column, answers = sparse.find(sparse.vstack([sparse.csr_array(block) for block in blocks]))
+    row, column, answers = sparse.find(model.answers.matrix(source.keys, model.concepts))
     words = np.where(answers > 0, "yes", "no")
     return pd.DataFrame({"row": row, "column": column, "list": "reviewed", ANSWER: words})
 

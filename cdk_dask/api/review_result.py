@@ -58,9 +58,7 @@ class Review:
     def notes(self) -> list[str]:
         notes = [f"{len(self.missing):,} likely missing tags and {len(self.wrong):,} likely wrong ones."]
         if reviewed := len(self._list("reviewed")):
-            notes.append(
-                f"The table ends with the {reviewed:,} earlier answers, so that training keeps them."
-            )
+            notes.append(f"The table ends with the {reviewed:,} answers that the model holds.")
         for name, (right, known) in self.judged.items():
             figure = f"{right / known:.1%} ({right} of {known})" if known else "the truth covers none of them"
             notes.append(f"Precision at {JUDGED}, {name} tags: {figure}.")

@@ -1,29 +1,37 @@
-"""`train`: a collection and a concept list into a model."""
+"""`train` and `drop_concepts`: the verbs that change a model."""
 
 from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Sequence
-from dataclasses import asdict, replace
+from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
+from dataclasses import asdict
+from functools import partial
 from typing import Any
 
-import numpy as np
+from msgspec.structs import replace
 
-from cdk_dask.cluster import connect
+from cdk_dask.cluster import check_keywords, connect
 from cdk_dask.cluster.plan import Plan
 from cdk_dask.collection.collection import Collection
-from cdk_dask.collection.stored import is_finished, keep_codebooks
-from cdk_dask.errors import InputError
+from cdk_dask.collection.screening import screen_features
+from cdk_dask.collection.stored import is_finished
+from cdk_dask.errors import DamagedStoreError, InputError
 from cdk_dask.matching import Concept
+from cdk_dask.model.answers import Answers
 from cdk_dask.model.model import Model, commit_model
+from cdk_dask.model.model_manifest import ModelManifest, SetEntry
 from cdk_dask.readers.concept_file import read_concepts
+from cdk_dask.readers.corrections import read_corrections
 from cdk_dask.readers.sources import PathLike
 from cdk_dask.settings import Settings
 from cdk_dask.store import Folder, fingerprint, writing
+from cdk_dask.training.known_images import KnownImages
 from cdk_dask.training.labelling import Labelling, label
-from cdk_dask.training.pipeline import Pipeline
-from cdk_dask.training.truth import KnownImages
+from cdk_dask.training.paper_runs import paper_run
+from cdk_dask.training.recipe import recipe
+from cdk_dask.training.steps import Training, plan_course, run_course
 
 log = logging.getLogger("cdk_dask")
 
@@ -33,130 +41,165 @@ def train(
     concepts: Any,
     model: PathLike,
     *,
-    run: int | None = None,
-    gamma: float | None = None,
-    iterations: int | None = None,
-    folds: int | None = None,
-    seed: int | None = None,
-    threshold: float | None = None,
-    landmarks: int | None = None,
-    pool: int | None = None,
-    positives: int | None = None,
-    max_keywords: int | None = None,
-    compact: bool | None = None,
     truth: Any = None,
     corrections: Any = None,
+    forget_answers: bool = False,
     labels: Any = None,
     add: bool = False,
     dry_run: bool = False,
     overwrite: bool = False,
     reuse: bool = False,
-    **cluster: Any,
+    **options: Any,
 ) -> Model | Plan:
-    """Train the default recipe, or the paper's `run` 1 to 6. A setting left at None has its default.
+    """Learn the `concepts` (a file, or its lines) from a `collection`'s tags, and store them at `model`.
 
-    `truth` labels a few of the collection's images, and moves only the cut-offs. `corrections` is a reviewed
-    table. `labels`, 0 or 1 for every image x concept, take the place of the tag match. `add` trains these
-    concepts into a finished model, with its settings. `dry_run` returns the plan. `reuse` keeps a model that
-    was made from the same inputs. `cluster` is passed to `connect`.
+    `truth`: a table of a few images' true concepts. It moves only the cut-offs.
+    `corrections`: a reviewed table, or a list of them. Their answers join those that the model holds.
+    `forget_answers`: start without the answers that the model holds. Nothing else loses them.
+    `labels`: 0 or 1 for every image x concept, in place of the tag match.
+    `add`: train, with the model's settings, only the concepts that it lacks or that have new answers.
+    `dry_run`: return the plan, and train nothing.
+    `overwrite`: replace the model; or with `add`, the concepts whose definitions changed.
+    `reuse`: keep a model that was made from the same inputs and settings.
+    `options`: the arguments of `connect`, and these settings.
     """
-    started = time.perf_counter()
-    chosen: dict[str, Any] = {
-        "run": run,
-        "gamma": gamma,
-        "iterations": iterations,
-        "folds": folds,
-        "seed": seed,
-    }
-    chosen |= {"threshold": threshold, "landmarks": landmarks, "pool": pool, "positives": positives}
-    chosen |= {"max_keywords": max_keywords, "compact": compact}
-    chosen = {name: np.asarray(value).item() for name, value in chosen.items() if value is not None}
+    started, (chosen, cluster) = time.perf_counter(), Settings.split(options)
+    check_keywords(cluster)
+    if add and forget_answers:
+        raise InputError("--add keeps concepts that learned from the answers; leave out --forget-answers")
     source, store, listed = Collection(collection), Folder.at(model), read_concepts(concepts)
     base = Model(model) if add else None
-    settings = Settings(**chosen)
-    if base:
-        settings, listed = _settings_of(base, source, chosen), _not_yet_in(base, listed, overwrite)
-        if not listed:
-            log.info("%s already has these concepts", store)
-            return base
+    settings = _settings_of(base, source, chosen) if base else Settings.chosen(chosen)
     if truth is not None and (settings.run or settings.threshold is not None):
         raise InputError("--truth refines the default recipe's cut-offs; leave out --run and --threshold")
-    labelling = label(source, listed, settings, corrections, labels)
-    _report_empty(listed, labelling, source)
-    known = None if truth is None else KnownImages(truth, source, labelling.matcher.names)
-    pipeline = Pipeline(source, listed, labelling, settings, base)
-    if dry_run:
-        with connect(**cluster) as workers:
-            return pipeline.plan(workers.task_memory(), store)[0]
-
-    inputs = [source.contents["identity"], labelling.digest(), asdict(replace(settings, threshold=None))]
-    made_from = fingerprint(inputs, settings.threshold, known and known.digest())
-    with writing(store, Model.kind) as writer:
-        if base and writer.contents != base.contents:
+    if labels is None:
+        screen_features(source)
+    with nullcontext() if dry_run else writing(store, Model.kind) as writer:
+        if base and base.version != Model(model).version:
             raise InputError(f"{store} changed while this command was starting; run it again")
-        if not base and is_finished(writer, made_from, overwrite, reuse):
+        held = (
+            _held_answers(store)
+            if not forget_answers and (base or (writer and writer.contents))
+            else Answers()
+        )
+        names = [concept.name for concept in listed] + (base.concepts if base else [])
+        answers = held.updated(source, read_corrections(corrections, source.ids, names))
+        _report_answers(answers, names)
+        if base and not (listed := _to_train(base, listed, answers, overwrite)):
+            log.info("%s already has these concepts", store)
+            if writer:
+                commit_model(writer, base.manifest, answers)
+            return Model(model)
+
+        labelling = label(source, listed, settings, answers, labels)
+        known = None if truth is None else KnownImages(truth, source, labelling.matcher.names)
+        course = partial(paper_run if settings.run else recipe, labelling, settings)
+        inputs = [labelling.digest(), asdict(settings) | {"threshold": None}]
+        made_from = fingerprint(inputs, settings.threshold, answers.digest(), known and known.digest())
+        if writer and not base and is_finished(writer, made_from, overwrite, reuse):
             return Model(model)
         with connect(**cluster) as workers:
-            workers.require(store / "zarr.json", source.store / "zarr.json")
-            plan, sizes = pipeline.plan(workers.task_memory(), store)
+            if writer:
+                workers.require(store / "zarr.json", source.store / "zarr.json")
+            (job, steps), plan = plan_course(course, len(source), workers.task_memory(), store)
+            if writer is None:
+                return plan
             plan.check()
-            work = writer.begin(inputs, asdict(sizes), add)
-            entry = pipeline.run(workers, work, sizes)
-        if settings.threshold is not None:
-            entry |= {"cutoffs": [[settings.threshold] * 2] * len(listed), "eased": False}
+            work = writer.begin(inputs, asdict(job.sizes), add)
+            job = run_course(workers, job, steps, work, base.manifest.shared if base else {})
+        entry = _entry(job, labelling)
         if known:
-            entry["cutoffs"] = known.refined_cutoffs(store, entry)
+            entry = replace(entry, cutoffs=known.refined_cutoffs(store, entry))
+        manifest = base.manifest if base else _empty_manifest(job, source)
+        places = dict(manifest.concepts) | {concept.name: entry.folder for concept in listed}
         seconds = workers.seconds | {"other": time.perf_counter() - started - sum(workers.seconds.values())}
-        pixels = None if base else source.contents["pixels"]
-        contents = base.contents if base else {
-            "views": source.contents["views"],
-            "pixels": pixels and keep_codebooks(pixels, source.codebooks, work.data),
-            "settings": asdict(settings),
-            "shared": entry.get("shared", {}),
-            "concepts": [],
-            "parts": [],
-        }  # fmt: skip
-        places = dict(contents["concepts"]) | {concept.name: entry["folder"] for concept in listed}
-        changes = {"concepts": list(places.items()), "parts": [*contents["parts"], entry], "seconds": seconds}
-        commit_model(writer, contents | changes | {"made_from": None if base else made_from})
+        manifest = replace(
+            manifest, concepts=list(places.items()), sets=[*manifest.sets, entry], seconds=seconds
+        )
+        commit_model(writer, replace(manifest, made_from=None if base else made_from), answers)
+    return _with_warning(Model(model), listed, source)
+
+
+train.__doc__ = f"{train.__doc__}\n{Settings.describe()}"
+
+
+def drop_concepts(model: Model | PathLike, names: str | Iterable[str]) -> Model:
+    """Take the concepts with these `names` out of a `model`. The other scores and all answers stay."""
+    dropped = {names} if isinstance(names, str) else set(names)
+    with writing(Model(model).store, Model.kind) as writer:
+        old = Model(model)
+        if unknown := sorted(dropped - set(old.concepts)):
+            raise InputError(f"{old.store} has no concept {unknown[0]!r}")
+        kept = [place for place in old.manifest.concepts if place[0] not in dropped]
+        if not kept:
+            raise InputError(f"{old.store} would have no concept left")
+        commit_model(writer, replace(old.manifest, concepts=kept, made_from=None), old.answers)
     return Model(model)
 
 
 def _settings_of(base: Model, source: Collection, chosen: dict[str, Any]) -> Settings:
-    stored = base.contents["settings"]
+    settings = base.manifest.settings
     for name, value in chosen.items():
-        if stored[name] != value:
-            raise InputError(
-                f"{base.store} was trained with {name} {stored[name]}; added concepts must be too"
-            )
+        if (stored := getattr(settings, name)) != value:
+            raise InputError(f"{base.store} was trained with {name} {stored}; added concepts must be too")
     if source.views != base.views:
         views = [", ".join(map(str, store.views)) for store in (source, base)]
         raise InputError(f"{source.store} has the views {views[0]}, but {base.store} has {views[1]}")
-    base.check_codebooks(source)
-    return Settings(**stored)
+    base.check_same_pixels(source)
+    return settings
 
 
-def _not_yet_in(base: Model, listed: Sequence[Concept], overwrite: bool) -> list[Concept]:
-    present = {
-        entry["name"]: Concept(entry["name"], tuple(entry["synonyms"]), tuple(entry["excluded"]))
-        for entry in base.each("concepts")
-    }
+def _held_answers(store: Folder) -> Answers:
+    try:
+        return Model(str(store)).answers
+    except DamagedStoreError as error:
+        raise DamagedStoreError(
+            f"{error}. Its answers cannot be read; --forget-answers does without"
+        ) from None
+
+
+def _report_answers(answers: Answers, concepts: Sequence[str]) -> None:
+    if answers.all:
+        log.info("The model holds %s answers", f"{len(answers.all):,}")
+    if others := sorted({each.concept for each in answers.all} - set(concepts)):
+        log.warning("The answers about other concepts are kept, and not used: %s", ", ".join(others[:20]))
+
+
+def _to_train(base: Model, listed: Sequence[Concept], answers: Answers, overwrite: bool) -> list[Concept]:
+    present = {concept.name: concept for concept in base.by_concept("concepts")}
     for concept in listed:
         if present.get(concept.name, concept) != concept and not overwrite:
             raise InputError(
-                f"{base.store} has {concept.name!r} with other synonyms or exclusions; "
-                "--overwrite retrains it"
+                f"{base.store} has {concept.name!r} with another definition; --overwrite retrains it"
             )
-    return [concept for concept in listed if present.get(concept.name) != concept]
+    said = [{each[1:] for each in side.all} for side in (answers, base.answers)]
+    answered = {concept for _, concept, _ in said[0] ^ said[1]}
+    return [c for c in listed if present.get(c.name) != c or c.name in answered]
 
 
-def _report_empty(listed: Sequence[Concept], labelling: Labelling, source: Collection) -> None:
-    empty = [concept.name for concept, count in zip(listed, labelling.positives, strict=True) if not count]
-    if empty:
-        log.warning(
-            "No tag in %s matches %d of the %d concepts, which will never be assigned: %s",
-            source.store,
-            len(empty),
-            len(listed),
-            ", ".join(empty),
-        )
+def _entry(job: Training, labelling: Labelling) -> SetEntry:
+    threshold = job.settings.threshold
+    return SetEntry(
+        folder=job.data.inside,
+        images=job.images,
+        concepts=list(labelling.concepts),
+        forms=labelling.matcher.to_json(),
+        positives=labelling.positives.tolist(),
+        evidence=list(job.evidence),
+        combination=job.combination,
+        cutoffs=list(job.cutoffs) if threshold is None else [(threshold, threshold)] * job.concepts,
+        eased=job.eased and threshold is None,
+    )
+
+
+def _empty_manifest(job: Training, source: Collection) -> ModelManifest:
+    pixels = source.manifest.pixels and source.manifest.pixels.with_codebooks(source.codebooks, job.data)
+    return ModelManifest(views=source.views, pixels=pixels, settings=job.settings, shared=job.shared)
+
+
+def _with_warning(model: Model, listed: Sequence[Concept], source: Collection) -> Model:
+    learned = dict(zip(model.concepts, model.learned, strict=True))
+    if empty := [concept.name for concept in listed if not learned[concept.name]]:
+        message = "No tag in %s matches %d of the %d concepts, which will never be assigned: %s"
+        log.warning(message, source.store, len(empty), len(listed), ", ".join(empty))
+    return model

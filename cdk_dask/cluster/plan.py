@@ -6,42 +6,51 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from cdk_dask.cluster import worker_memory_for
+from cdk_dask.display import as_html, as_text
 from cdk_dask.errors import ClusterError, StoreError
 from cdk_dask.store import Folder, unfinished_bytes
 
 if TYPE_CHECKING:
     import pandas as pd
 
+BUFFERS = 30 << 20  # for any task: chunks on their way in and out, index lists and the like
+
 
 @dataclass(frozen=True)
-class Step:
-    """`memory` is what one task needs, and `disk` what the job holds by the stage's end, in bytes."""
+class Cost:
+    """A stage's tasks. In bytes: the named `parts` of one task's memory, and the disk it fills and frees."""
 
     stage: str
     tasks: int
-    memory: int
-    disk: int
+    parts: dict[str, int]
+    written: int = 0
+    freed: int = 0
+    shrinks_with: str | None = None  # the block size that would lower its memory
+
+    @property
+    def memory(self) -> int:
+        return sum(self.parts.values()) + BUFFERS
 
 
 @dataclass(frozen=True, repr=False)
 class Plan:
     """`task_memory` is what the cluster allows a task. `advice` says how to ask for less."""
 
-    steps: list[Step]
+    costs: list[Cost]
     task_memory: int
     store: Folder
     advice: str
 
     def check(self) -> None:
         """Refuse a plan that cannot fit."""
-        largest = max(self.steps, key=lambda step: step.memory)
+        largest = max((cost for cost in self.costs if cost.tasks), key=lambda cost: cost.memory)
         if largest.memory > self.task_memory:
             raise ClusterError(
                 f"a task of the stage '{largest.stage}' needs {size(largest.memory)}, but the workers allow "
                 f"{size(self.task_memory)}. It would fit one-thread workers of "
                 f"{size(worker_memory_for(largest.memory))} each; or {self.advice}"
             )
-        needed, free = max(step.disk for step in self.steps), self.store.free_bytes()
+        needed, free = max(self.disk()), self.store.free_bytes()
         if free is not None and needed > free and needed > free + unfinished_bytes(self.store):
             raise StoreError(
                 f"{self.store}: the job needs about {size(needed)} of disk, and {size(free)} is free. "
@@ -49,18 +58,28 @@ class Plan:
             )
 
     def to_frame(self) -> pd.DataFrame:
+        """Each stage's tasks, the memory of one of them, and the most disk that the job then holds."""
         import pandas as pd
 
-        rows = [(step.stage, step.tasks, size(step.memory), size(step.disk)) for step in self.steps]
+        stages = zip(self.costs, self.disk(), strict=True)
+        rows = [
+            (cost.stage, cost.tasks, size(cost.memory), size(disk)) for cost, disk in stages if cost.tasks
+        ]
         return pd.DataFrame(rows, columns=["stage", "tasks", "memory a task", "disk"])
 
+    def disk(self) -> list[int]:
+        """The most that the job holds during each stage. Histograms compress, and this counts them whole."""
+        peaks, held = [], 0
+        for cost in self.costs:
+            peaks.append(held + cost.written)
+            held += cost.written - cost.freed
+        return peaks
+
     def __repr__(self) -> str:
-        return f"{self.to_frame().to_string(index=False)}\nThe workers allow {size(self.task_memory)} a task."
+        return as_text(self.to_frame(), f"The workers allow {size(self.task_memory)} a task.")
 
     def _repr_html_(self) -> str:
-        return (
-            f"{self.to_frame().to_html(index=False)}<p>The workers allow {size(self.task_memory)} a task.</p>"
-        )
+        return as_html(self.to_frame(), f"The workers allow {size(self.task_memory)} a task.")
 
 
 def size(count: float) -> str:

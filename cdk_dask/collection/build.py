@@ -6,16 +6,17 @@ import logging
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from msgspec import structs, to_builtins
 
 from cdk_dask.cluster import Cluster, connect
 from cdk_dask.collection import pictures
-from cdk_dask.collection.collection import Collection, commit_rows
+from cdk_dask.collection.collection import Collection, CollectionManifest, commit_rows
 from cdk_dask.collection.inputs import Inputs, file_version, tags_for
-from cdk_dask.collection.stored import Stored, keep_codebooks
+from cdk_dask.collection.stored import Pixels, Stored
 from cdk_dask.collection.view_copy import ViewCopy, write_views
 from cdk_dask.collection.views import View, image_keys
 from cdk_dask.errors import InputError
@@ -27,7 +28,7 @@ from cdk_dask.tags import TagLists
 log = logging.getLogger("cdk_dask")
 
 
-class Ingest:
+class Build:
     """`old` is the collection appended to, and `template` what fixes the views, if anything."""
 
     def __init__(
@@ -41,7 +42,7 @@ class Ingest:
     ) -> None:
         self.writer, self.inputs, self.old, self.template = writer, inputs, old, template
         self.old_ids = [] if old is None else old.ids
-        self.pixels: dict[str, Any] | None = None
+        self.pixels: Pixels | None = None
         if inputs.folder:
             self.pixels = (
                 pictures.new_pixels(views, embed) if template is None else pictures.pixels_of(template)
@@ -49,7 +50,7 @@ class Ingest:
             self.ids, versions = self._new_pictures(inputs.folder)
         else:
             self.ids, versions = self._new_rows()
-        self.source_version = [versions, self.ids, None if template is None else template.contents]
+        self.source_version = [versions, self.ids, None if template is None else template.version]
         # Now, so that a table that does not fit stops the job before the pictures are described.
         images = len(self.old_ids) + len(self.ids)
         self.tags = TagLists.empty(images) if inputs.table is None else self._aligned(inputs.table)
@@ -73,14 +74,22 @@ class Ingest:
             copies, digests = write_views(cluster, work, self._copies(inputs, work) if ids else [])
         keys = image_keys(ids, digests)
         if old is None:
-            contents = self._new_contents(copies)
+            manifest = CollectionManifest(
+                views=[copy.view for copy in copies],
+                arrays=[copy.folder.inside for copy in copies],
+                pixels=self.pixels,
+            )
         else:
             log.info("Appended %s images, %s of them tagged", f"{len(ids):,}", f"{tags.tagged.sum():,}")
-            contents = old.contents | self._picture_folders(old)
+            manifest = old.manifest
             tags = TagLists.stack([self.tags.take(slice(0, len(old))) if replace_tags else old.tags, tags])
             keys = np.concatenate([old.keys, keys])
-        contents |= {"made_from": self.made_from, "seconds": {"ingest": time.perf_counter() - started}}
-        commit_rows(self.writer, work, contents, self.old_ids + ids, keys, tags, skipped)
+        folders = list(dict.fromkeys([*manifest.picture_folders, *filter(None, [inputs.folder])]))
+        seconds = {"ingest": time.perf_counter() - started}
+        manifest = structs.replace(
+            manifest, made_from=self.made_from, seconds=seconds, picture_folders=folders
+        )
+        commit_rows(self.writer, work, manifest, self.old_ids + ids, keys, tags, skipped)
 
     def _new_rows(self) -> tuple[list[str], Any]:
         """The ids, and what changes whenever their features may have."""
@@ -95,7 +104,7 @@ class Ingest:
         files = [photo for photo in listed if photo.id not in known]
         if self.old is not None and len(files) < len(listed):
             # Cameras reuse names, so a known name in another folder may be another picture.
-            earlier = self.old.contents["picture_folders"]
+            earlier = self.old.picture_folders
             if folder not in earlier and _any_exists(earlier):
                 raise InputError(
                     f"{len(listed) - len(files):,} files in {folder} have the names of images that "
@@ -104,29 +113,37 @@ class Ingest:
                 )
             log.info("%s files are in the collection already, by name", f"{len(listed) - len(files):,}")
         sidecars = list_sidecars(folder) if self.inputs.table is None else None
-        return [photo.id for photo in files], [folder, self.pixels, files, sidecars]
-
-    def _picture_folders(self, old: Collection) -> dict[str, Any]:
-        """`pictures` is where reports look for thumbnails, and follows an archive that has moved."""
-        folder, earlier = self.inputs.folder, old.contents["picture_folders"]
-        if folder is None or folder in earlier:
-            return {}
-        first = old.contents["pictures"] if _any_exists(earlier) else folder
-        return {"pictures": first, "picture_folders": [*earlier, folder]}
+        return [photo.id for photo in files], [folder, to_builtins(self.pixels), files, sidecars]
 
     def _aligned(self, table: TagTable) -> TagLists:
-        """A row for each old image, then each new one. A table with no ids may cover the new ones alone."""
-        if self.old is not None and table.ids is None and len(table.tags) == len(self.ids):
-            return TagLists.stack([self.old.tags, table.tags])
+        """A row for each old image, then each new one."""
+        if self.old is not None and self._counts_new_rows(table):
+            return TagLists.stack([self.old.tags, tags_for(table, [str(n) for n in range(len(self.ids))])])
         return tags_for(table, self.old_ids + self.ids)
+
+    def _counts_new_rows(self, table: TagTable) -> bool:
+        """Whether the table covers the appended rows alone: in their order, or by their numbers from 0."""
+        if table.ids is None:
+            return len(table.tags) == len(self.ids)
+        listed, numbers = set(table.ids), set(map(str, range(len(self.ids))))
+        if self.inputs.folder or self.inputs.ids is not None or listed <= set(self.ids):
+            return False
+        if listed == numbers or (listed <= numbers and listed.isdisjoint(self.ids)):
+            return True
+        if listed <= numbers | {str(len(self.ids))} or listed.isdisjoint(self.ids):
+            raise InputError(
+                f"{table.label}: the new rows have no ids, so it is unclear which images its numbers mean. "
+                f"Number the new rows from 0 or from {self.ids[0]}, and list them all; or give --ids"
+            )
+        return False
 
     def _describe(self, cluster: Cluster, work: Work, folder: str) -> pictures.Described:
         assert self.pixels is not None
         if self.template is None:
             codebooks = pictures.learn_codebooks(cluster, work, folder, self.ids, self.pixels)
-            self.pixels = keep_codebooks(self.pixels, codebooks, work.data)
+            self.pixels = self.pixels.with_codebooks(codebooks, work.data)
         elif self.old is None:
-            self.pixels = keep_codebooks(self.pixels, self.template.codebooks, work.data)
+            self.pixels = self.pixels.with_codebooks(self.template.codebooks, work.data)
         found = pictures.describe_on(cluster, work, folder, self.ids, self.pixels, self.inputs.table is None)
         pictures.report_skipped(found, folder, allow_none=self.old is not None)
         return found
@@ -148,15 +165,6 @@ class Ingest:
         if self.old is not None:
             folders = [array.folder for array in self.old.arrays()]
         return [ViewCopy(*copy, len(self.old_ids)) for copy in zip(sources, views, folders, strict=True)]
-
-    def _new_contents(self, copies: Sequence[ViewCopy]) -> dict[str, Any]:
-        return {
-            "views": [asdict(copy.view) for copy in copies],
-            "arrays": [copy.folder.inside for copy in copies],
-            "pixels": self.pixels,
-            "pictures": self.inputs.folder,
-            "picture_folders": [self.inputs.folder] if self.inputs.folder else [],
-        }
 
 
 def _any_exists(folders: Sequence[str]) -> bool:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from msgspec import Struct, structs
 from xxhash import xxh3_128_hexdigest
 
-from cdk_dask.collection.stored import Stored
+from cdk_dask.collection.stored import Manifest, Stored
 from cdk_dask.collection.views import CHUNK_ROWS, Images, Reader
 from cdk_dask.store import Array, Folder, Work, Writer, fingerprint, load, save
 from cdk_dask.tags import TagLists
@@ -20,42 +21,73 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class Collection(Stored):
-    """`Collection(path)` opens what `ingest` wrote. Nothing large is read until it is asked for."""
+class StoredKernel(Struct, frozen=True):
+    gamma: float
+    iterations: int
+    array: str
+    of: str  # the digest of what it was computed from: `features`, or with context `identity`
 
-    kind = "collection"
+
+class CollectionManifest(Manifest, frozen=True, kw_only=True):
+    arrays: list[str]  # the path of each view
+    picture_folders: list[str] = []
+    kernels: list[StoredKernel] = []
+    # `commit_rows` fills in the rest.
+    rows: str = ""  # the path of the ids, keys and tags
+    images: int = 0
+    tagged: int = 0
+    distinct_tags: int = 0
+    skipped: int = 0
+    features: str = ""  # a digest of the ids and features
+    identity: str = ""  # a digest of those and the tags
+
+    def __post_init__(self) -> None:
+        if len(self.arrays) != len(self.views):
+            raise ValueError("its views and arrays differ in number")
+
+    def paths(self) -> list[str]:
+        return [*super().paths(), self.rows, *self.arrays, *(kernel.array for kernel in self.kernels)]
+
+
+class Collection(Stored):
+    """What `ingest` wrote at `path`. Nothing large is read until it is asked for."""
+
+    kind, manifest_type = "collection", CollectionManifest
+    manifest: CollectionManifest
 
     def __len__(self) -> int:
-        return int(self.contents["images"])
+        return self.manifest.images
+
+    @property
+    def rows(self) -> Folder:
+        return self.store / self.manifest.rows
 
     @cached_property
     def ids(self) -> list[str]:
-        return load(self.store / self.contents["rows"] / "ids").tolist()
+        return load(self.rows / "ids").tolist()
 
     @cached_property
     def keys(self) -> np.ndarray:
-        return load(self.store / self.contents["rows"] / "keys")
+        return load(self.rows / "keys")
 
     @cached_property
     def tags(self) -> TagLists:
-        return load_tags(self.store / self.contents["rows"] / "tags", slice(0, len(self)))
+        return load_tags(self.rows / "tags", slice(0, len(self)))
 
     @property
     def picture_folders(self) -> list[str]:
         """The folders that its pictures were read from."""
-        return self.contents["picture_folders"]
+        return self.manifest.picture_folders
 
     @property
     def skipped(self) -> pd.DataFrame:
         """The `id` and `reason` of each image file that the last ingest of pictures could not read."""
         import pandas as pd
 
-        return pd.DataFrame(
-            {n: load(self.store / self.contents["rows"] / "skipped" / n) for n in ("id", "reason")}
-        )
+        return pd.DataFrame({n: load(self.rows / "skipped" / n) for n in ("id", "reason")})
 
     def features(self, view: str) -> da.Array:
-        """One view's histograms, images x bins, each summing to 1."""
+        """The histograms of the `view` of that name, images x bins, each summing to 1."""
         import dask.array as da
 
         [array] = self.arrays([view])
@@ -69,32 +101,36 @@ class Collection(Stored):
 
     def arrays(self, names: Sequence[str] | None = None) -> list[Array]:
         """The stored rows of these views, or of all."""
-        paths = {view.name: path for view, path in zip(self.views, self.contents["arrays"], strict=True)}
+        paths = {view.name: path for view, path in zip(self.views, self.manifest.arrays, strict=True)}
         opened = [Array.open(self.store / paths[name]) for name in names or paths]
         # An append that was cut short may have lengthened an array.
         return [replace(array, shape=(len(self), array.shape[1])) for array in opened]
 
     def block(self, rows: slice, views: Sequence[str]) -> Images:
         """These images, with their views in this order."""
-        folder = self.store / self.contents["rows"]
-        tags = load_tags(folder / "tags", rows).take(slice(None))
-        return Images(reader(self.arrays(views), rows), tags, Array.open(folder / "keys")[rows])
+        tags = load_tags(self.rows / "tags", rows).take(slice(None))
+        return Images(reader(self.arrays(views), rows), tags, Array.open(self.rows / "keys")[rows])
+
+    def images(self, rows: np.ndarray) -> Images:
+        """These images, wherever they lie."""
+        arrays = self.arrays()
+        return Images(lambda view, bins: arrays[view].take(rows, bins), self.tags.take(rows), self.keys[rows])
 
     def summary(self) -> dict[str, Any]:
-        contents = self.contents
+        manifest = self.manifest
         return super().summary() | {
             "images": len(self),
-            "tagged images": contents["tagged"],
-            "distinct tags": contents["distinct_tags"],
-            "skipped files": contents["skipped"],
-            "kernels": [f"gamma {k['gamma']:g}, {k['iterations']} iterations" for k in contents["kernels"]],
+            "tagged images": manifest.tagged,
+            "distinct tags": manifest.distinct_tags,
+            "skipped files": manifest.skipped,
+            "kernels": [f"gamma {k.gamma:g}, {k.iterations} iterations" for k in manifest.kernels],
         }
 
 
 def commit_rows(
     writer: Writer,
     work: Work,
-    contents: dict[str, Any],
+    manifest: CollectionManifest,
     ids: Sequence[str],
     keys: np.ndarray,
     tags: TagLists,
@@ -108,21 +144,18 @@ def commit_rows(
     save(rows / "skipped" / "id", list(skipped))
     save(rows / "skipped" / "reason", list(skipped.values()))
     features = xxh3_128_hexdigest(keys.data)
-    identity = fingerprint(features, tags.digest(), contents["views"])
-    kernels = [
-        kernel
-        for kernel in contents.get("kernels", ())
-        if kernel["of"] == (identity if kernel["iterations"] else features)
-    ]
-    counts = {"images": len(ids), "tagged": int(tags.tagged.sum()), "distinct_tags": len(tags.vocabulary)}
-    facts = {"features": features, "identity": identity, "skipped": len(skipped), "kernels": kernels}
-    commit_collection(writer, contents | counts | facts | {"rows": rows.inside})
-
-
-def commit_collection(writer: Writer, contents: dict[str, Any]) -> None:
-    kernels = [kernel["array"] for kernel in contents["kernels"]]
-    codebooks = contents["pixels"]["codebooks"].values() if contents["pixels"] else ()
-    writer.commit(contents, [contents["rows"], *contents["arrays"], *kernels, *codebooks])
+    identity = fingerprint(features, tags.digest(), list(map(asdict, manifest.views)))
+    structs.replace(
+        manifest,
+        rows=rows.inside,
+        images=len(ids),
+        tagged=int(tags.tagged.sum()),
+        distinct_tags=len(tags.vocabulary),
+        skipped=len(skipped),
+        features=features,
+        identity=identity,
+        kernels=[k for k in manifest.kernels if k.of == (identity if k.iterations else features)],
+    ).commit(writer)
 
 
 def reader(arrays: Sequence[Array], rows: slice) -> Reader:

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cdk_dask import descriptors
-from cdk_dask.collection.stored import Stored
+from cdk_dask.collection.stored import Pixels, Stored
 from cdk_dask.collection.views import spans
+from cdk_dask.descriptors import embedding
 from cdk_dask.errors import InputError, StoreError
 from cdk_dask.readers.features import FeatureSource
 from cdk_dask.readers.photos import UnreadableImage, load_image
@@ -45,8 +46,7 @@ class Described:
         return given.take(np.flatnonzero([name not in self.skipped for name in listed]))
 
 
-def new_pixels(views: str | Sequence[str] | None, embed: str | None) -> dict[str, Any]:
-    """How a collection describes pictures. A model keeps this, with the codebooks."""
+def new_pixels(views: str | Sequence[str] | None, embed: str | None) -> Pixels:
     if isinstance(views, str):
         views = {"all": descriptors.ALL_VIEWS, "none": ()}.get(views, views.replace(",", " ").split())
     names = list(dict.fromkeys(descriptors.DEFAULT_VIEWS if views is None else views))
@@ -56,29 +56,31 @@ def new_pixels(views: str | Sequence[str] | None, embed: str | None) -> dict[str
         raise InputError("with no views, give --embed")
     if embed and Path(embed).is_dir():
         embed = Path(embed).resolve().as_posix()
-    return {"views": names, "embed": embed, "version": descriptors.VERSION, "codebooks": {}}
+    return Pixels(
+        names, embed, descriptors.VERSION, weights=embedding.weights_digest(embed) if embed else None
+    )
 
 
-def pixels_of(stored: Stored) -> dict[str, Any]:
-    pixels = stored.contents["pixels"]
+def pixels_of(stored: Stored) -> Pixels:
+    pixels = stored.manifest.pixels
     if pixels is None:
         raise InputError(f"{stored.store} was made from feature files, so it takes --features, not --images")
-    if pixels["version"] != descriptors.VERSION:
+    if pixels.version != descriptors.VERSION:
         raise InputError(f"{stored.store} describes pictures in another way than this cdk-dask; upgrade it")
     return pixels
 
 
 def learn_codebooks(
-    cluster: Cluster, work: Work, folder: str, ids: Sequence[str], pixels: dict[str, Any]
+    cluster: Cluster, work: Work, folder: str, ids: Sequence[str], pixels: Pixels
 ) -> dict[str, np.ndarray]:
-    views = [view for view in pixels["views"] if descriptors.needs_codebook(view)]
+    views = [view for view in pixels.views if descriptors.needs_codebook(view)]
     order = np.random.default_rng(0).permutation(len(ids))[: 4 * descriptors.CODEBOOK_IMAGES]
     cluster.run("codebooks", _learn, views, work, work.scratch, folder, [ids[row] for row in order])
     return {view: load(work.scratch / "codebooks" / view) for view in views}
 
 
 def describe(
-    folder: str, ids: Sequence[str], pixels: dict[str, Any], codebooks: Mapping, keywords: bool
+    folder: str, ids: Sequence[str], pixels: Pixels, codebooks: Mapping, keywords: bool
 ) -> Described:
     """In this process. The views are arrays. `keywords` asks for those in the files and their sidecars."""
     skipped: dict[str, str] = {}
@@ -86,16 +88,14 @@ def describe(
     with reaching(folder, failure=StoreError):
         own = [embedded_keywords(folder, name) for name in loaded] if keywords else []
     pictures = list(loaded.values())
-    views = descriptors.describe(pictures, pixels["views"], codebooks) if pictures else {}
-    if pictures and pixels["embed"]:
-        from cdk_dask.descriptors.embedding import embed
-
-        views[EMBEDDING] = embed(pixels["embed"], pictures)
+    views = descriptors.describe(pictures, pixels.views, codebooks) if pictures else {}
+    if pictures and pixels.embed:
+        views[EMBEDDING] = embedding.embed(pixels.embed, pictures, pixels.weights)
     return Described(list(loaded), own, skipped, views)
 
 
 def describe_on(
-    cluster: Cluster, work: Work, folder: str, ids: Sequence[str], pixels: dict[str, Any], keywords: bool
+    cluster: Cluster, work: Work, folder: str, ids: Sequence[str], pixels: Pixels, keywords: bool
 ) -> Described:
     """On the cluster, with the codebooks that `pixels` names in `work`'s store. The views are sources."""
     size = int(np.clip(len(ids) // 32, 16, 128))
@@ -164,9 +164,9 @@ def _learn(scratch: Folder, folder: str, sample: Sequence[str], view: str) -> No
 
 
 def _describe_batch(
-    scratch: Folder, folder: str, pixels: dict[str, Any], keywords: bool, batch: tuple[int, list[str]]
+    scratch: Folder, folder: str, pixels: Pixels, keywords: bool, batch: tuple[int, list[str]]
 ) -> Any:
-    codebooks = {view: load(Folder(scratch.root, path)) for view, path in pixels["codebooks"].items()}
+    codebooks = {view: load(Folder(scratch.root, path)) for view, path in pixels.codebooks.items()}
     found = describe(folder, batch[1], pixels, codebooks, keywords)
     for view, rows in found.views.items():
         save(scratch / "described" / view / str(batch[0]), rows)

@@ -1,4 +1,4 @@
-"""What collections and models have in common: a manifest, views, a summary, and a check of every chunk."""
+"""What collections and models have in common: a checked manifest, views, and a summary."""
 
 from __future__ import annotations
 
@@ -7,64 +7,108 @@ import os
 from functools import cached_property
 from typing import Any
 
+import msgspec
 import numpy as np
+from msgspec import Struct
 
 from cdk_dask.collection.views import View
 from cdk_dask.display import without_maths
-from cdk_dask.errors import InputError
-from cdk_dask.store import (
-    FORMAT,
-    Folder,
-    Writer,
-    fingerprint,
-    load,
-    read_manifest,
-    save,
-    store_kind,
-    verify_folders,
-)
+from cdk_dask.errors import DamagedStoreError, InputError
+from cdk_dask.store import Folder, Writer, fingerprint, load, read_manifest, save, store_kind, verify_folders
+
+
+class Pixels(Struct, frozen=True):
+    """How pictures become views. `codebooks` has the path of each view's visual words."""
+
+    views: list[str]
+    embed: str | None
+    version: int
+    codebooks: dict[str, str] = {}
+    weights: str | None = None  # identifies the files of the model `embed`
+
+    def with_codebooks(self, codebooks: dict[str, np.ndarray], data: Folder) -> Pixels:
+        """Stores these below `data`."""
+        for view, words in codebooks.items():
+            save(data / "codebooks" / view, words)
+        paths = {view: (data / "codebooks" / view).inside for view in codebooks}
+        return msgspec.structs.replace(self, codebooks=paths)
+
+    def embeds_like(self, other: Pixels) -> bool:
+        if self.weights and other.weights:  # a model may have moved, or have another revision's name
+            return self.weights.partition("@")[0] == other.weights.partition("@")[0]
+        return self.embed == other.embed
+
+
+class Manifest(Struct, frozen=True, kw_only=True):
+    views: list[View]
+    pixels: Pixels | None = None
+    made_from: str | None = None  # a digest of the inputs and settings, by which a second run knows its job
+    seconds: dict[str, float] = {}
+    folders: dict[str, list[str]] = {}  # the arrays in each folder, filled in by the commit
+
+    def paths(self) -> list[str]:
+        """The arrays and folders that it refers to."""
+        return list(self.pixels.codebooks.values()) if self.pixels else []
+
+    def commit(self, writer: Writer) -> None:
+        """Make this the store's manifest. The folders that it does not refer to go."""
+        writer.commit(msgspec.to_builtins(self), self.paths())
 
 
 class Stored:
     """Opens a store of either kind."""
 
     kind = ""
+    manifest_type: type[Manifest] = Manifest
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.store = Folder.at(path)
-        self.contents = read_manifest(self.store, self.kind or store_kind(self.store) or "model")
-        self.views = [View(**view) for view in self.contents["views"]]
+        contents = read_manifest(self.store, self.kind or store_kind(self.store) or "model")
+        self.format: int = contents["format"]
+        try:
+            self.manifest = msgspec.convert(self.upgraded(contents), self.manifest_type, strict=False)
+        except msgspec.ValidationError as error:
+            raise DamagedStoreError(f"{self.store} has a manifest that cannot be used: {error}") from None
+
+    def upgraded(self, contents: dict[str, Any]) -> dict[str, Any]:
+        """The manifest in today's format."""
+        return contents
 
     def __getstate__(self) -> dict[str, Any]:
         """A task is sent the manifest, and none of what has been read since."""
-        return {name: getattr(self, name) for name in ("store", "contents", "views")}
+        return {name: getattr(self, name) for name in ("store", "format", "manifest")}
 
     def __fspath__(self) -> str:
         return str(self.store)
 
     @property
+    def views(self) -> list[View]:
+        return self.manifest.views
+
+    @property
     def version(self) -> str:
         """Changes with every commit to the store."""
-        return fingerprint(self.contents)
+        return fingerprint(msgspec.to_builtins(self.manifest))
 
     @property
     def seconds(self) -> dict[str, float]:
         """How long each step of the last job took."""
-        return self.contents["seconds"]
+        return self.manifest.seconds
 
     @cached_property
     def codebooks(self) -> dict[str, np.ndarray]:
         """The visual words of each view that was computed from pictures and has any."""
-        pixels = self.contents["pixels"] or {"codebooks": {}}
-        return {view: load(self.store / path) for view, path in pixels["codebooks"].items()}
+        paths = self.manifest.pixels.codebooks if self.manifest.pixels else {}
+        return {view: load(self.store / path) for view, path in paths.items()}
 
-    def check_codebooks(self, other: Stored) -> None:
-        """Visual words that were learned apart mean different things, though their views look alike."""
-        if self.contents["pixels"] and other.contents["pixels"]:
+    def check_same_pixels(self, other: Stored) -> None:
+        """Views from other visual words or other weights mean different things, though they look alike."""
+        ours, theirs = self.manifest.pixels, other.manifest.pixels
+        if ours and theirs:
             same = all(
                 np.array_equal(words, other.codebooks.get(v, ())) for v, words in self.codebooks.items()
             )
-            if not same or self.contents["pixels"]["embed"] != other.contents["pixels"]["embed"]:
+            if not (same and ours.embeds_like(theirs)):
                 raise InputError(
                     f"{other.store} describes pictures with other codebooks or another embedding than "
                     f"{self.store}; ingest it with --like {self.store}, or annotate with --images"
@@ -72,11 +116,11 @@ class Stored:
 
     def verify(self) -> int:
         """Read every chunk against its checksum, and return their number."""
-        return verify_folders(self.store, self.contents["folders"])
+        return verify_folders(self.store, self.manifest.folders)
 
     def summary(self) -> dict[str, Any]:
         views = [str(view) for view in self.views]
-        return {"kind": self.kind, "path": str(self.store), "format": FORMAT, "views": views}
+        return {"kind": self.kind, "path": str(self.store), "format": self.format, "views": views}
 
     def __repr__(self) -> str:
         return "\n".join(f"{name}: {_brief(value)}" for name, value in self.summary().items())
@@ -99,13 +143,6 @@ def is_finished(writer: Writer, made_from: str, overwrite: bool, reuse: bool) ->
         cause = ", made from other inputs or settings" if reuse else ""
         raise InputError(f"{writer.store} already exists{cause}; give --overwrite to replace it")
     return False
-
-
-def keep_codebooks(pixels: dict[str, Any], codebooks: dict[str, np.ndarray], data: Folder) -> dict[str, Any]:
-    """Store the codebooks, and return `pixels` pointing at them."""
-    for view, words in codebooks.items():
-        save(data / "codebooks" / view, words)
-    return {**pixels, "codebooks": {view: (data / "codebooks" / view).inside for view in codebooks}}
 
 
 def _brief(value: Any) -> str:

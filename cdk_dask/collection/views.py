@@ -89,10 +89,13 @@ def row_digests(rows: np.ndarray) -> np.ndarray:
     return np.fromiter(map(xxh3_64_intdigest, rows), np.uint64, len(rows))
 
 
+def id_digests(ids: Sequence[str]) -> np.ndarray:
+    return np.fromiter((xxh3_64_intdigest(name.encode()) for name in ids), np.uint64, len(ids))
+
+
 def image_keys(ids: Sequence[str], digests: Sequence[np.ndarray]) -> np.ndarray:
     """One number an image, from its id and each view's digest, whatever the order of the views."""
-    keys = np.fromiter((xxh3_64_intdigest(name.encode()) for name in ids), np.uint64, len(ids))
-    return keys + np.sum(digests, axis=0, dtype=np.uint64)
+    return id_digests(ids) + np.sum(digests, axis=0, dtype=np.uint64)
 
 
 def add_visual_kernel(out: np.ndarray, views: Sequence[View], left: Reader, right: Reader | None) -> None:

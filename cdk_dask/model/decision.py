@@ -10,8 +10,8 @@ import numpy as np
 from cdk_dask.annotations import Annotations
 from cdk_dask.collection.views import Images
 from cdk_dask.errors import InputError
+from cdk_dask.model.concept_set import Scored
 from cdk_dask.model.model import Model
-from cdk_dask.model.part import Scored
 from cdk_dask.settings import check_threshold
 
 
@@ -38,7 +38,7 @@ class Decision:
 
     def assign(self, model: Model, scored: Scored) -> np.ndarray:
         scores = scored.scores
-        assigned = np.tile(np.array(model.each("positives")) > 0, (len(scores), 1))
+        assigned = np.tile(model.learned, (len(scores), 1))
         if self.top is not None:
             ranked = np.argsort(np.where(assigned, -scores, np.inf), axis=1, kind="stable")
             np.put_along_axis(assigned, ranked[:, self.top :], False, axis=1)

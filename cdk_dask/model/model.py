@@ -1,4 +1,4 @@
-"""A trained model: a list of concepts, each in one of its parts. It needs nothing outside its store."""
+"""A trained model. It needs nothing outside its store."""
 
 from __future__ import annotations
 
@@ -8,14 +8,18 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from msgspec.structs import replace
 
 import cdk_dask
 from cdk_dask.collection.stored import Stored
 from cdk_dask.collection.views import Images
-from cdk_dask.errors import InputError
 from cdk_dask.matching import Matcher
-from cdk_dask.model.part import Part, Scored
-from cdk_dask.store import Writer, writing
+from cdk_dask.model import format_1
+from cdk_dask.model.answers import Answer, Answers
+from cdk_dask.model.concept_set import ConceptSet, Scored
+from cdk_dask.model.fold_svms import FoldSvms
+from cdk_dask.model.model_manifest import ModelManifest
+from cdk_dask.store import Writer
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,87 +28,106 @@ if TYPE_CHECKING:
 
 
 class Model(Stored):
-    """`Model(path)` opens what `train` wrote. Its arrays stay in memory once read, unless not `remember`."""
+    """What `train` wrote at `path`. Its arrays stay in memory once read, unless not `remember`."""
 
-    kind = "model"
+    kind, manifest_type = "model", ModelManifest
+    manifest: ModelManifest
     _remember = False  # as in a task
 
     def __init__(self, path: str | os.PathLike[str], remember: bool = True) -> None:
         super().__init__(path)
         self._remember = remember
 
+    def upgraded(self, contents: dict[str, Any]) -> dict[str, Any]:
+        return format_1.upgraded(contents) if self.format == 1 else contents
+
     @property
     def concepts(self) -> list[str]:
-        return [name for name, _ in self.contents["concepts"]]
+        return [name for name, _ in self.manifest.concepts]
 
-    @cached_property
-    def parts(self) -> dict[str, Part]:
-        entries = self.contents["parts"]
-        return {entry["folder"]: Part(self.store, entry, self.views, self._remember) for entry in entries}
+    @property
+    def learned(self) -> np.ndarray:
+        """Which concepts can be assigned at all."""
+        return np.array(self.by_concept("positives")) > 0
 
     @property
     def matcher(self) -> Matcher:
         """Tells which tags name each concept."""
-        return Matcher.from_json(self.each("forms"))
+        return Matcher.from_json(self.by_concept("forms"))
 
-    def each(self, field: str) -> list[Any]:
-        """What the parts' entries say of each concept."""
-        return [self.parts[folder].entry[field][column] for folder, column in self._places]
+    @property
+    def svms(self) -> FoldSvms | None:
+        """How its first concepts' SVMs were built, if it has any."""
+        return next((each for each in self.manifest.sets[0].evidence if isinstance(each, FoldSvms)), None)
+
+    @cached_property
+    def sets(self) -> list[ConceptSet]:
+        return [ConceptSet(self.store, entry, self.views, self._remember) for entry in self.manifest.sets]
+
+    @cached_property
+    def answers(self) -> Answers:
+        if self.format > 1:
+            return Answers.load(self.store / self.manifest.answers) if self.manifest.answers else Answers()
+        old = (row for each in self.sets for row in format_1.answers_by_key(each.arrays.folder, each.names))
+        return Answers(Answer("", *row) for row in old)
+
+    def by_concept(self, field: str) -> list[Any]:
+        """Each concept's item in the list of that name in its set's entry."""
+        values = [value for entry in self.manifest.sets for value in getattr(entry, field)]
+        return [values[column] for column in self._columns]
 
     def score(self, images: Images, neighbours: bool = False, held_out: bool = True) -> Scored:
-        found = {folder: part.score(images, neighbours, held_out) for folder, part in self.parts.items()}
-        first = next(iter(found.values()))
-        if len(found) == 1 and self.concepts == next(iter(self.parts.values())).names:
-            return first
+        """With `held_out`, an answer or the fold that never saw it scores a training image."""
+        answers = self.answers if held_out else Answers()
+        found = [
+            each.score(images, neighbours, held_out, answers.matrix(images.keys, each.names).toarray())
+            for each in self.sets
+        ]
+        if len(found) == 1 and self.concepts == self.sets[0].names:
+            return found[0]
         return Scored(
-            self._joined(part.scores for part in found.values()),
-            self._joined(part.cutoffs for part in found.values()),
-            np.any([part.has_context for part in found.values()], axis=0),
-            {name: self._joined(part.terms[name] for part in found.values()) for name in first.terms},
+            self._joined(each.scores for each in found),
+            self._joined(each.cutoffs for each in found),
+            np.any([each.has_context for each in found], axis=0),
+            {name: self._joined(each.parts[name] for each in found) for name in found[0].parts},
         )
 
-    def corrections(self, keys: np.ndarray) -> np.ndarray:
-        """Images x concepts: +1 or -1 where a reviewer said that it is there or not, and 0 elsewhere."""
-        return self._joined(part.corrections(keys) for part in self.parts.values())
-
     def annotate(self, collection: Any = None, **options: Any) -> Annotations:
-        """`cdk_dask.annotate` with this model."""
+        """`cdk_dask.annotate` of this `collection` with this model and those `options`."""
         return cdk_dask.annotate(self, collection, **options)
 
     def to_frame(self) -> pd.DataFrame:
         """Each concept's number of positives and its cut-offs."""
         import pandas as pd
 
-        untagged, tagged = np.array(self.each("cutoffs")).T
-        columns = {"positives": self.each("positives"), "cutoff_tagged": tagged, "cutoff_untagged": untagged}
-        return pd.DataFrame(columns, pd.Index(self.concepts, name="concept"))
+        untagged, tagged = np.array(self.by_concept("cutoffs")).T
+        columns = {"positives": self.by_concept("positives"), "cutoff_tagged": tagged}
+        return pd.DataFrame(columns | {"cutoff_untagged": untagged}, pd.Index(self.concepts, name="concept"))
 
     def summary(self) -> dict[str, Any]:
-        settings, entry = self.contents["settings"], self.contents["parts"][0]
-        context = {None: "none", "keywords": "keyword models"}.get(entry["context"], "exact")
+        settings, svms = self.manifest.settings, self.svms
+        context = "keyword models" if settings.run is None else "exact" if svms and svms.heads > 1 else "none"
         return super().summary() | {
-            "recipe": f"run {settings['run']}" if settings["run"] else "default",
+            "recipe": f"run {settings.run}" if settings.run else "default",
             "concepts": self.concepts,
-            "without positives": [
-                n for n, count in zip(self.concepts, self.each("positives"), strict=True) if not count
-            ],
-            "training images": entry["images"],
-            "folds": settings["folds"],
-            "seed": settings["seed"],
-            "context": f"approximate ({entry['landmarks']:,} landmarks)" if entry["landmarks"] else context,
-            "visual scores": "tables" if entry["compact"] else "support images",
+            "without positives": np.array(self.concepts, object)[~self.learned].tolist(),
+            "training images": self.manifest.sets[0].images,
+            "answers": len(self.answers.all),
+            "folds": settings.folds,
+            "seed": settings.seed,
+            "context": f"approximate ({svms.landmarks:,} landmarks)" if svms and svms.landmarks else context,
+            "visual scores": "tables" if svms and svms.compact else "support images",
         }
 
-    def _joined(self, by_part: Iterable[np.ndarray]) -> np.ndarray:
-        """The parts' columns, in the order of `concepts`."""
-        sizes = [len(part.names) for part in self.parts.values()]
-        starts = dict(zip(self.parts, np.cumsum([0, *sizes]), strict=False))
-        return np.hstack(list(by_part))[:, [starts[folder] + column for folder, column in self._places]]
+    def _joined(self, by_set: Iterable[np.ndarray]) -> np.ndarray:
+        return np.hstack(list(by_set))[:, self._columns]
 
     @cached_property
-    def _places(self) -> list[tuple[str, int]]:
-        columns = {(f, name): n for f, part in self.parts.items() for n, name in enumerate(part.names)}
-        return [(folder, columns[folder, name]) for name, folder in self.contents["concepts"]]
+    def _columns(self) -> list[int]:
+        """Where each concept is when the sets stand side by side. A set may hold some that were dropped."""
+        held = [(concept.name, entry.folder) for entry in self.manifest.sets for concept in entry.concepts]
+        columns = {place: column for column, place in enumerate(held)}
+        return [columns[place] for place in self.manifest.concepts]
 
 
 def open_model(model: Model | str | os.PathLike[str]) -> Model:
@@ -112,23 +135,12 @@ def open_model(model: Model | str | os.PathLike[str]) -> Model:
     return model if isinstance(model, Model) else Model(model, remember=False)
 
 
-def drop_concepts(model: Model | str | os.PathLike[str], names: str | Iterable[str]) -> Model:
-    """Take concepts out of a model. The others' scores do not change."""
-    dropped = {names} if isinstance(names, str) else set(names)
-    with writing(Model(model).store, Model.kind) as writer:
-        old = Model(model)
-        if unknown := sorted(dropped - set(old.concepts)):
-            raise InputError(f"{old.store} has no concept {unknown[0]!r}")
-        kept = [place for place in old.contents["concepts"] if place[0] not in dropped]
-        if not kept:
-            raise InputError(f"{old.store} would have no concept left")
-        commit_model(writer, {**old.contents, "concepts": kept, "made_from": None})
-    return Model(model)
-
-
-def commit_model(writer: Writer, contents: dict[str, Any]) -> None:
-    """A part goes when the last of its concepts does."""
-    used = {folder for _, folder in contents["concepts"]}
-    parts = [entry for entry in contents["parts"] if entry["folder"] in used]
-    codebooks = contents["pixels"]["codebooks"].values() if contents["pixels"] else ()
-    writer.commit({**contents, "parts": parts}, [*used, *codebooks])
+def commit_model(writer: Writer, manifest: ModelManifest, answers: Answers) -> None:
+    """A set goes when the last of its concepts does. The answers have a folder of their own, and stay."""
+    used = {folder for _, folder in manifest.concepts}
+    place = f"data/{answers.digest()}/answers" if answers.all else None
+    if place and place != (writer.contents or {}).get("answers"):
+        answers.save(writer.store / place)
+    replace(manifest, sets=[entry for entry in manifest.sets if entry.folder in used], answers=place).commit(
+        writer
+    )

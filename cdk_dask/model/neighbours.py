@@ -8,18 +8,17 @@ import numpy as np
 from scipy import sparse
 
 from cdk_dask.collection.views import Reader, View, add_visual_kernel, rows_of, spans
-from cdk_dask.model.machines import ALL
-from cdk_dask.store import load_sparse
+from cdk_dask.model.svm_scores import ALL
 from cdk_dask.store.array_cache import ArrayCache
 
 NEIGHBOURS = 20
 
 
 def borrow_keywords(
-    shelf: ArrayCache, views: Sequence[View], read: Reader, incidence: sparse.csr_array
+    arrays: ArrayCache, views: Sequence[View], read: Reader, incidence: sparse.csr_array
 ) -> sparse.csr_array:
     """`incidence`, with each empty row replaced by the mean of its nearest reference images' rows."""
-    lenders = load_sparse(shelf.folder / "references" / "keywords").astype(np.float32)
+    lenders = arrays.sparse("references/keywords").astype(np.float32)
     bare, count = np.flatnonzero(np.diff(incidence.indptr) == 0), min(NEIGHBOURS, lenders.shape[0])
     nearest = np.empty((len(bare), count), np.intp)
     for band in spans(len(bare), 4096):
@@ -28,7 +27,7 @@ def borrow_keywords(
             kernel,
             views,
             rows_of(read, bare[band]),
-            lambda n, bins: shelf.get(f"references/view-{n}", ALL, bins),
+            lambda n, bins: arrays.get(f"references/view-{n}", ALL, bins),
         )
         nearest[band] = [np.argpartition(-row, count - 1)[:count] for row in kernel]
     shares = np.full(nearest.size, 1 / count, np.float32)

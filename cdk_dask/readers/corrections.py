@@ -1,43 +1,48 @@
-"""A reviewed table: for some images and concepts, whether the concept is really there."""
+"""Reviewed tables: for some images and concepts, whether the concept is really there."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
-from scipy import sparse
+from collections.abc import Container, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from cdk_dask.errors import InputError
 from cdk_dask.readers.sources import is_path, label_of
 from cdk_dask.readers.tables import read_rows
 
 ANSWER = "present"
-_ANSWERS = dict.fromkeys(("yes", "y", "true", "1"), 1) | dict.fromkeys(("no", "n", "false", "0"), -1)
+_WORDS: dict[str, bool | None] = {"withdrawn": None}
+_WORDS |= dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(("no", "n", "false", "0"), False)
 
 
-def read_corrections(source: Any, ids: Sequence[str], concepts: Sequence[str]) -> sparse.csr_array:
-    """Images x concepts: +1 where it is there, -1 where not. A row left blank was not reviewed."""
-    label = label_of(source) if is_path(source) else "the corrections"
-    rows = {name: row for row, name in enumerate(ids)}
-    columns = {name: column for column, name in enumerate(concepts)}
-    answers: dict[tuple[int, int], int] = {}
-    for line, image, concept, text in read_rows(source, ["id", "concept", ANSWER]).itertuples():
-        word = text.strip().lower().removesuffix(".0")
+class Correction(NamedTuple):
+    """`present` is None where an earlier answer is withdrawn."""
+
+    id: str
+    concept: str
+    present: bool | None
+
+
+def read_corrections(given: Any, ids: Sequence[str], concepts: Sequence[str]) -> list[Correction]:
+    """The answered rows of one table, or of a list of tables, in order."""
+    tables = [] if given is None else given if isinstance(given, list | tuple) else [given]
+    known = set(ids) if tables else ()
+    return [row for table in tables for row in _answered(table, known, concepts)]
+
+
+def _answered(table: Any, ids: Container[str], concepts: Container[str]) -> Iterator[Correction]:
+    label = label_of(table) if is_path(table) else "the corrections"
+    said: dict[tuple[str, str], bool | None] = {}
+    for line, image, concept, text in read_rows(table, ["id", "concept", ANSWER]).itertuples():
+        word, place = text.strip().lower().removesuffix(".0"), f"{label}, row {line}"
         if not word:
             continue
-        place = f"{label}, row {line}"
-        if word not in _ANSWERS:
-            raise InputError(f"{place}: {ANSWER!r} must be yes, no or empty, not {text!r}")
+        if word not in _WORDS:
+            raise InputError(f"{place}: {ANSWER!r} must be yes, no, withdrawn or empty, not {text!r}")
+        if not (image and concept):
+            raise InputError(f"{place}: an answer needs an id and a concept")
         # `review` puts an apostrophe before what a spreadsheet would take for a number or a date.
-        image = image if image in rows else image.removeprefix("'")
-        concept = concept if concept in columns else concept.removeprefix("'")
-        if image not in rows:
-            raise InputError(f"{place}: the collection has no image {image!r}")
-        if concept not in columns:
-            raise InputError(f"{place}: {concept!r} is not one of the concepts being trained")
-        if answers.setdefault((rows[image], columns[concept]), _ANSWERS[word]) != _ANSWERS[word]:
+        image = image if image in ids else image.removeprefix("'")
+        concept = concept if concept in concepts else concept.removeprefix("'")
+        if said.setdefault((image, concept), _WORDS[word]) != _WORDS[word]:
             raise InputError(f"{place}: an earlier row says the opposite of {image!r} and {concept!r}")
-    cells = np.array(list(answers), int).reshape(-1, 2)
-    values = np.array(list(answers.values()), np.int8)
-    return sparse.csr_array((values, (cells[:, 0], cells[:, 1])), shape=(len(ids), len(concepts)))
+        yield Correction(image, concept, _WORDS[word])

@@ -6,8 +6,9 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from cdk_dask.store import Array, Folder
+from cdk_dask.store import Array, Folder, load_sparse
 
 
 class ArrayCache:
@@ -25,6 +26,9 @@ class ArrayCache:
 
     def get(self, name: str, *key: slice | int) -> np.ndarray:
         return self.derived((name, repr(key)), lambda: self.array(name)[key])
+
+    def sparse(self, name: str) -> csr_array:
+        return self.derived(name, lambda: load_sparse(self.folder / name))
 
     def derived(self, key: Hashable, make: Callable[[], Any]) -> Any:
         if key in self._kept:

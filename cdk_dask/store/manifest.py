@@ -8,7 +8,7 @@ from cdk_dask.errors import DamagedStoreError, StoreError
 from cdk_dask.store.folder import Folder
 from cdk_dask.store.metadata import read_facts, write_group
 
-FORMAT = 1
+FORMAT = 2
 DATA, SCRATCH, CLAIMS = "data", "scratch", "claims"
 
 
@@ -19,17 +19,22 @@ def store_kind(store: Folder) -> str | None:
 
 
 def read_manifest(store: Folder, kind: str) -> dict[str, Any]:
-    """The contents of a finished store."""
-    if store_kind(store) is None:
+    """The contents of a finished store, with its `format`."""
+    facts = _checked_facts(store, kind)
+    if facts is None:
         raise StoreError(f"{store}: there is no {kind} here")
-    contents = read_contents(store, kind)
-    if contents is None:
+    if facts["contents"] is None:
         raise StoreError(f"{store}: this {kind} is unfinished; run the command that began it again to resume")
-    return contents
+    return facts["contents"] | {"format": facts["format"]}
 
 
 def read_contents(store: Folder, kind: str) -> dict[str, Any] | None:
     """None if nothing has been committed."""
+    facts = _checked_facts(store, kind)
+    return facts and facts["contents"]
+
+
+def _checked_facts(store: Folder, kind: str) -> dict[str, Any] | None:
     facts = read_facts(store, checked=False)
     if facts is None:
         return None
@@ -41,7 +46,7 @@ def read_contents(store: Folder, kind: str) -> dict[str, Any] | None:
     facts = read_facts(store) or {}
     if facts["kind"] != kind:
         raise StoreError(f"{store} is a {facts['kind']}, not a {kind}")
-    return facts["contents"]
+    return facts
 
 
 def write_manifest(store: Folder, kind: str, contents: dict[str, Any] | None, synced: bool = False) -> None:

@@ -2,43 +2,58 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from cdk_dask.cluster import Cluster
+from cdk_dask.cluster.plan import Cost
 from cdk_dask.collection.views import CHUNK_COLUMNS, spans
-from cdk_dask.model.channels import MAP, by_source
-from cdk_dask.model.machines import Links, Machines
+from cdk_dask.model.svm_scores import Links, scoring_memory
 from cdk_dask.store import Array, load
 from cdk_dask.store.array_cache import ArrayCache
-from cdk_dask.training.job import Job
 from cdk_dask.training.score_tables import map_weights
+from cdk_dask.training.steps import step
+from cdk_dask.training.svm_training import SvmTraining
 
 HEADS = ("visual", "context")
 
 
-def score_held_out(cluster: Cluster, job: Job) -> None:
+def _costs(job: SvmTraining) -> Iterator[Cost]:
+    rows, support = min(job.images, job.sizes.rows), job.layout.gathered * (not job.compact)
+    parts = {
+        "graph": job.graph_bytes + 4 * job.keywords * CHUNK_COLUMNS * (job.heads > 1),
+        "scores": 14 * rows * job.svms,
+        "scorer": scoring_memory(rows, support, job.heads, job.svms),
+    }
+    yield Cost(
+        "held-out scores", -(-job.images // rows), parts, 2 * job.images * job.svms, shrinks_with="rows"
+    )
+
+
+@step(_costs)
+def held_out_scores(cluster: Cluster, job: SvmTraining) -> SvmTraining:
     for head in HEADS[: job.heads]:
         _scores(job, head).declare()
-    cluster.run("held-out scores", _score, list(spans(job.images, job.sizes.scored_rows)), job.work, job)
+    cluster.run("held-out scores", _score, list(spans(job.images, job.sizes.rows)), job.work, job)
+    return job
 
 
-def _scores(job: Job, head: str) -> Array:
-    chunks = (min(job.images, job.sizes.scored_rows, 1024), job.concepts)
+def _scores(job: SvmTraining, head: str) -> Array:
+    chunks = (min(job.images, 1024), job.concepts)
     return Array.planned(job.data / "held_out" / head, (job.images, job.concepts), np.float16, chunks)
 
 
-def _score(job: Job, span: slice) -> None:
+def _score(job: SvmTraining, span: slice) -> None:
     groups = load(job.scratch / "groups")[span]
     order = np.argsort(groups, kind="stable")[np.count_nonzero(groups < 0) :]  # tagged images, fold by fold
     ends = np.searchsorted(groups[order], np.arange(job.folds + 1))
     members = [slice(a, b) for a, b in zip(ends[:-1], ends[1:], strict=True)]
     rows = span.start + order
     links = _links(job, rows)
-    machines = Machines(
-        job.channels, job.concepts, job.compact, ArrayCache(job.data), ArrayCache(job.scratch)
-    )
-    scores = machines.scores(lambda view, columns: job.arrays[view].take(rows, columns), links, members)
-    if job.context == "map":
+    scorer = job.evidence[0].scorer(ArrayCache(job.data), ArrayCache(job.scratch), job.concepts)
+    scores = scorer.scores(lambda view, columns: job.arrays[view].take(rows, columns), links, members)
+    if job.map_terms:
         _add_context(job, scores[:, job.concepts :], rows, links, members)
     for head, part in zip(HEADS, np.hsplit(scores, job.heads), strict=False):
         block = np.zeros((len(groups), job.concepts), np.float16)
@@ -46,16 +61,18 @@ def _score(job: Job, span: slice) -> None:
         _scores(job, head)[span] = block
 
 
-def _links(job: Job, rows: np.ndarray) -> Links:
-    if not job.context:
+def _links(job: SvmTraining, rows: np.ndarray) -> Links:
+    if job.heads == 1:
         return Links.none(len(rows))
     graph = job.graph()
     return Links(graph.incidence[rows], graph.self_links[rows])
 
 
-def _add_context(job: Job, scores: np.ndarray, rows: np.ndarray, links: Links, members: list[slice]) -> None:
-    channels, tables = by_source(job.channels)[MAP], ArrayCache(job.scratch)
-    for slab in spans(channels[0].width, CHUNK_COLUMNS // 2):
-        for channel, values in links.powers(channels, job.source(MAP).take(rows, slab), tables, slab):
-            for fold, weights in zip(members, map_weights(job, channel)[:, slab], strict=True):
+def _add_context(
+    job: SvmTraining, scores: np.ndarray, rows: np.ndarray, links: Links, members: list[slice]
+) -> None:
+    terms, tables = job.map_terms, ArrayCache(job.scratch)
+    for slab in spans(terms[0].width, CHUNK_COLUMNS // 2):
+        for term, values in links.powers(terms, job.landmark_map().take(rows, slab), tables, slab):
+            for fold, weights in zip(members, map_weights(job, term)[:, slab], strict=True):
                 scores[fold] += values[fold] @ weights

@@ -1,10 +1,10 @@
-"""Training labels and the tag graph, from a collection's tags and a user's corrections."""
+"""What a training learns from: labels and keywords, from a collection's tags and people's answers."""
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,45 +12,68 @@ from scipy import sparse
 
 from cdk_dask.collection.collection import Collection
 from cdk_dask.errors import InputError
-from cdk_dask.kernels.context import linking_keywords
+from cdk_dask.learning.folds import draw_groups
 from cdk_dask.matching import Concept, Matcher, keywords
-from cdk_dask.readers.corrections import read_corrections
+from cdk_dask.model.answers import Answers
+from cdk_dask.model.evidence import keyword_keys
 from cdk_dask.settings import Settings
-from cdk_dask.store import fingerprint
+from cdk_dask.store import fingerprint, save, save_sparse
 from cdk_dask.tags import TagLists
-
-log = logging.getLogger("cdk_dask")
-_LINK_BYTES = 10**9  # what the keywords x bins tables of runs 5 and 6 may take by default
+from cdk_dask.training.steps import Sizes, Step, Training, on_client
 
 
 @dataclass(frozen=True)
 class Labelling:
-    """`labels` and `corrected` (+1, -1) are images x concepts. `graph` has only the keywords that are used.
+    """It stays on the client. `save_labels` stores it for the tasks."""
 
-    `counts` is each image's number of keywords: at least 1 if the image is learned from, else 0.
-    `given` labels came from the caller and not from the tags, so none is taken to be missing.
-    """
-
+    source: Collection
+    concepts: Sequence[Concept]
     matcher: Matcher
-    labels: sparse.csr_array
-    corrected: sparse.csr_array
-    graph: TagLists
-    counts: np.ndarray
-    given: bool
+    labels: sparse.csr_array  # images x concepts
+    answered: sparse.csr_array  # images x concepts: +1 or -1 where a person's answer set the label
+    given: bool  # whether the labels came from the caller and not from the tags, so that none is missing
+    keywords: TagLists
+    counts: np.ndarray  # each image's number of keywords: at least 1 if it is learned from, else 0
+    groups: np.ndarray  # the fold that never sees each image, or -1 if it is not learned from
 
     @property
     def positives(self) -> np.ndarray:
         return np.bincount(self.labels.indices, minlength=self.labels.shape[1])
 
+    @property
+    def keyword_uses(self) -> np.ndarray:
+        return np.bincount(self.keywords.incidence.indices, minlength=len(self.keywords.vocabulary))
+
+    def keeping(self, chosen: np.ndarray) -> Labelling:
+        """With only these keywords, given as a mask or by number."""
+        words, kept = self.keywords, np.arange(len(self.keywords.vocabulary))[chosen]
+        cut = TagLists([words.vocabulary[k] for k in kept], words.incidence[:, kept].sorted_indices())
+        return replace(self, keywords=cut)
+
     def digest(self) -> str:
-        cells = [part.tolist() for part in sparse.find(self.corrected)]
+        cells = [part.tolist() for part in sparse.find(self.answered)]
         given = self.given and TagLists(self.matcher.names, self.labels).digest()
-        return fingerprint(self.matcher.to_json(), cells, self.graph.digest(), given)
+        concepts = [list(map(asdict, self.concepts)), self.matcher.to_json()]
+        return fingerprint(self.source.manifest.identity, concepts, cells, given)
+
+    def start(self, settings: Settings, sizes: Sizes) -> Training:
+        """The state that a list of steps starts from."""
+        return Training(
+            settings=settings,
+            sizes=sizes,
+            views=self.source.views,
+            arrays=self.source.arrays(),
+            concepts=len(self.concepts),
+            folds=int(self.groups.max()) + 1,
+            keywords=len(self.keywords.vocabulary),
+            keyword_uses=self.keywords.incidence.nnz,
+        )
 
 
 def label(
-    source: Collection, concepts: Sequence[Concept], settings: Settings, corrections: Any, given: Any = None
+    source: Collection, concepts: Sequence[Concept], settings: Settings, answers: Answers, given: Any = None
 ) -> Labelling:
+    """`given` labels, 0 or 1 for every image x concept, take the place of the tag match."""
     tags = source.tags
     if given is None:
         matcher, known = Matcher.from_concepts(concepts), tags.tagged
@@ -63,16 +86,29 @@ def label(
             f"{source.store} has {known.sum()} tagged images, and training learns from tags; "
             "give it some with `ingest --tags FILE --replace-tags`"
         )
-    corrected = sparse.csr_array(labels.shape, dtype=np.int8)
-    if corrections is not None:
-        corrected = read_corrections(corrections, source.ids, matcher.names)
-        labels = sparse.csr_array(labels.astype(np.int8) + 2 * corrected > 0)
-        log.info("%s corrections applied", f"{corrected.nnz:,}")
+    answered = answers.matrix(source.keys, matcher.names)
+    if answered.nnz:
+        labels = sparse.csr_array(labels.astype(np.int8) + 2 * answered > 0)
     words = keywords(tags)
-    kept = _used_keywords(words, settings, sum(view.width for view in source.views))
-    graph = TagLists([words.vocabulary[k] for k in kept], words.incidence[:, kept].sorted_indices())
     counts = np.maximum(np.diff(words.incidence.indptr), known)
-    return Labelling(matcher, labels, corrected, graph, counts, given is not None)
+    groups = draw_groups(counts > 0, settings.folds, settings.seed)
+    return Labelling(source, concepts, matcher, labels, answered, given is not None, words, counts, groups)
+
+
+def save_labels(labelling: Labelling) -> Step:
+    return on_client("labels", partial(_save, labelling))
+
+
+def _save(labelling: Labelling, job: Training) -> None:
+    save(job.scratch / "groups", labelling.groups)
+    save(job.scratch / "counts", labelling.counts)
+    save_sparse(job.scratch / "labels", labelling.labels)
+    save_sparse(job.scratch / "answered", labelling.answered)
+    save_sparse(job.scratch / "incidence", labelling.keywords.incidence)
+    save(job.data / "keywords", labelling.keywords.vocabulary)
+    save(job.data / "held_out" / "keys", labelling.source.keys)
+    save(job.data / "held_out" / "scored", labelling.groups >= 0)
+    save(job.data / "held_out" / "keyword_keys", keyword_keys(labelling.keywords.incidence))
 
 
 def _checked(given: Any, shape: tuple[int, int]) -> sparse.csr_array:
@@ -80,20 +116,3 @@ def _checked(given: Any, shape: tuple[int, int]) -> sparse.csr_array:
     if labels.shape != shape or not np.isin(labels.data, (0, 1)).all():
         raise InputError(f"labels must be 0 or 1, for {shape[0]:,} images x {shape[1]:,} concepts")
     return (labels > 0).sorted_indices()
-
-
-def _used_keywords(words: TagLists, settings: Settings, width: int) -> np.ndarray:
-    if settings.run is None:
-        return np.flatnonzero(np.bincount(words.incidence.indices, minlength=1) > 1)
-    if settings.context is None:
-        return np.empty(0, int)
-    most = settings.max_keywords
-    if most is None and settings.context == "views":
-        most = max(1000, _LINK_BYTES // (4 * width * settings.iterations))
-    if most is not None and most < len(words.vocabulary):
-        log.info(
-            "The context uses the %s commonest of %s keywords; --max-keywords sets how many",
-            f"{most:,}",
-            f"{len(words.vocabulary):,}",
-        )
-    return linking_keywords(words.incidence, most)

@@ -12,10 +12,10 @@ from PIL import Image
 import cdk_dask
 from cdk_dask.cluster import Cluster
 from cdk_dask.store import Work, Writer
-from cdk_dask.training import layout
+from cdk_dask.training import fold_layout
 from tests.synthetic import CONCEPTS, synthetic
 
-SMALL = {"folds": 2, "pool": 20, "positives": 10, "landmarks": 16}
+SMALL = {"folds": 2, "pool": 20, "positives": 10}
 # The plain suite has each recipe, form and layout; the rest are left to the long suite.
 QUICK = {(4, True, False), (6, False, True), (None, True, True)}
 CASES = [
@@ -78,10 +78,11 @@ def scores(model, collection):
 
 @pytest.mark.parametrize(("run", "compact", "whole"), CASES)
 def test_training(collection, tmp_path, monkeypatch, recorded, run, compact, whole):
-    monkeypatch.setattr(layout, "FEW_IMAGES", 6000 if whole else 0)
+    monkeypatch.setattr(fold_layout, "FEW_IMAGES", 6000 if whole else 0)
 
     def train(name):
-        return cdk_dask.train(collection, CONCEPTS, tmp_path / name, run=run, compact=compact, **SMALL)
+        few = {"landmarks": 16} if run in (3, 4) else {}
+        return cdk_dask.train(collection, CONCEPTS, tmp_path / name, run=run, compact=compact, **few, **SMALL)
 
     undisturbed = train("undisturbed")
     tasks = recorded.copy()
@@ -92,7 +93,7 @@ def test_training(collection, tmp_path, monkeypatch, recorded, run, compact, who
 
 
 def test_adding_a_concept(collection, tmp_path, monkeypatch):
-    monkeypatch.setattr(layout, "FEW_IMAGES", 0)
+    monkeypatch.setattr(fold_layout, "FEW_IMAGES", 0)
     for name in "undisturbed", "resumed":
         cdk_dask.train(collection, CONCEPTS[:3], tmp_path / name, compact=True, **SMALL)
 

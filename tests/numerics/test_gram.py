@@ -4,8 +4,8 @@ import pytest
 import cdk_dask
 from cdk_dask.api import gram
 from cdk_dask.errors import ClusterError
-from cdk_dask.training import pipeline
-from cdk_dask.training.blocks import read_blocks
+from cdk_dask.training import svms
+from cdk_dask.training.gram_blocks import read_blocks
 from tests.numerics import dense
 
 
@@ -33,15 +33,15 @@ def test_a_second_gamma_reuses_k0(train_data, tmp_path):
 
 @pytest.mark.parametrize("run", [3, 5])
 def test_stored_fold_blocks_equal_the_dense_kernel(collection, train_data, tmp_path, monkeypatch, run):
-    seen, fit_machines = {}, pipeline.fit_machines
+    seen, fit_svms = {}, svms.fit_svms
 
     def look_then_fit(cluster, job, *rest):
         members = job.members()
         *_, blocks = read_blocks(job, members, job.layout.batches[0], 0)
         seen.update(rows=members.rows[members.pools[0]], kernel=blocks.pool)
-        return fit_machines(cluster, job, *rest)
+        return fit_svms(cluster, job, *rest)
 
-    monkeypatch.setattr(pipeline, "fit_machines", look_then_fit)
+    monkeypatch.setattr(svms, "fit_svms", look_then_fit)
     cdk_dask.train(collection, ["cat"], tmp_path / "m", run=run, folds=1, gamma=2)
     expected, _ = dense.kernels(run, train_data, train_data, gamma=2)
     assert_close(seen["kernel"], expected[np.ix_(seen["rows"], seen["rows"])])

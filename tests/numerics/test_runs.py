@@ -10,7 +10,7 @@ from scipy import sparse
 import cdk_dask
 from cdk_dask.errors import ClusterError
 from cdk_dask.learning.folds import draw_folds, draw_groups
-from cdk_dask.training import budget, layout, narrowing
+from cdk_dask.training import fold_layout, narrowing, steps
 from tests.numerics import dense
 from tests.numerics.conftest import awkward
 from tests.synthetic import CONCEPTS
@@ -66,9 +66,9 @@ def test_folds_are_averaged_and_held_out(
     The concepts after `at_first` are added later.
     """
     if large:
-        sizes = budget.full_sizes(len(collection))
-        monkeypatch.setattr(layout, "FEW_IMAGES", 0)
-        monkeypatch.setattr(budget, "full_sizes", lambda *_: replace(sizes, batch_extras=70))
+        sizes = steps.Sizes.full(len(collection))
+        monkeypatch.setattr(fold_layout, "FEW_IMAGES", 0)
+        monkeypatch.setattr(steps.Sizes, "full", lambda *_: replace(sizes, extras=70))
     settings = {"folds": 3, "pool": 60, "positives": 24, "seed": 7, "compact": large}
     cdk_dask.train(collection, CONCEPTS[:at_first], tmp_path / "m", run=run, **settings)
     model = cdk_dask.train(collection, CONCEPTS, tmp_path / "m", add=True)
@@ -104,13 +104,21 @@ def test_few_landmarks_are_announced_and_close(collection, new_data, tmp_path, c
 def test_narrowing_the_map_keeps_the_scores(cluster, new_data, tmp_path, monkeypatch):
     collection = cdk_dask.ingest(tmp_path / "collection", **awkward(4000, 0).inputs())
 
+    widths, directions = [], narrowing.leading_directions
+
+    def counted(*given):
+        widths.append((found := directions(*given)).shape[1])
+        return found
+
+    monkeypatch.setattr(narrowing, "leading_directions", counted)
+
     def trained(name):
         model = cdk_dask.train(collection, CONCEPTS, tmp_path / name, run=3, folds=2, pool=300, landmarks=150)
         scores = [
             cdk_dask.annotate(model, **new_data.inputs()).scores,
             cdk_dask.annotate(model, collection).scores,
         ]
-        return model.contents["parts"][0]["channels"][-1]["width"], np.vstack(scores)
+        return widths[-1], np.vstack(scores)
 
     narrow, found = trained("narrow")
     monkeypatch.setattr(narrowing, "TOLERANCE", 0)

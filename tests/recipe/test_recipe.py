@@ -11,7 +11,7 @@ import cdk_dask
 from cdk_dask.errors import InputError
 from cdk_dask.learning.folds import draw_groups
 from cdk_dask.measures import map_by_concept, mf_samples
-from cdk_dask.training import layout
+from cdk_dask.training import fold_layout
 from tests.synthetic import CONCEPTS, synthetic
 
 DATA, NEW = synthetic(160), synthetic(100, seed=1)
@@ -44,8 +44,8 @@ def terms(model, collection, **options):
 
 
 def held_out(model, head):
-    [part] = model.parts.values()
-    return part.shelf.get(f"held_out/{head}")
+    [part] = model.sets
+    return part.arrays.get(f"held_out/{head}")
 
 
 def matches(data):
@@ -62,16 +62,16 @@ def test_it_beats_the_tags_on_its_own_images_and_on_new_ones(fit, settings):
 
 def test_visual_scores_equal_a_dense_exponential_machine(fit):
     model, _ = fit(folds=1, labels=DATA.truth)
-    [entry] = model.contents["parts"]
+    [entry] = model.manifest.sets
     distance = 0
-    for name, channel in zip(DATA.features, entry["channels"], strict=True):
+    for name, term in zip(DATA.features, model.svms.terms, strict=True):
         rows = np.vstack([DATA.features[name], NEW.features[name]])
         rows /= rows.sum(axis=1, keepdims=True)
-        distance += channel["weight"] * np.abs(rows[:, None] - rows[:160]).sum(axis=2) / 2
+        distance += term.weight * np.abs(rows[:, None] - rows[:160]).sum(axis=2) / 2
     kernel, ones = np.exp(-distance), np.ones((160, 1))
     system = np.block([[kernel[:160] + 0.25 * np.eye(160), ones], [ones.T, 0]])
     solution = np.linalg.solve(system, np.vstack([DATA.truth, np.zeros(4)]))
-    mean, _, scale, _, _, _, _, intercept, slope, *_ = np.array(entry["calibration"]).T
+    mean, _, scale, _, _, _, _, intercept, slope, *_ = np.array(entry.combination.calibration).T
     visual = kernel[160:] @ solution[:-1] + solution[-1]
     odds = intercept + slope * (visual - mean) * scale
     expected = 1 / (1 + np.exp(-np.minimum(odds, 4 * np.arcsinh(odds.clip(0) / 4))))
@@ -80,7 +80,7 @@ def test_visual_scores_equal_a_dense_exponential_machine(fit):
 
 def test_blocks_by_fold_give_the_scores_of_the_whole_matrix(fit, monkeypatch):
     whole = new_scores(fit(pool=30)[0])
-    monkeypatch.setattr(layout, "FEW_IMAGES", 10)
+    monkeypatch.setattr(fold_layout, "FEW_IMAGES", 10)
     np.testing.assert_allclose(new_scores(fit(pool=30, compact=False)[0]), whole, atol=5e-3)
 
 
@@ -115,7 +115,7 @@ def test_random_tags_are_not_recognised_in_the_training_images(fit, folds):
 def test_truth_moves_only_the_cutoffs(fit, base):
     model, _ = fit(truth=dict(list(DATA.true_concepts().items())[:60]))
     np.testing.assert_array_equal(new_scores(model), new_scores(base[0]))
-    assert model.each("cutoffs") != base[0].each("cutoffs")
+    assert model.by_concept("cutoffs") != base[0].by_concept("cutoffs")
 
 
 def test_a_threshold_is_the_same_for_every_image(fit):

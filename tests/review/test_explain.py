@@ -7,7 +7,7 @@ from PIL import Image
 from scipy.special import expit
 
 import cdk_dask
-from cdk_dask.cli.review import explain as explain_command
+from cdk_dask.cli.review_commands import explain as explain_command
 from cdk_dask.errors import InputError
 from tests.synthetic import CONCEPTS, synthetic
 

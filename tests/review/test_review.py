@@ -8,8 +8,8 @@ from click.testing import CliRunner
 
 import cdk_dask
 from cdk_dask.api import annotate, review
-from cdk_dask.cli.review import review as review_command
-from cdk_dask.cli.review import search as search_command
+from cdk_dask.cli.review_commands import review as review_command
+from cdk_dask.cli.review_commands import search as search_command
 from cdk_dask.errors import InputError
 from tests.synthetic import CONCEPTS, synthetic
 

@@ -9,10 +9,12 @@ import pytest
 import zarr
 
 import cdk_dask
-from tests.fixtures.make import MODELS, results
+from tests.fixtures.make import results
 from tests.synthetic import CONCEPTS, synthetic
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-1"
+# The last two have three answers, and two concepts that were added later.
+MODELS = ["default", "run-4-compact", "run-6", "default-added", "run-2-added"]
 
 
 def unpacked(name, folder):
@@ -42,10 +44,11 @@ def test_a_model(tmp_path, name):
 @pytest.mark.parametrize("name", ["collection", *MODELS])
 def test_every_array_is_documented(tmp_path, name):
     page = (Path(__file__).parents[2] / "docs" / "stores.md").read_text()
-    for arrays in cdk_dask.inspect(unpacked(name, tmp_path)).contents["folders"].values():
+    for arrays in cdk_dask.inspect(unpacked(name, tmp_path)).manifest.folders.values():
         for array in arrays:
-            array = re.sub(r"view-\d+", "view-N", re.sub(r"view-\d+-p\d+", "CHANNEL", array))
-            assert f"`{array}`" in page or f"`{array.rpartition('/')[0]}`" in page.replace("/`", "`")
+            array = re.sub(r"view-\d+", "view-N", re.sub(r"view-\d+-p\d+", "TERM", array))
+            names = [array, array.rpartition("/")[0], *re.findall("^folds/", array)]
+            assert any(f"`{name}`" in page or f"`{name}/`" in page for name in names), array
 
 
 def test_the_collection_takes_more_images(tmp_path):
@@ -53,7 +56,7 @@ def test_the_collection_takes_more_images(tmp_path):
     before = cdk_dask.Collection(store).features("view1").compute()
     after = cdk_dask.ingest(store, **more.inputs(), append=True)
     np.testing.assert_array_equal(after.features("view1")[:60].compute(), before)
-    plain = zarr.open_group(store, mode="r")[after.contents["arrays"][1]]
+    plain = zarr.open_group(store, mode="r")[after.manifest.arrays[1]]
     np.testing.assert_array_equal(plain[:], after.arrays()[1][:])
 
 
@@ -62,3 +65,14 @@ def test_a_model_takes_another_concept(tmp_path):
     cdk_dask.drop_concepts(store, CONCEPTS[-1])
     model = cdk_dask.train(collection, CONCEPTS[-1:], store, add=True)
     np.testing.assert_allclose(results(model, collection)[:, 0], expected("default")[:, 0], atol=0.05)
+
+
+@pytest.mark.parametrize("name", MODELS[-2:])
+def test_answers_and_added_concepts_outlive_a_change_to_the_model(tmp_path, name):
+    collection, store = unpacked("collection", tmp_path), unpacked(name, tmp_path)
+    model = cdk_dask.drop_concepts(store, CONCEPTS[:2])
+    assert model.summary()["format"] == 2
+    np.testing.assert_allclose(results(model, collection)[:, 0], expected(name)[:, 0, :, 2:], atol=1e-4)
+    model = cdk_dask.train(collection, CONCEPTS, store, overwrite=True, folds=2, inline=True)
+    said = {(each.id, each.concept, each.present) for each in model.answers.all}
+    assert said == {("s0-1", "cat", True), ("s0-2", "cat", False), ("s0-3", "dog", True)}

@@ -40,7 +40,7 @@ def test_plain_zarr_reads_every_array_with_the_same_values(stores, kind):
     ours = kind(stores / kind.kind)
     members = zarr.open_group(stores / kind.kind, mode="r").members(max_depth=None)
     arrays = {path: node for path, node in members if isinstance(node, zarr.Array)}
-    assert set(arrays) == {f"{f}/{name}" for f, names in ours.contents["folders"].items() for name in names}
+    assert set(arrays) == {f"{f}/{name}" for f, names in ours.manifest.folders.items() for name in names}
     for path, array in arrays.items():
         assert array[:].tolist() == load(ours.store / path).tolist(), path
 
@@ -85,12 +85,12 @@ def test_inspect_verify_exits_with_one_message(stores):
 
 
 def test_a_flipped_bit_in_the_manifest_is_refused_or_harmless(stores):
-    file, expected = stores / "model/zarr.json", Model(stores / "model").contents
+    file, expected = stores / "model/zarr.json", Model(stores / "model").manifest
     good, refused = file.read_bytes(), 0
     for bit in np.random.default_rng(0).integers(8 * len(good), size=300):
         file.write_bytes((int.from_bytes(good) ^ 1 << int(bit)).to_bytes(len(good)))
         try:
-            assert Model(stores / "model").contents == expected
+            assert Model(stores / "model").manifest == expected
         except StoreError:
             refused += 1
     assert refused > 250
@@ -98,9 +98,9 @@ def test_a_flipped_bit_in_the_manifest_is_refused_or_harmless(stores):
 
 def test_a_newer_format_is_refused_by_name_and_never_replaced(stores):
     file = stores / "model/zarr.json"
-    file.write_text(newer := file.read_text().replace('"format": 1', '"format": 2'))
+    file.write_text(newer := file.read_text().replace('"format": 2', '"format": 3'))
     for act in (lambda: Model(stores / "model"), lambda: retrain(stores)):
-        with pytest.raises(StoreError, match="has format 2, and this cdk-dask reads up to format 1"):
+        with pytest.raises(StoreError, match="has format 3, and this cdk-dask reads up to format 2"):
             act()
     assert file.read_text() == newer
 

@@ -1,6 +1,7 @@
 """The decision values of many SVMs at once, slab by slab, from tables or from support images.
 
-Machines are numbered head by head, so with C concepts the context head's are C to 2C.
+A concept has an SVM for each head: the visual head, and in runs 3 to 6 the context head. They are numbered
+head by head, so with C concepts the context head's are C to 2C.
 """
 
 from __future__ import annotations
@@ -8,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -16,8 +18,7 @@ from cdk_dask.collection.views import CHUNK_COLUMNS, KERNEL_COLUMNS, Reader, spa
 from cdk_dask.kernels.context import spread
 from cdk_dask.kernels.histograms import rounded
 from cdk_dask.kernels.lookups import KNOTS, add_lookups
-from cdk_dask.model.channels import MAP, Channel, by_source, finished
-from cdk_dask.store import load_sparse
+from cdk_dask.model.kernel_terms import ViewTerm, by_view, exponentiated
 from cdk_dask.store.array_cache import ArrayCache
 
 ALL = slice(None)
@@ -35,27 +36,28 @@ class Links:
         return cls(sparse.csr_array((images, 0)))
 
     def powers(
-        self, channels: Sequence[Channel], values: np.ndarray, tables: ArrayCache, columns: slice
-    ) -> Iterator[tuple[Channel, np.ndarray]]:
+        self, terms: Sequence[Any], values: np.ndarray, tables: ArrayCache, columns: slice
+    ) -> Iterator[tuple[Any, np.ndarray]]:
         """Their rows of `P M`, `P^2 M` and so on, given their rows of `M`."""
-        for channel in channels:
-            collected = tables.get(f"links/{channel.name}", ALL, columns)
+        for term in terms:
+            collected = tables.get(f"links/{term.name}", ALL, columns)
             values = spread(self.incidence, collected, self.self_links, values)
-            yield channel, values
+            yield term, values
 
 
 @dataclass(frozen=True)
-class Machines:
-    """`sets` holds the coefficients of each fold, or of their mean; `shared` what is common to all."""
+class SvmScorer:
+    """`sets` holds a set of coefficients for each fold, or one for their mean. `shared` holds the rest."""
 
-    channels: Sequence[Channel]
+    terms: Sequence[ViewTerm]
     concepts: int
     compact: bool
+    exponential: bool
     shared: ArrayCache
     sets: ArrayCache
 
     def scores(self, read: Reader, links: Links, members: Sequence[np.ndarray | slice]) -> np.ndarray:
-        """Images x machines over the views' channels. Set `s` scores the images `members[s]`."""
+        """Images x SVMs. Set `s` scores the images `members[s]`."""
         intercepts = self.sets.get("intercepts")
         scores = np.empty((links.incidence.shape[0], intercepts.shape[1]), np.float32)
         add = self._add_from_tables if self.compact else self._add_from_support
@@ -67,47 +69,46 @@ class Machines:
             scores[rows] = part
         return scores
 
-    def _slabs(self, read: Reader, links: Links) -> Iterator[tuple[Channel, slice, np.ndarray]]:
-        for source, (plain, *mapped) in by_source(self.channels).items():
-            if source == MAP:
-                continue
+    def _slabs(self, read: Reader, links: Links) -> Iterator[tuple[ViewTerm, slice, np.ndarray]]:
+        for plain, *mapped in by_view(self.terms):
             mapped = mapped if links.incidence.nnz else []
             for columns in spans(plain.width, CHUNK_COLUMNS if mapped or self.compact else KERNEL_COLUMNS):
-                stored = read(source, columns)
+                stored = read(plain.view, columns)
                 yield plain, columns, stored
                 if mapped:
                     values = stored * np.float32(plain.unit(columns))
-                    for channel, rows in links.powers(mapped, values, self.shared, columns):
-                        yield channel, columns, rounded(rows, 1 / channel.unit(columns))
+                    for term, rows in links.powers(mapped, values, self.shared, columns):
+                        yield term, columns, rounded(rows, 1 / term.unit(columns))
 
     def _add_from_tables(self, sums: list[np.ndarray], slabs: Iterator, members: Sequence) -> None:
-        for channel, columns, values in slabs:
-            tops, name = self.shared.get(f"tops/{channel.name}", columns), f"tables/{channel.name}"
+        for term, columns, values in slabs:
+            tops, name = self.shared.get(f"tops/{term.name}", columns), f"tables/{term.name}"
             if self.sets.array(name).dtype == np.int16:
-                units = self.sets.get(f"units/{channel.name}", ALL, columns)
+                units = self.sets.get(f"units/{term.name}", ALL, columns)
             else:
                 units = np.ones((len(members), len(tops)), np.float32)
             for number, rows in enumerate(members):
-                if len(out := sums[number][:, channel.head * self.concepts :]):
+                if len(out := sums[number][:, term.head * self.concepts :]):
                     add_lookups(out, values[rows], tops, self.sets.get(name, number, columns), units[number])
 
     def _add_from_support(self, sums: list[np.ndarray], slabs: Iterator, members: Sequence) -> None:
         kernels: dict[int, np.ndarray] = {}
-        for channel, columns, values in slabs:
-            if channel.head not in kernels:
-                support = self.shared.array(f"support/{channel.name}").shape[0]
-                kernels[channel.head] = np.zeros((len(values), support), np.float32)
-            key = (channel.name, columns.start, columns.stop)
-            self.shared.derived(key, partial(self._against, channel, columns))(kernels[channel.head], values)
-        stacked = self.sets.derived("duals", lambda: load_sparse(self.sets.folder / "duals" / "0"))
+        for term, columns, values in slabs:
+            if term.head not in kernels:
+                support = self.shared.array(f"support/{term.name}").shape[0]
+                kernels[term.head] = np.zeros((len(values), support), np.float32)
+            key = (term.name, columns.start, columns.stop)
+            self.shared.derived(key, partial(self._against, term, columns))(kernels[term.head], values)
+        stacked = self.sets.sparse("duals/0")
         for number, rows in enumerate(members):
             duals = self.sets.derived(("duals", number), partial(_dense_set, stacked, number, len(members)))
             for head, kernel in kernels.items():
-                machines = slice(head * self.concepts, None)
-                sums[number][:, machines] += finished(self.channels, kernel[rows]) @ duals[:, machines]
+                svms = slice(head * self.concepts, None)
+                values = exponentiated(self.terms, kernel[rows]) if self.exponential else kernel[rows]
+                sums[number][:, svms] += values @ duals[:, svms]
 
-    def _against(self, channel: Channel, columns: slice) -> object:
-        return channel.against(self.shared.array(f"support/{channel.name}")[:, columns], columns)
+    def _against(self, term: ViewTerm, columns: slice) -> object:
+        return term.against(self.shared.array(f"support/{term.name}")[:, columns], columns)
 
 
 def _dense_set(stacked: sparse.csr_array, number: int, sets: int) -> np.ndarray:
@@ -116,8 +117,10 @@ def _dense_set(stacked: sparse.csr_array, number: int, sets: int) -> np.ndarray:
     return stacked[number * support : (number + 1) * support].toarray()
 
 
-def scoring_memory(rows: int, support: int, heads: int, machines: int) -> int:
-    """For `Machines.scores`; a compact model has no `support`."""
+def scoring_memory(rows: int, support: int, heads: int, svms: int) -> int:
+    """The bytes that `SvmScorer.scores` needs. With tables, there are no `support` images."""
     if support:
-        return 4 * support * ((heads + 1) * rows + machines) + 8 * (rows + support) * KERNEL_COLUMNS
-    return CHUNK_COLUMNS * (8 * rows * heads + 8 * KNOTS * machines) + 4 * rows * (machines + 64)
+        kernels, duals = 4 * support * (heads + 1) * rows, 4 * support * svms
+        return kernels + duals + 8 * (rows + support) * KERNEL_COLUMNS
+    slabs, tables = 8 * rows * heads * CHUNK_COLUMNS, 8 * KNOTS * svms * CHUNK_COLUMNS
+    return slabs + tables + 4 * rows * (svms + 64)

@@ -9,9 +9,10 @@ import numpy as np
 from xxhash import xxh3_128_hexdigest
 
 from cdk_dask.collection.collection import Collection
-from cdk_dask.collection.views import Images, spans
+from cdk_dask.collection.views import spans
 from cdk_dask.learning.cutoffs import refine_cutoffs
-from cdk_dask.model.part import Part
+from cdk_dask.model.concept_set import ConceptSet
+from cdk_dask.model.model_manifest import SetEntry
 from cdk_dask.readers.truth import truth_matrix
 from cdk_dask.store import Folder
 
@@ -24,15 +25,11 @@ class KnownImages:
     def digest(self) -> str:
         return xxh3_128_hexdigest(self._rows.tobytes() + self._truth.tobytes())
 
-    def refined_cutoffs(self, store: Folder, entry: dict[str, Any]) -> list[list[float]]:
-        part = Part(store, entry, self._source.views, remember=False)
-        scored = [part.score(self._images(self._rows[span])) for span in spans(len(self._rows), 4096)]
+    def refined_cutoffs(self, store: Folder, entry: SetEntry) -> list[tuple[float, float]]:
+        trained = ConceptSet(store, entry, self._source.views, remember=False)
+        scored = [
+            trained.score(self._source.images(self._rows[span])) for span in spans(len(self._rows), 4096)
+        ]
         scores = np.vstack([block.scores for block in scored])
         tagged = np.concatenate([block.has_context for block in scored])
-        return refine_cutoffs(np.array(entry["cutoffs"]), scores, self._truth, tagged).tolist()
-
-    def _images(self, rows: np.ndarray) -> Images:
-        source, arrays = self._source, self._source.arrays()
-        return Images(
-            lambda view, bins: arrays[view].take(rows, bins), source.tags.take(rows), source.keys[rows]
-        )
+        return refine_cutoffs(np.array(entry.cutoffs), scores, self._truth, tagged).tolist()

@@ -1,6 +1,6 @@
 """The Gram blocks that the folds use, written to Zarr and read back for the solver.
 
-Each has a layer a head: `K0`, then what the context adds.
+Each has one layer for `K0` and, with a context head, one for what the context adds.
 """
 
 from __future__ import annotations
@@ -11,12 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from cdk_dask.cluster import Cluster
-from cdk_dask.collection.views import spans
+from cdk_dask.cluster.plan import Cost
+from cdk_dask.collection.views import KERNEL_COLUMNS, spans
 from cdk_dask.kernels.intersection import mirror
-from cdk_dask.model.channels import Channel
+from cdk_dask.model.kernel_terms import ViewTerm
 from cdk_dask.store import Array, Folder, load, save
-from cdk_dask.training.job import Job
-from cdk_dask.training.layout import Batch, Members
+from cdk_dask.training.fold_layout import Batch, Members
+from cdk_dask.training.steps import step
+from cdk_dask.training.svm_training import MapTerm, SvmTraining
 
 STRIP = 768
 
@@ -29,26 +31,46 @@ class FoldBlocks(NamedTuple):
     owns: list[np.ndarray]
 
 
-def write_blocks(cluster: Cluster, job: Job) -> None:
+def block_bytes(job: SvmTraining) -> int:
+    layout = job.layout
+    by_fold = job.folds * layout.largest_pool**2 + layout.largest_fold * sum(b.extras for b in layout.batches)
+    return 4 * job.heads * (layout.gathered**2 if layout.whole else by_fold)
+
+
+def _costs(job: SvmTraining) -> Iterator[Cost]:
+    layout = job.layout
+    if layout.whole:
+        tasks, rows, cells = -(-layout.gathered // STRIP), layout.gathered, layout.gathered * STRIP
+        parts = {"blocks": 4 * (job.heads + 1) * cells, "slabs": 12 * rows * KERNEL_COLUMNS}
+    else:
+        rows = layout.pool_span.stop + max(batch.span.stop - batch.span.start for batch in layout.batches)
+        extras, tasks = max(batch.extras for batch in layout.batches), len(_batch_tasks(job))
+        cells = max(extras * layout.largest_fold, job.folds * layout.largest_pool**2)
+        parts = {"blocks": 4 * job.heads * cells, "slabs": 8 * rows * KERNEL_COLUMNS}
+    yield Cost("Gram blocks", tasks, parts, block_bytes(job), shrinks_with="extras")
+
+
+@step(_costs)
+def gram_blocks(cluster: Cluster, job: SvmTraining) -> SvmTraining:
     if job.layout.whole:
         strips = list(spans(job.layout.gathered, STRIP))[::-1]  # the longest first
         cluster.run("Gram blocks", _write_strip, strips, job.work, job)
     else:
-        cluster.run("Gram blocks", _write_batch, batch_tasks(job), job.work, job)
+        cluster.run("Gram blocks", _write_batch, _batch_tasks(job), job.work, job)
+    return job
 
 
-def batch_tasks(job: Job) -> list[tuple[Batch | None, slice]]:
+def _batch_tasks(job: SvmTraining) -> list[tuple[Batch | None, slice]]:
     """Each batch for all folds, the longest first, after the pools' own blocks, which have no batch.
 
     The last is halved, so that a second worker has something to do.
     """
-    batches: list[Batch | None] = [] if job.kept_pools else [None]
-    *first, last = batches + sorted(job.layout.batches, key=lambda batch: -batch.extras)
+    *first, last = None, *sorted(job.layout.batches, key=lambda batch: -batch.extras)
     halves = spans(job.folds, -(-job.folds // 2))
     return [(batch, slice(0, job.folds)) for batch in first] + [(last, folds) for folds in halves]
 
 
-def read_blocks(job: Job, members: Members, batch: Batch, fold: int) -> Iterator[FoldBlocks]:
+def read_blocks(job: SvmTraining, members: Members, batch: Batch, fold: int) -> Iterator[FoldBlocks]:
     """Each head's kernel in turn."""
     layers = (_cut_from_whole if job.layout.whole else _load_layers)(job, members, batch, fold)
     total = next(layers)
@@ -63,29 +85,29 @@ def _flat(blocks: FoldBlocks) -> list[np.ndarray]:
     return [blocks.pool, *blocks.crosses, *blocks.owns]
 
 
-def _slabs(job: Job) -> Iterator[tuple[Channel, Array, slice]]:
-    for channel in job.channels:
-        for columns in spans(channel.width, channel.step) if channel.weight else ():
-            yield channel, job.support(channel), columns
+def _slabs(job: SvmTraining) -> Iterator[tuple[ViewTerm | MapTerm, Array, slice]]:
+    for term in job.terms:
+        for columns in spans(term.width, term.step) if term.weight else ():
+            yield term, job.support(term), columns
 
 
-def _whole(job: Job) -> Array:
+def _whole(job: SvmTraining) -> Array:
     size = job.layout.gathered
     shape, chunks = (job.heads, size, size), (1, min(size, STRIP), min(size, STRIP))
     return Array.planned(job.scratch / "blocks" / "whole", shape, np.float32, chunks)
 
 
-def _write_strip(job: Job, strip: slice) -> None:
+def _write_strip(job: SvmTraining, strip: slice) -> None:
     layers = np.zeros((job.heads, strip.stop - strip.start, strip.stop), np.float32)
-    for channel, support, columns in _slabs(job):
+    for term, support, columns in _slabs(job):
         rows = support[: strip.stop, columns]
-        channel.against(rows, columns)(layers[channel.head], rows[strip])
+        term.against(rows, columns)(layers[term.head], rows[strip])
     whole = _whole(job).declare()
     whole[:, strip, : strip.stop] = layers
     whole[:, : strip.start, strip] = layers[:, :, : strip.start].transpose(0, 2, 1)
 
 
-def _cut_from_whole(job: Job, members: Members, batch: Batch, fold: int) -> Iterator[FoldBlocks]:
+def _cut_from_whole(job: SvmTraining, members: Members, batch: Batch, fold: int) -> Iterator[FoldBlocks]:
     pool, extras = members.pools[fold], [members.extras[concept][fold] for concept in batch.concepts]
     for head in range(job.heads):
         gram = _whole(job)[head]
@@ -93,11 +115,11 @@ def _cut_from_whole(job: Job, members: Members, batch: Batch, fold: int) -> Iter
         yield FoldBlocks(to_pool[pool], [to_pool[e] for e in extras], [gram[np.ix_(e, e)] for e in extras])
 
 
-def _folder(job: Job, batch: Batch | None, fold: int) -> Folder:
-    return (job.scratch / "blocks" / f"batch-{batch.number}" if batch else job.pools) / f"fold-{fold}"
+def _folder(job: SvmTraining, batch: Batch | None, fold: int) -> Folder:
+    return job.scratch / "blocks" / (f"batch-{batch.number}" if batch else "pools") / f"fold-{fold}"
 
 
-def _write_batch(job: Job, task: tuple[Batch | None, slice]) -> None:
+def _write_batch(job: SvmTraining, task: tuple[Batch | None, slice]) -> None:
     (batch, chosen), members = task, job.members()
     if batch is None:
         return _write_pools(job, members)
@@ -108,25 +130,25 @@ def _write_batch(job: Job, task: tuple[Batch | None, slice]) -> None:
         for lists, pool in zip(extras, pools, strict=True)
     ]
     owns = [np.zeros((job.heads, sum(len(e) ** 2 for e in lists)), np.float32) for lists in extras]
-    for channel, support, columns in _slabs(job) if batch.extras else ():
+    for term, support, columns in _slabs(job) if batch.extras else ():
         pooled, gathered = support[job.layout.pool_span, columns], support[batch.span, columns]
         for pool, lists, cross, own in zip(pools, extras, crosses, owns, strict=True):
             rows = gathered.take(np.concatenate(lists), axis=0)
-            channel.against(pooled.take(pool, axis=0), columns)(cross[channel.head], rows)
-            for concept_rows, square in zip(*_pieces(lists, rows, own[channel.head]), strict=True):
-                channel.add_square(square, concept_rows, columns)
+            term.against(pooled.take(pool, axis=0), columns)(cross[term.head], rows)
+            for concept_rows, square in zip(*_pieces(lists, rows, own[term.head]), strict=True):
+                term.add_square(square, concept_rows, columns)
     for fold, cross, own in zip(folds, crosses, owns, strict=True):
         save(_folder(job, batch, fold) / "cross", cross)
         save(_folder(job, batch, fold) / "own", own)
     return None
 
 
-def _write_pools(job: Job, members: Members) -> None:
+def _write_pools(job: SvmTraining, members: Members) -> None:
     blocks = [np.zeros((job.heads, len(pool), len(pool)), np.float32) for pool in members.pools]
-    for channel, support, columns in _slabs(job):
+    for term, support, columns in _slabs(job):
         pooled = support[job.layout.pool_span, columns]
         for pool, block in zip(members.pools, blocks, strict=True):
-            channel.add_square(block[channel.head], pooled[pool], columns)
+            term.add_square(block[term.head], pooled[pool], columns)
     for fold, block in enumerate(blocks):
         save(_folder(job, None, fold), block)
 
@@ -140,7 +162,7 @@ def _pieces(lists: list[np.ndarray], cross: np.ndarray, own: np.ndarray) -> tupl
     ]
 
 
-def _load_layers(job: Job, members: Members, batch: Batch, fold: int) -> Iterator[FoldBlocks]:
+def _load_layers(job: SvmTraining, members: Members, batch: Batch, fold: int) -> Iterator[FoldBlocks]:
     lists, folder = [members.extras[concept][fold] for concept in batch.concepts], _folder(job, batch, fold)
     for pool, cross, own in zip(
         load(_folder(job, None, fold)), load(folder / "cross"), load(folder / "own"), strict=True

@@ -1,7 +1,8 @@
 """The order in which the folds' images are gathered, so that no task reads scattered rows.
 
-The pools come first, then each batch of concepts' further positives. Where the folds use few images
-between them, each is gathered once, and their `whole` Gram matrix is cheaper than the folds' blocks.
+A fold is a pool of random images, which all concepts share, and each concept's further positives, its
+`extras`. The pools are gathered first, and then each batch of concepts' extras. Where the folds use few
+images between them, each is gathered once, and their `whole` Gram matrix is cheaper than their blocks.
 """
 
 from __future__ import annotations
@@ -36,6 +37,10 @@ class Layout:
     largest_pool: int
     most_extras: int
     batches: list[Batch]
+
+    @property
+    def largest_fold(self) -> int:
+        return self.largest_pool + self.most_extras
 
 
 @dataclass(frozen=True)

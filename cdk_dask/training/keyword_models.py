@@ -1,42 +1,71 @@
-"""The default recipe's keyword models, and the completed labels that they give each fold's machines."""
+"""The default recipe's keyword models, and the completed labels that they give each fold's SVMs."""
 
 from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from cdk_dask.cluster import Cluster
+from cdk_dask.cluster.plan import Cost
 from cdk_dask.collection.views import spans
 from cdk_dask.learning.completion import completed
 from cdk_dask.learning.folds import draw_groups
-from cdk_dask.learning.keyword_model import fit_keywords
-from cdk_dask.store import Array, load, load_sparse
-from cdk_dask.training.job import Job
+from cdk_dask.learning.keyword_model import fit_keywords, keyword_rarity
+from cdk_dask.model.keyword_evidence import KeywordModels
+from cdk_dask.store import Array, load, load_sparse, save, save_sparse
+from cdk_dask.training.labelling import Labelling
+from cdk_dask.training.steps import Step, on_client
+from cdk_dask.training.svm_training import SvmTraining
 
 INNER_FOLDS = 10  # a single fold leaves no image out, so the keyword models draw their own
 
 
-def keyword_batches(job: Job) -> list[slice]:
-    return list(spans(job.concepts, _batch(job)))
+def save_keywords(labelling: Labelling) -> Step:
+    def write(job: SvmTraining) -> None:
+        words, tags = labelling.keywords, labelling.source.tags
+        save(job.data / "rarity", keyword_rarity(words.incidence))
+        save_sparse(job.data / "naming", labelling.matcher.match_tags(words.vocabulary, tags.vocabulary))
+
+    return on_client("keywords", write)
 
 
-def fit_keyword_models(cluster: Cluster, job: Job, complete: bool) -> None:
+def keyword_models(complete: bool) -> Step:
+    """Labels that are `complete` already are left as they are."""
+    return Step(partial(_run, complete), _costs)
+
+
+def _costs(job: SvmTraining) -> Iterator[Cost]:
+    parts = {
+        "keywords": job.graph_bytes,
+        "solver": 60 * job.folds * (job.keywords + min(job.images, 50_000)),
+        "scores": 8 * (job.folds + _batch(job)) * job.images,
+    }
+    written = (2 * job.images + 4 * job.keywords + 4 * job.folds * job.layout.largest_fold) * job.concepts
+    yield Cost("keyword models", -(-job.concepts // _batch(job)), parts, written)
+
+
+def _run(complete: bool, cluster: Cluster, job: SvmTraining) -> SvmTraining:
     for array in (*_by_concept(job), targets(job)):
         array.declare()
-    cluster.run("keyword models", _fit, keyword_batches(job), job.work, job, complete)
+    cluster.run("keyword models", _fit, list(spans(job.concepts, _batch(job))), job.work, job, complete)
+    return replace(job, evidence=(*job.evidence, KeywordModels()))
 
 
-def targets(job: Job) -> Array:
+def targets(job: SvmTraining) -> Array:
     """Concepts x folds x a fold's images, the pool first."""
-    size = job.layout.largest_pool + job.layout.most_extras
+    size = job.layout.largest_fold
     chunks = (min(job.concepts, _batch(job)), 1, size)
     return Array.planned(job.scratch / "targets", (job.concepts, job.folds, size), np.float32, chunks)
 
 
-def _batch(job: Job) -> int:
+def _batch(job: SvmTraining) -> int:
     return int(np.clip(1_000_000 // job.images, 4, 32))
 
 
-def _by_concept(job: Job) -> list[Array]:
+def _by_concept(job: SvmTraining) -> list[Array]:
     arrays = ("keyword_scores", job.keywords, np.float32), ("held_out/context", job.images, np.float16)
     width = min(job.concepts, _batch(job))
     return [
@@ -45,12 +74,12 @@ def _by_concept(job: Job) -> list[Array]:
     ]
 
 
-def _fit(job: Job, complete: bool, concepts: slice) -> None:
+def _fit(job: SvmTraining, complete: bool, concepts: slice) -> None:
     incidence = load_sparse(job.scratch / "incidence").astype(np.float32)
     rarity, groups, members = load(job.data / "rarity"), load(job.scratch / "groups"), job.members()
     naming = load_sparse(job.data / "naming")[:, concepts].toarray().T
     labels = load_sparse(job.scratch / "labels")[:, concepts].toarray().T
-    reviewed = load_sparse(job.data / "held_out" / "corrected")[:, concepts].toarray().T != 0
+    reviewed = load_sparse(job.scratch / "answered")[:, concepts].toarray().T != 0
     inner = groups if job.folds > 1 else draw_groups(groups >= 0, INNER_FOLDS, job.settings.seed)
     weights, held_out = [], []
     graded = np.zeros((len(labels), *targets(job).shape[1:]), np.float32)
@@ -62,7 +91,7 @@ def _fit(job: Job, complete: bool, concepts: slice) -> None:
             # A fold completes its labels with its own keyword model, which never saw the fold's group.
             rows = members.rows[np.concatenate([pool, extras[fold]])]
             keyword = scores[rows, fold] if job.folds > 1 else scores[rows].mean(axis=1)
-            sure = reviewed[n, rows] | (not complete)
+            sure = reviewed[n, rows] | complete
             graded[n, fold, : len(rows)] = np.where(
                 sure, labels[n, rows], completed(labels[n, rows], keyword)
             )

@@ -1,0 +1,94 @@
+"""People's answers to "does this image show this concept?". A model keeps them through every retraining."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from cdk_dask.collection.collection import Collection
+from cdk_dask.collection.views import id_digests
+from cdk_dask.readers.corrections import Correction
+from cdk_dask.store import Folder, fingerprint, load, save
+
+log = logging.getLogger("cdk_dask")
+
+
+class Answer(NamedTuple):
+    """`key` stands for the image's id and features when it was last seen, and is 0 if it never was."""
+
+    id: str
+    key: int
+    concept: str
+    present: bool
+
+
+class Answers:
+    """In the order in which they were given. Of two about one image and concept, the later counts."""
+
+    def __init__(self, answers: Iterable[Answer] = ()) -> None:
+        self.all = list({(each.key or each.id, each.concept): each for each in answers}.values())
+
+    @classmethod
+    def load(cls, folder: Folder) -> Answers:
+        return cls(map(Answer, *(load(folder / name).tolist() for name in Answer._fields)))
+
+    def save(self, folder: Folder) -> None:
+        for name, dtype in zip(Answer._fields, (object, np.uint64, object, bool), strict=True):
+            save(folder / name, np.array([getattr(each, name) for each in self.all], dtype))
+
+    def digest(self) -> str:
+        return fingerprint(sorted(self.all))
+
+    def matrix(self, keys: np.ndarray, concepts: Sequence[str]) -> sparse.csr_array:
+        """Images x concepts: +1 where it is there, and -1 where it is not."""
+        columns = {name: column for column, name in enumerate(concepts)}
+        rows = _rows_by(keys, [each.key for each in self.all])
+        used = [each for each in self.all if each.key in rows and each.concept in columns]
+        places = np.array([(rows[each.key], columns[each.concept]) for each in used], int).reshape(-1, 2)
+        signs = np.array([1 if each.present else -1 for each in used], np.int8)
+        return sparse.csr_array((signs, tuple(places.T)), shape=(len(keys), len(concepts)))
+
+    def updated(self, source: Collection, corrections: Sequence[Correction]) -> Answers:
+        """These answers, following their images to where they now are in `source`, and then the new ones."""
+        if not (self.all or corrections):
+            return self
+        row_of = {name: row for row, name in enumerate(source.ids)}
+        answers = {(each.key or each.id, each.concept): each for each in self._followed(source, row_of)}
+        for image, concept, present in corrections:
+            key = int(source.keys[row_of[image]]) if image in row_of else 0
+            earlier = answers.pop((key or image, concept), None)
+            if present is not None:
+                answers[key or image, concept] = Answer(image, key, concept, present)
+            elif earlier:
+                log.info("The answer about %r and %r is withdrawn", image, concept)
+        if gone := [each.id for each in answers.values() if each.id not in row_of]:
+            message = "%s answers are about images that %s lacks, such as %r. They are kept, and not used"
+            log.warning(message, f"{len(gone):,}", source.store, gone[0])
+        return Answers(answers.values())
+
+    def _followed(self, source: Collection, row_of: dict[str, int]) -> list[Answer]:
+        """An image is known by its id and features; failing that by its features, if unique; or by its id."""
+        rows = _rows_by(source.keys, [each.key for each in self.all])
+        if lost := [each for each in self.all if each.key not in rows]:
+            were = np.array([each.key for each in lost], np.uint64) - id_digests([each.id for each in lost])
+            features, first, counts = np.unique(
+                source.keys - id_digests(source.ids), return_index=True, return_counts=True
+            )
+            moved = _rows_by(features, were.tolist())
+            for each, digest in zip(lost, were.tolist(), strict=True):
+                if digest in moved and counts[moved[digest]] == 1:
+                    rows[each.key] = int(first[moved[digest]])
+        found = [(each, rows.get(each.key, row_of.get(each.id))) for each in self.all]
+        return [
+            each if row is None else each._replace(id=source.ids[row], key=int(source.keys[row]))
+            for each, row in found
+        ]
+
+
+def _rows_by(keys: np.ndarray, wanted: Sequence[int]) -> dict[int, int]:
+    rows = np.flatnonzero(np.isin(keys, np.array(wanted, np.uint64)))
+    return dict(zip(keys[rows].tolist(), rows.tolist(), strict=True))

@@ -1,0 +1,88 @@
+"""Scoring concepts that were trained together."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cdk_dask.collection.views import Images, View
+from cdk_dask.learning.cutoffs import easing
+from cdk_dask.matching import Matcher, keywords
+from cdk_dask.model.evidence import Observed, keyword_keys
+from cdk_dask.model.model_manifest import SetEntry
+from cdk_dask.store import Folder, load
+from cdk_dask.store.array_cache import ArrayCache
+
+
+@dataclass(frozen=True)
+class Scored:
+    """Images x concepts, but for `has_context`. The `parts` sum to a margin, or a probability's log odds."""
+
+    scores: np.ndarray
+    cutoffs: np.ndarray
+    has_context: np.ndarray
+    parts: dict[str, np.ndarray]
+
+
+class ConceptSet:
+    def __init__(self, store: Folder, entry: SetEntry, views: Sequence[View], remember: bool) -> None:
+        self.entry, self.views = entry, views
+        self.arrays = ArrayCache(store / entry.folder, remember)
+        self.names = [concept.name for concept in entry.concepts]
+        self.matcher = Matcher.from_json(entry.forms)
+
+    def score(
+        self,
+        images: Images,
+        neighbours: bool = False,
+        held_out: bool = True,
+        answers: np.ndarray | None = None,
+    ) -> Scored:
+        """With `held_out`, a training image is scored by the fold that never saw it.
+
+        `answers` are images x concepts, and +1 or -1 where a person's word settles the score.
+        """
+        observed = self._observe(images, neighbours, held_out)
+        found: dict[str, np.ndarray] = {}
+        for evidence in self.entry.evidence:
+            found |= evidence.scores(self.arrays, observed)
+        scores, parts, tagged = self.entry.combination.combine(found, observed)
+        scores, (absent, present) = scores.astype(np.float32), self.entry.combination.CERTAIN
+        if answers is not None:
+            scores[answers > 0], scores[answers < 0] = present, absent
+        scores[:, np.array(self.entry.positives) == 0] = absent
+        cutoffs = np.array(self.entry.cutoffs, np.float32).T[tagged.astype(int)]
+        return Scored(scores, cutoffs * easing(scores) if self.entry.eased else cutoffs, tagged, parts)
+
+    def memory(self, rows: int) -> int:
+        """The bytes that scoring this many images needs."""
+        lookups = 60 * self.entry.images + 200 * self.arrays.array("keywords").shape[0]
+        return lookups + max(each.memory(self.arrays, rows, len(self.names)) for each in self.entry.evidence)
+
+    def _observe(self, images: Images, neighbours: bool, held_out: bool) -> Observed:
+        words = keywords(images.tags)
+        known = words.over(self._keyword_columns).astype(np.float32)
+        rows = self._training_rows(images.keys) if held_out else np.full(len(images.keys), -1)
+        same = rows >= 0
+        same[same] = self.arrays.get("held_out/keyword_keys")[rows[same]] == keyword_keys(known[same])
+        counts = np.diff(words.incidence.indptr)
+        concepts = self.entry.concepts
+        return Observed(images, self.views, concepts, self.matcher, known, counts, rows, same, neighbours)
+
+    def _training_rows(self, keys: np.ndarray) -> np.ndarray:
+        order, ordered = self._sorted_keys
+        rows = order[places := np.minimum(np.searchsorted(ordered, keys), len(order) - 1)]
+        return np.where((ordered[places] == keys) & self.arrays.get("held_out/scored")[rows], rows, -1)
+
+    @cached_property
+    def _sorted_keys(self) -> tuple[np.ndarray, np.ndarray]:
+        keys = load(self.arrays.folder / "held_out" / "keys")
+        order = np.argsort(keys)
+        return order, keys[order]
+
+    @cached_property
+    def _keyword_columns(self) -> dict[str, int]:
+        return {word: column for column, word in enumerate(load(self.arrays.folder / "keywords"))}

@@ -1,0 +1,71 @@
+"""A kernel as a weighted sum of terms, so that one trainer and one scorer serve every run.
+
+Runs 1 and 2 have a term for each view: its intersection kernel. Runs 5 and 6 add a term for each view `X`
+and iteration `k`: the intersection kernel of `P^k X`. The default recipe weighs the views' terms.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from cdk_dask.collection.views import CHUNK_COLUMNS, KERNEL_COLUMNS, View
+from cdk_dask.kernels.intersection import add_intersections, add_packed, pack
+
+
+@dataclass(frozen=True)
+class ViewTerm:
+    """The intersection kernel of view number `view`, after `power` steps through the tag graph.
+
+    `units` holds what a stored 1 stands for in each `step` of columns. The rows of `P^k X` do not sum
+    to 1, so each of their slabs is rounded to a scale of its own.
+    """
+
+    view: int
+    power: int
+    width: int
+    weight: float
+    units: list[float] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return f"view-{self.view}-p{self.power}"
+
+    @property
+    def step(self) -> int:
+        return CHUNK_COLUMNS if self.power else KERNEL_COLUMNS
+
+    @property
+    def head(self) -> int:
+        """The first head that uses it: 0 is the visual head, and 1 adds the context."""
+        return min(self.power, 1)
+
+    def unit(self, columns: slice) -> float:
+        return self.units[columns.start // self.step if self.power else 0]
+
+    def against(self, right: np.ndarray, columns: slice) -> Callable[..., object]:
+        """A function `(out, left)` that adds the kernel of these columns."""
+        panels, weight = pack(right, 0, right.shape[1]), self.weight * self.unit(columns)
+        return lambda out, left: add_packed(out, left, panels, 0, weight)
+
+    def add_square(self, out: np.ndarray, rows: np.ndarray, columns: slice) -> None:
+        """Add the kernel of these columns between the rows themselves, to the lower triangle."""
+        add_intersections(out, rows, None, self.weight * self.unit(columns))
+
+
+def visual_terms(views: Sequence[View], weights: Sequence[float] | None = None) -> list[ViewTerm]:
+    """Without `weights`, these sum to the paper's `K0`."""
+    weights = [1 / len(views)] * len(views) if weights is None else weights
+    return [ViewTerm(n, 0, view.width, float(weights[n]), [view.unit]) for n, view in enumerate(views)]
+
+
+def by_view(terms: Sequence[ViewTerm]) -> list[list[ViewTerm]]:
+    """Each view's terms. They must be listed by rising power."""
+    return [[term for term in terms if term.view == first.view] for first in terms if not first.power]
+
+
+def exponentiated(terms: Sequence[ViewTerm], total: np.ndarray) -> np.ndarray:
+    """`exp(-distance)`, from the sum of the terms."""
+    return np.exp(total - np.float32(sum(term.weight for term in terms)))

@@ -1,0 +1,47 @@
+"""A model's manifest."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+from cdk_dask.collection.stored import Manifest
+from cdk_dask.matching import Concept
+from cdk_dask.model.combination import Margin, Probability
+from cdk_dask.model.fold_svms import FoldSvms
+from cdk_dask.model.format_1 import FoldTableSvms
+from cdk_dask.model.keyword_evidence import KeywordModels
+from cdk_dask.settings import Settings
+
+
+class SetEntry(Struct, frozen=True):
+    """Concepts that were trained together: by the model's first training, or by one `train --add`."""
+
+    folder: str
+    images: int
+    concepts: list[Concept]
+    forms: list[dict]  # each concept's words, for `Matcher.from_json`
+    positives: list[int]
+    evidence: list[FoldSvms | KeywordModels | FoldTableSvms]  # a new kind of evidence is listed here
+    combination: Margin | Probability
+    cutoffs: list[tuple[float, float]]  # of each concept, for untagged and for tagged images
+    eased: bool  # whether an image whose concepts are all in doubt gets lower cut-offs
+
+    def __post_init__(self) -> None:
+        if len({len(each) for each in (self.concepts, self.forms, self.positives, self.cutoffs)}) > 1:
+            raise ValueError("its concepts, forms, positives and cut-offs differ in number")
+
+
+class ModelManifest(Manifest, frozen=True, kw_only=True):
+    settings: Settings
+    shared: dict[str, list[float]]  # what the first training learned from all its concepts, for later ones
+    concepts: list[tuple[str, str]] = []  # each name, and the folder of its set
+    sets: list[SetEntry] = []
+    answers: str | None = None  # the path of the review answers
+
+    def __post_init__(self) -> None:
+        held = {(concept.name, entry.folder) for entry in self.sets for concept in entry.concepts}
+        if not held >= set(self.concepts):
+            raise ValueError("it lists a concept that none of its sets holds")
+
+    def paths(self) -> list[str]:
+        return [*super().paths(), *(entry.folder for entry in self.sets), *filter(None, [self.answers])]
