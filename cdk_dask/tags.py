@@ -71,6 +71,13 @@ class TagLists:
         used, indices = np.unique(chosen.indices, return_inverse=True)
         return self.from_indices([self.vocabulary[t] for t in used], indices, chosen.indptr)
 
+    def merged(self, owners: np.ndarray, images: int) -> TagLists:
+        """Tags for so many `images`, where row `i` of these adds to image `owners[i]`, or to none if -1."""
+        rows = np.flatnonzero(owners >= 0).astype(np.int32)
+        places = (owners[rows].astype(np.int32), rows)
+        adding = sparse.csr_array((np.ones(len(rows), bool), places), shape=(images, len(self)))
+        return TagLists(self.vocabulary, (adding @ self.incidence).sorted_indices())
+
     def to_lists(self) -> list[list[str]]:
         tags = [self.vocabulary[t] for t in self.incidence.indices]
         starts = self.incidence.indptr

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import logging
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import sparse
 
 from cdk_dask.errors import InputError
 from cdk_dask.spreadsheet import unescape
@@ -17,6 +19,8 @@ from cdk_dask.tags import TagLists
 
 if TYPE_CHECKING:
     from cdk_dask.readers.tables import TagTable
+
+log = logging.getLogger("cdk_dask")
 
 MIN_MATCHED_SHARE = 0.2
 _EXTENSION = re.compile(
@@ -26,7 +30,8 @@ _ROUNDED_NUMBER = re.compile(r"\d[.,]\d+E\+\d\d")
 
 
 def align_tags(table: TagTable, ids: Sequence[str]) -> tuple[TagLists, int]:
-    """A row of tags for each id, empty where the table has none, and how many ids it had."""
+    """A row of tags for each of `ids`, empty where `table` has none, and how many of them it had."""
+    table = choose_ids(table, ids)
     rows = match_rows(table, ids)
     matched = int((rows >= 0).sum())
     if table.ids is not None and matched < MIN_MATCHED_SHARE * min(len(ids), len(table.ids)):
@@ -41,14 +46,47 @@ def align_tags(table: TagTable, ids: Sequence[str]) -> tuple[TagLists, int]:
 
 def take_rows(tags: TagLists, rows: np.ndarray) -> TagLists:
     """Like `TagLists.take`, with no tags for row -1."""
-    found = tags.take(rows[rows >= 0])
-    starts = found.incidence.indptr[np.concatenate([[0], np.cumsum(rows >= 0)])]
-    parts = (found.incidence.data, found.incidence.indices, starts)
-    return TagLists(found.vocabulary, sparse.csr_array(parts, shape=(len(rows), len(found.vocabulary))))
+    return tags.take(rows[rows >= 0]).merged(np.flatnonzero(rows >= 0), len(rows))
+
+
+def choose_ids(table: TagTable, ids: Sequence[str]) -> TagTable:
+    """`table` by the column of ids that matches the most of the images' `ids`."""
+    fits = []
+    for option in (table, *table.others) if table.others else ():
+        with suppress(InputError):  # If no other column fits, `match_rows` says this again.
+            rows = match_rows(option, ids)
+            if (rows >= 0).sum() >= MIN_MATCHED_SHARE * min(len(ids), len(option.ids or ())):
+                fits.append((option, rows))
+    fits.sort(key=lambda fit: -(fit[1] >= 0).sum())
+    for rival in fits[1:]:
+        _refuse_rival(fits[0], rival, ids)
+    table = fits[0][0] if fits else table
+    if table.fault:
+        raise InputError(table.fault)
+    if table.id_column:
+        log.info("%s", table.columns_used)
+    return replace(table, others=(), id_column="")  # Settled, so it is said once.
+
+
+def _refuse_rival(
+    best: tuple[TagTable, np.ndarray], rival: tuple[TagTable, np.ndarray], ids: Sequence[str]
+) -> None:
+    """Numbers can match by chance, so a numbered column does not win just by matching more."""
+    (table, rows), (other, other_rows) = best, rival
+    if (rows >= 0).sum() > (other_rows >= 0).sum() and not all(map(str.isdecimal, table.ids or ())):
+        return
+    both = np.flatnonzero((rows >= 0) & (other_rows >= 0))
+    differs = (table.tags.incidence[rows[both]] != other.tags.incidence[other_rows[both]]).nonzero()[0]
+    images = [*both[differs[:1]], *np.flatnonzero((rows < 0) & (other_rows >= 0))[:1]]
+    if images:
+        raise InputError(
+            f"{table.label}: the columns {table.id_column!r} and {other.id_column!r} both match the images, "
+            f"but give {ids[images[0]]!r} different tags. Remove one, or name the right one as FILE#COLUMN."
+        )
 
 
 def match_rows(table: TagTable, ids: Sequence[str]) -> np.ndarray:
-    """The table's row for each id, or -1."""
+    """The row of `table` for each of `ids`, or -1. Call `choose_ids` first on a user's table."""
     if table.ids is None:
         if len(table.tags) != len(ids):
             raise InputError(

@@ -1,20 +1,26 @@
-"""Which of a table's columns hold the ids and which the tags, going by their names."""
-
-from __future__ import annotations
+"""Which of a table's columns hold ids, tags and features, going by their names."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
-# In order of preference. The last two are how pandas saves an index that has no name.
+import numpy as np
+
+from cdk_dask.errors import InputError
+
+# In order of preference.
 _ID = (
     *("id", "ids", "imageid", "imageids", "imgid", "photoid", "iid", "filename", "filenames", "filepath"),
     *("imagepath", "imagename", "imagefile", "sourcefile", "file", "path", "image", "img", "photo", "name"),
-    *("indexlevel0", ""),
 )
+_KEY = "key"  # img2dataset's ids. It is also a plain word, so it comes last.
+_INDEX = re.compile(r"|index|unnamed\d+|indexlevel\d+")  # how pandas, R or a spreadsheet heads the row names
 _TAGS = re.compile(r"(user)?(tag|keyword|subject)s?\d*")
+_CLASS_NAMES = re.compile(r"(label|class|category)names?")
 _TRUTH = re.compile(r"(true)?(concept|label)s?\d*|(ground)?truth|class(es)?|categor(y|ies)")
-_VERDICTS = re.compile(r"(is)?(present|relevant|correct|positive|true|truth|label|value|confidence|keep)")
 _CAPTIONS = re.compile(r"(caption|description|title|text|alt|alttext)s?\d*")
+_ONE_TAG = re.compile(r"(tag|keyword|concept|label|class|category)(name|\d*)")
+_NO_FEATURE = re.compile(r"(label|class|target|category)(s|es|id)?|split|fold|tags?|keywords?|caption")
 
 
 def plain(name: object) -> str:
@@ -22,25 +28,27 @@ def plain(name: object) -> str:
     return re.sub(r"[\W_]", "", str(name).casefold())
 
 
-def id_column(names: Sequence[str]) -> int | None:
-    found = [plain(name) for name in names]
-    return next((found.index(name) for name in _ID if name in found), None)
+def as_text(value: Any) -> str:
+    """A Python value as its owner would write it: 7.0 is `7`, and a missing value is empty."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bytes):
+        return value.decode()
+    if isinstance(value, float | np.floating):
+        return "" if np.isnan(value) else str(int(value)) if value.is_integer() else str(value)
+    return "" if value is None or type(value).__name__ in ("NAType", "NaTType") else str(value)
 
 
-def names_id(name: str) -> bool:
-    return bool(plain(name)) and plain(name) in _ID
+def names_id(name: object) -> bool:
+    return plain(name) in _ID
 
 
-def tag_columns(names: Sequence[str], truth: bool = False) -> list[int]:
-    """Every column of the first kind that the table has: tags, then concepts, then captions."""
-    for kind in (_TRUTH, _TAGS, _CAPTIONS) if truth else (_TAGS, _TRUTH, _CAPTIONS):
-        if found := [number for number, name in enumerate(names) if kind.fullmatch(plain(name))]:
-            return found
-    return []
+def names_label(name: object) -> bool:
+    return bool(_NO_FEATURE.fullmatch(plain(name)))
 
 
-def holds_verdicts(name: str) -> bool:
-    return bool(_VERDICTS.fullmatch(plain(name)))
+def names_index(name: object) -> bool:
+    return bool(_INDEX.fullmatch(plain(name)))
 
 
 def holds_captions(name: str) -> bool:
@@ -48,4 +56,46 @@ def holds_captions(name: str) -> bool:
 
 
 def holds_one_tag(name: str) -> bool:
-    return plain(name).rstrip("0123456789") in ("tag", "keyword", "concept", "label", "class", "category")
+    return bool(_ONE_TAG.fullmatch(plain(name)))
+
+
+def id_columns(names: Sequence[object]) -> list[int]:
+    """The columns that are named like ids, the likeliest first; or else pandas' unnamed index."""
+    found = [plain(name) for name in names]
+    named = [found.index(name) for name in (*_ID, _KEY) if name in found]
+    return named or [found.index(name) for name in ("indexlevel0", "") if name in found][:1]
+
+
+def tag_columns(names: Sequence[str], truth: bool = False) -> list[int]:
+    """Every column of the first kind that the table has: tags, then concepts, then captions."""
+    for kind in (
+        (_CLASS_NAMES, _TRUTH, _TAGS, _CAPTIONS) if truth else (_TAGS, _CLASS_NAMES, _TRUTH, _CAPTIONS)
+    ):
+        if found := [number for number, name in enumerate(names) if kind.fullmatch(plain(name))]:
+            return found
+    return []
+
+
+def feature_id_column(names: Sequence[object], is_text: Sequence[bool]) -> int | None:
+    """Of a table of features: a column named like ids; else an index, a key or a first column of text."""
+    if any(map(names_id, names)):
+        return id_columns(names)[0]
+    indexes = [column for column, name in enumerate(names) if names_index(name)]
+    keys = [column for column, name in enumerate(names) if plain(name) == _KEY]
+    first = [0] if names and not names_label(names[0]) else []
+    return next((column for column in indexes + keys + first if is_text[column]), next(iter(indexes), None))
+
+
+def feature_columns(names: Sequence[object], id_column: int | None) -> list[int]:
+    others = (names_id(name) or names_label(name) or names_index(name) for name in names)
+    return [column for column, is_other in enumerate(others) if column != id_column and not is_other]
+
+
+def column_ids(label: str, name: object, values: Iterable[Any]) -> list[str] | None:
+    """The column `name` of the table `label` as ids, or None for an index that only counts from 0."""
+    ids = [as_text(value).strip() for value in values]
+    if names_index(name) and ids == [str(row) for row in range(len(ids))]:
+        return None
+    if "" in ids:
+        raise InputError(f"{label}: row {ids.index('') + 1:,} has no id.")
+    return ids

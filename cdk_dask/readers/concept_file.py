@@ -9,12 +9,11 @@ from cdk_dask.matching import Concept
 from cdk_dask.matching.forms import alternatives
 from cdk_dask.matching.text import fold
 from cdk_dask.readers.concept_lines import SYNTAX, parse_line, split_terms, with_terms
-from cdk_dask.readers.concept_table import concepts_in_text
-from cdk_dask.readers.sources import PathLike, check_text, is_path, label_of, open_text
+from cdk_dask.readers.concept_table import concepts_in_file
+from cdk_dask.readers.sources import File, PathLike, is_path
 
 ConceptSource = PathLike | Iterable[str | Concept] | Mapping[str, Iterable[str] | str | None]
 
-LARGEST_FILE = 2_000_000  # characters
 LONGEST_TERM = 200
 
 
@@ -25,8 +24,8 @@ def read_concepts(source: ConceptSource) -> list[Concept]:
     True
     """
     if is_path(source):
-        origin = label_of(source)
-        placed = concepts_in_text(_read_text(source, origin), origin)
+        file = File.at(source)
+        origin, placed = file.label, concepts_in_file(file)
     elif hasattr(source, "columns"):  # iterating over a DataFrame would give its headings
         raise InputError("concepts: pass the table's column of concepts, not the whole table.")
     else:
@@ -36,15 +35,6 @@ def read_concepts(source: ConceptSource) -> list[Concept]:
     if not concepts:
         raise InputError(f"{origin}: no concept is listed. {SYNTAX}")
     return concepts
-
-
-def _read_text(path: PathLike, origin: str) -> str:
-    with open_text(path) as file:
-        text = file.read(LARGEST_FILE + 1)
-    check_text(text, origin)
-    if len(text) > LARGEST_FILE:
-        raise InputError(f"{origin}: a concept file holds at most {LARGEST_FILE:,} characters.")
-    return text
 
 
 def _concepts_in_items(items: Iterable[str | Concept]) -> Iterator[tuple[str, Concept]]:

@@ -1,13 +1,11 @@
-"""CSV and its kin, as people save them: any common delimiter, a title, spaces and empty rows."""
+"""The rows of a table of words as people save it, with spaces, quotes and empty rows."""
 
 from __future__ import annotations
 
 import csv
 import io
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import chain
-from typing import IO
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
@@ -15,83 +13,34 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from cdk_dask.errors import InputError
-from cdk_dask.readers.sources import check_text
+from cdk_dask.readers.dialects import Dialect, Header
+from cdk_dask.readers.sources import File
 
-DELIMITERS = "\t,;|"
-HEADER_WITHIN_LINES = 50
-MAX_LINE_CHARACTERS = 2**22
+LONGEST_ROW = 2**22  # characters
 _CHARACTERS_PER_BATCH = 2**21
 
-HeaderTest = Callable[[Sequence[str]], bool]
 
-
-@dataclass(frozen=True)
-class Header:
-    line: int
-    delimiter: str
-    names: list[str]
-
-
-def read_head(file: IO[str], label: str) -> list[str]:
-    """The first lines, among which the header must be."""
-    head: list[str] = []
-    while len(head) < HEADER_WITHIN_LINES and (line := _read_line(file, label)):
-        check_text(line, label)
-        head.append(line)
-    if not any(line.strip() for line in head):
-        raise InputError(f"{label} is empty.")
-    return head
-
-
-def find_header(head: Sequence[str], certain: HeaderTest, likely: HeaderTest | None = None) -> Header | None:
-    """The first line that is `certain`; or else a `likely` one with only titles above it."""
-    splits = [[_split(line, delimiter) for line in head] for delimiter in DELIMITERS]
-    candidates = [
-        (Header(number, delimiter, lines[number]), lines)
-        for number in range(len(head))
-        for delimiter, lines in zip(DELIMITERS, splits, strict=True)
-    ]
-    for header, _ in candidates:
-        if certain(header.names):
-            return header
-    for header, lines in candidates:
-        if likely and likely(header.names) and all(len(above) < 2 for above in lines[: header.line]):
-            return header
-    return None
-
-
-def read_batches(
-    head: Sequence[str], rest: IO[str], header: Header, label: str
-) -> Iterator[tuple[pa.Table, np.ndarray]]:
+def read_batches(file: File, header: Header) -> Iterator[tuple[pa.Table, np.ndarray]]:
     """The rows below the header as trimmed text, each with the number that a spreadsheet gives it."""
-    width = len(header.names)
-    if header.line > 1 and all(len(_split(line, header.delimiter)) == width for line in head[: header.line]):
-        raise InputError(
-            f"{label}: the rows above the header in line {header.line + 1} look like data. "
-            "Move the header to the top, or put an empty line below a title."
-        )
-    first = header.line + 2
-    text = "".join(head[header.line + 1 :]) + _read_lines(rest, label)
-    while text:
-        columns = _parse_tidy(text, header) or _parse_any(text, rest, header, label, first)
-        columns = [pc.utf8_trim_whitespace(column) for column in columns]
-        filled = np.any([pc.binary_length(column).to_numpy() for column in columns], axis=0)
-        kept = filled & ~_repeats_header(columns, header.names)
-        table = pa.table(columns, names=header.names)
-        yield table if kept.all() else table.filter(kept), first + np.flatnonzero(kept)
-        first += len(kept)
-        text = _read_lines(rest, label)
-
-
-def _read_lines(file: IO[str], label: str) -> str:
-    return file.read(_CHARACTERS_PER_BATCH) + _read_line(file, label)
-
-
-def _read_line(file: IO[str], label: str) -> str:
-    line = file.readline(MAX_LINE_CHARACTERS + 1)
-    if len(line) > MAX_LINE_CHARACTERS:
-        raise InputError(f"{label} has a line of over {MAX_LINE_CHARACTERS:,} characters.")
-    return line
+    width, first = len(header.names), header.line + 1
+    with file.text() as stream:
+        above = [Dialect(header.delimiter).split(line.rstrip()) for line in islice(stream, header.line)][:-1]
+        if len(above) > 1 and all(len(row) == width for row in above):
+            raise InputError(
+                f"{file.label}: the rows above the header in line {header.line} look like data. "
+                "Move the header to the top, or put an empty line below a title."
+            )
+        yield pa.table([pa.array([], pa.string())] * width, names=header.names), np.arange(0)
+        while text := stream.read(_CHARACTERS_PER_BATCH):
+            rest = file.read_lines(stream, LONGEST_ROW, first + text.count("\n"))
+            text += next(rest, "")
+            columns = _parse_tidy(text, header) or _parse_any(text, rest, header, file.label, first)
+            columns = [pc.utf8_trim_whitespace(column) for column in columns]
+            filled = np.any([pc.binary_length(column).to_numpy() for column in columns], axis=0)
+            kept = filled & ~_repeats_header(columns, header.names)
+            table = pa.table(columns, names=header.names)
+            yield table if kept.all() else table.filter(kept), first + np.flatnonzero(kept)
+            first += len(kept)
 
 
 def _parse_tidy(text: str, header: Header) -> list[pa.Array] | None:
@@ -115,7 +64,7 @@ def _parse_tidy(text: str, header: Header) -> list[pa.Array] | None:
     return columns if longest <= csv.field_size_limit() else None
 
 
-def _parse_any(text: str, rest: IO[str], header: Header, label: str, first: int) -> list[pa.Array]:
+def _parse_any(text: str, rest: Iterator[str], header: Header, label: str, first: int) -> list[pa.Array]:
     """These lines, and any more that a quoted cell runs on into."""
     width, lines = len(header.names), io.StringIO(text, newline="").readlines()
     reader = csv.reader(chain(lines, rest), delimiter=header.delimiter, skipinitialspace=True, strict=True)
@@ -131,17 +80,6 @@ def _parse_any(text: str, rest: IO[str], header: Header, label: str, first: int)
             f'({error}). Put such a cell in quotes, and double the quotes inside it ("").'
         ) from None
     return [pa.array(cells[column::width], pa.string()) for column in range(width)]
-
-
-def _split(line: str, delimiter: str) -> list[str]:
-    try:
-        row = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-    except csv.Error:
-        return []
-    cells = [cell.strip() for cell in row]
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
 
 
 def _fitted(row: list[str], width: int, label: str, number: int) -> list[str]:

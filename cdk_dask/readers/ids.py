@@ -1,44 +1,42 @@
 """The images' ids, in the order of the feature rows."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence, Set
-from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from cdk_dask.errors import InputError
-from cdk_dask.readers import delimited, sheets
-from cdk_dask.readers.columns import id_column, names_id, plain
-from cdk_dask.readers.sources import PathLike, is_path, label_of, name_of, open_text
+from cdk_dask.readers import sheets
+from cdk_dask.readers.columns import id_columns, names_id, plain
+from cdk_dask.readers.sources import File, is_path
 
 # Below the first line, `image` or `photo` is more likely an id than a header.
 _UNMISTAKABLE = ("id", "ids", "imageid", "photoid", "filename")
 _TABLE = sheets.Layout(
     "id",
     certain=lambda names: len(names) > 1 and any(plain(name) in _UNMISTAKABLE for name in names),
-    likely=lambda names: len(names) > 1 and any(map(names_id, names)),
+    likely=lambda names: len(names) > 1 and any(plain(names[column]) for column in id_columns(names)),
 )
 
 
 def read_ids(source: Any) -> list[str]:
     """From a list with an id a line, a table with an id column, or a sequence."""
-    if sheets.is_frame(source) or (is_path(source) and _is_table(source)):
-        sheet = sheets.read_sheet(source, _TABLE)
-    elif is_path(source):
-        return _read_list(source)
+    if sheets.is_frame(source) or is_path(source):
+        try:
+            sheet = sheets.read_sheet(source, _TABLE)
+        except sheets.NoHeader:
+            return _read_list(File.at(source))
     elif isinstance(source, Set) or not isinstance(source, Iterable):
         raise InputError(
             f"Give the ids as a file or a list, in the rows' order, not as this {type(source).__name__}."
         )
     else:
         sheet = sheets.from_columns("the ids", [("id", list(source))])
-    column = 0 if len(sheet.names) == 1 else id_column(sheet.names)
-    if column is None:
-        raise InputError(f"{sheet.label} needs a column named 'id'. It has {sheet.names[:10]}.")
-    return check_distinct(sheet.ids(column).to_pylist(), sheet.label, sheet.rows, "rows")
+    keys = [0] if len(sheet.names) == 1 else id_columns(sheet.names)
+    if not keys:
+        raise sheet.lacks("a column named 'id'")
+    return check_distinct(sheet.ids(keys[0]).to_pylist(), sheet.label, sheet.rows, "rows")
 
 
 def check_distinct(
@@ -56,35 +54,22 @@ def check_distinct(
     return ids
 
 
-def _is_table(path: PathLike) -> bool:
-    if not sheets.is_delimited(path):
-        return True
-    with open_text(path) as file:
-        head = delimited.read_head(file, label_of(path))
-    return delimited.find_header(head, _TABLE.certain, _TABLE.likely) is not None
-
-
-def _read_list(path: PathLike) -> list[str]:
-    label = label_of(path)
-    with open_text(path) as file:
-        lines = enumerate(chain(delimited.read_head(file, label), file), 1)
-        found = [(number, image) for number, line in lines if (image := _only_cell(line))]
+def _read_list(file: File) -> list[str]:
+    found = [(number, image) for number, line in file.lines() if (image := _only_cell(line))]
     for position, (_, text) in enumerate(found[:10]):
         if plain(text) in _UNMISTAKABLE or (position == 0 and names_id(text)):
             found = [entry for entry in found[position + 1 :] if entry[1] != text]
             break
-    for number, image in found:
-        if "\t" in image:
-            raise InputError(
-                f"{label}, line {number}: more than one column. Add a header that names one 'id'."
-            )
+    split = [number for number, image in found if "\t" in image]
     if (
         len(found) > 1
+        and file.name.lower().endswith(".csv")
         and all(re.search("[,;]", image) for _, image in found)
-        and name_of(path).endswith(".csv")
     ):
-        raise InputError(f"{label} has more than one column. Add a header that names one 'id'.")
-    return check_distinct([image for _, image in found], label, [number for number, _ in found])
+        split = [found[0][0]]
+    if split:
+        raise file.error(split[0], "more than one column. Add a header that names one 'id'")
+    return check_distinct([image for _, image in found], file.label, [number for number, _ in found])
 
 
 def _only_cell(line: str) -> str:

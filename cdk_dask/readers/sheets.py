@@ -1,8 +1,7 @@
 """A user's table, whatever its format, as Arrow columns with row numbers for messages."""
 
-from __future__ import annotations
-
 import json
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -15,10 +14,16 @@ import pyarrow.compute as pc
 
 from cdk_dask.errors import InputError
 from cdk_dask.readers import delimited
-from cdk_dask.readers.columns import names_id, tag_columns
-from cdk_dask.readers.sources import PathLike, is_path, label_of, name_of, open_bytes, open_text
+from cdk_dask.readers.columns import as_text, names_id, plain, tag_columns
+from cdk_dask.readers.dialects import HeaderTest, find_header, first_lines
+from cdk_dask.readers.sources import LONGEST_LINE, File, is_path
 
-_JSON = (".jsonl", ".ndjson", ".json")
+LONGEST_JSON_LINE = 512 << 20  # A .json file is often one line.
+_NOT_SPACE = re.compile(r"\S")
+
+
+class NoHeader(InputError):
+    """A text file lacks the header of a table, so it may be a plainer list."""
 
 
 @dataclass(frozen=True)
@@ -26,8 +31,8 @@ class Layout:
     """How to know the header of a text table, and what to tell a user whose table has none."""
 
     example: str
-    certain: delimited.HeaderTest
-    likely: delimited.HeaderTest | None = None
+    certain: HeaderTest
+    likely: HeaderTest | None = None
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,7 @@ class Sheet:
     label: str
     table: pa.Table
     rows: np.ndarray
+    is_delimited: bool = False  # If so, a cell may be guarded against a spreadsheet's formulas.
 
     @property
     def names(self) -> list[str]:
@@ -42,6 +48,21 @@ class Sheet:
 
     def place(self, index: int) -> str:
         return f"{self.label}, row {self.rows[index]}"
+
+    def lacks(self, wanted: str, advice: str = "") -> InputError:
+        return InputError(f"{self.label} needs {wanted}. Its header has {self.names[:10]}. {advice}".strip())
+
+    def column(self, name: str) -> int:
+        """The only column of this name, apart from case and punctuation."""
+        found = [column for column, other in enumerate(self.names) if plain(other) == plain(name)]
+        if len(found) != 1:
+            raise self.lacks(f"one column named {name!r}")
+        return found[0]
+
+    def is_plain(self, column: int) -> bool:
+        """Whether it holds single values, and not lists, records or bytes."""
+        kind = self.table.column(column).type
+        return not (pa.types.is_nested(kind) or kind in (pa.binary(), pa.large_binary()))
 
     def text(self, column: int) -> pa.ChunkedArray:
         """A column as trimmed text, with an empty string for a missing value."""
@@ -65,47 +86,34 @@ def is_frame(source: Any) -> bool:
     return "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame)
 
 
-def is_delimited(source: Any) -> bool:
-    return is_path(source) and not name_of(source).endswith(_JSON) and not _is_parquet(source)
-
-
-def as_text(value: Any) -> str:
-    """A Python value as its owner would write it: 7.0 is `7`, and a missing value is empty."""
-    if isinstance(value, str):
-        return value
-    if isinstance(value, bytes):
-        return value.decode()
-    if isinstance(value, float | np.floating):
-        return "" if np.isnan(value) else str(int(value)) if value.is_integer() else str(value)
-    return "" if value is None or type(value).__name__ in ("NAType", "NaTType") else str(value)
-
-
 def read_sheet(source: Any, layout: Layout) -> Sheet:
-    parts = list(read_parts(source, layout))
+    parts = list(read_pieces(source, layout))
     table = pa.concat_tables(part.table for part in parts)
-    return Sheet(parts[0].label, table, np.concatenate([part.rows for part in parts]))
+    return Sheet(parts[0].label, table, np.concatenate([part.rows for part in parts]), parts[0].is_delimited)
 
 
-def read_parts(source: Any, layout: Layout) -> Iterator[Sheet]:
-    """The table in one or more runs of rows, so that a wide one need not be held as text."""
+def read_pieces(source: Any, layout: Layout) -> Iterator[Sheet]:
+    """A file or a DataFrame in one or more runs of rows, so that a wide table need not be held as text."""
+    file = File.at(source) if is_path(source) else source
     if is_frame(source):
-        yield _from_frame(source)
-    elif not is_path(source):
+        yield from_frame(source)
+    elif not isinstance(file, File):
         raise InputError(f"Expected a file or a DataFrame, not a {type(source).__name__}.")
-    elif _is_parquet(source):
-        yield _from_parquet(source)
-    elif name_of(source).endswith(_JSON):
-        yield _from_json(source)
+    elif _is_parquet(file):
+        yield _from_parquet(file)
+    elif file.name.lower().endswith((".jsonl", ".ndjson", ".json")):
+        yield _from_json(file)
     else:
-        yield from _from_text(source, layout)
+        yield from _from_text(file, layout)
 
 
 def from_columns(label: str, columns: Iterable[tuple[str, Sequence[Any]]]) -> Sheet:
-    names, arrays = [], []
-    for name, values in columns:
-        names.append(name)
-        arrays.append(_as_arrow(values, f"{label}, column {name!r}"))
-    return _numbered(label, pa.table(arrays, names=names))
+    named = [(name, _as_arrow(values, f"{label}, column {name!r}")) for name, values in columns]
+    return _numbered(label, pa.table([array for _, array in named], names=[name for name, _ in named]))
+
+
+def from_mapping(label: str, tags: Mapping[Any, Any]) -> Sheet:
+    return from_columns(label, [("id", list(tags)), ("tags", list(tags.values()))])
 
 
 def _numbered(label: str, table: pa.Table) -> Sheet:
@@ -129,7 +137,7 @@ def _as_arrow(values: Sequence[Any], place: str) -> pa.Array:
         raise InputError(f"{place}: some text is not valid Unicode ({error}).") from None
 
 
-def _from_frame(frame: Any) -> Sheet:
+def from_frame(frame: Any) -> Sheet:
     if frame.index.nlevels > 1:
         frame = frame.reset_index(allow_duplicates=True)
     columns = [(str(name), values.tolist()) for name, values in frame.items()]
@@ -140,44 +148,53 @@ def _from_frame(frame: Any) -> Sheet:
     return from_columns("the DataFrame", columns)
 
 
-def _is_parquet(path: PathLike) -> bool:
-    with open_bytes(path) as file:
-        return file.read(5) == b"PAR1\x15"  # The magic word, and the first byte of a page or of the footer.
+def _is_parquet(file: File) -> bool:
+    with file.open() as stream:
+        return stream.read(5) == b"PAR1\x15"  # The magic word, and the first byte of a page or of the footer.
 
 
-def _from_parquet(path: PathLike) -> Sheet:
+def _from_parquet(file: File) -> Sheet:
     import pyarrow.parquet as pq
 
-    with open_bytes(path) as file:
+    with file.open() as stream:
         try:
-            return _numbered(label_of(path), pq.ParquetFile(file).read())
+            parquet = pq.ParquetFile(stream)
+            file.check_claim(parquet.metadata.num_rows, parquet.metadata.num_columns)
+            return _numbered(file.label, parquet.read())
         except pa.ArrowException as error:
-            raise InputError(f"{label_of(path)} is not a whole Parquet file: {error}") from None
+            raise InputError(f"{file.label} is not a whole Parquet file: {error}") from None
 
 
-def _from_json(path: PathLike) -> Sheet:
+def _from_json(file: File) -> Sheet:
     """JSON Lines, one array of records, or one object from ids to tags."""
-    label = label_of(path)
-    with open_text(path) as file:
-        text = file.read()
+    with file.text() as stream:
+        limit = LONGEST_JSON_LINE if file.name.lower().endswith(".json") else LONGEST_LINE
+        text = "".join(file.read_lines(stream, limit))
     decoder = json.JSONDecoder(parse_int=str, parse_float=str, object_pairs_hook=_without_repeats)
     values, end = [], 0
-    try:
-        while (start := json.decoder.WHITESPACE.match(text, end).end()) < len(text):  # type: ignore[attr-defined]
-            value, end = decoder.raw_decode(text, start)
-            values.append(value)
-    except (ValueError, RecursionError) as error:
-        line = getattr(error, "lineno", text.count("\n", 0, start) + 1)
-        raise InputError(f"{label}, line {line}: not valid JSON ({getattr(error, 'msg', error)}).") from None
+    while start := _NOT_SPACE.search(text, end):
+        try:
+            value, end = decoder.raw_decode(text, start.start())
+        except (ValueError, RecursionError) as error:
+            line = getattr(error, "lineno", text.count("\n", 0, start.start()) + 1)
+            cause = (
+                "it is nested too deeply"
+                if isinstance(error, RecursionError)
+                else getattr(error, "msg", error)
+            )
+            raise file.error(line, f"not valid JSON ({cause})") from None
+        values.append(value)
     if len(values) == 1 and isinstance(whole := values[0], list):
         values = whole
     elif len(values) == 1 and isinstance(whole, dict) and not any(map(names_id, whole)):
-        return from_columns(label, [("id", list(whole)), ("tags", list(whole.values()))])
+        return from_mapping(file.label, whole)
     for number, record in enumerate(values, 1):
         if not isinstance(record, dict):
-            raise InputError(f'{label}, row {number}: expected an object such as {{"id": "a", "tags": []}}.')
+            raise InputError(
+                f'{file.label}, row {number}: expected an object such as {{"id": "a", "tags": []}}.'
+            )
     names = dict.fromkeys(name for record in values for name in record)
-    return from_columns(label, ((name, [record.get(name) for record in values]) for name in names))
+    return from_columns(file.label, ((name, [record.get(name) for record in values]) for name in names))
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -187,16 +204,13 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return record
 
 
-def _from_text(path: PathLike, layout: Layout) -> Iterator[Sheet]:
-    label = label_of(path)
-    with open_text(path) as file:
-        head = delimited.read_head(file, label)
-        header = delimited.find_header(head, layout.certain, layout.likely)
-        if header is None:
-            first = next(line.strip() for line in head if line.strip())
-            raise InputError(
-                f"{label} needs a header line such as {layout.example!r}. It starts with {first[:80]!r}."
-            )
-        yield _numbered(label, pa.table([pa.array([], pa.string())] * len(header.names), names=header.names))
-        for table, rows in delimited.read_batches(head, file, header, label):
-            yield Sheet(label, table, rows)
+def _from_text(file: File, layout: Layout) -> Iterator[Sheet]:
+    head = first_lines(file, file.lines(delimited.LONGEST_ROW))
+    header = find_header(head, layout.certain, layout.likely)
+    if header is None:
+        first = next(text.strip() for _, text in head if text.strip())
+        raise NoHeader(
+            f"{file.label} needs a header line such as {layout.example!r}. It starts with {first[:80]!r}."
+        )
+    for table, rows in delimited.read_batches(file, header):
+        yield Sheet(file.label, table, rows, is_delimited=True)

@@ -1,7 +1,8 @@
-"""Opening a user's table or list, by path or URL, with one clear message when that fails."""
+"""A user's file by path or URL: its name, its bytes, its lines, and one clear message for each failure."""
 
 from __future__ import annotations
 
+import gzip
 import io
 import lzma
 import os
@@ -9,9 +10,12 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
+
+from isal import igzip, isal_zlib
 
 from cdk_dask.errors import CdkError, InputError
 
@@ -19,16 +23,28 @@ if TYPE_CHECKING:
     from typing_extensions import TypeIs
 
 PathLike = str | os.PathLike[str]
-_PACKED = re.compile(r"\.(gz|bz2|xz|zip)$")
-# A password may hold a slash. A port, and the `::` of a chain of URLs, start none.
-_CREDENTIALS = r"(?<=://)(?:[^/@:]*:(?!:|\d+/).*|[^/]*)@"
-_OBJECT_STORE = re.compile(r"\b(s3a?|gc?s|az)" + _CREDENTIALS.replace("(?<=://)", "://"))
+Line = tuple[int, str]  # its number and its text
+
+LONGEST_LINE = 32 << 20
+_PACKED = re.compile(r"\.(gz|bz2|xz|zip)$", re.IGNORECASE)
+# A password may hold a slash. A port, the `::` of a chain of URLs and Azure's container@account are none.
+_CREDENTIALS = r"(?<=://)(?:[^/@:]*:(?!:|\d+/).*|(?<!az://)(?<!abfs://)(?<!abfss://)[^/]*)@"
+_OBJECT_STORE = re.compile(r"\b(s3a?|gc?s|az|abfss?)://" + _CREDENTIALS)
 # Their errors are no OSErrors, and may quote a key or an endpoint's password.
 _NETWORK_LIBRARIES = ("botocore", "aiobotocore", "aiohttp")
+_DAMAGE: Any = (EOFError, zlib.error, isal_zlib.error, lzma.LZMAError, gzip.BadGzipFile, zipfile.BadZipFile)
+# A file may claim this much whatever its size, and this much more for each of its bytes.
+_FREE_ROWS, _ROWS_A_BYTE = 100_000, 10
+_FREE_VALUES, _VALUES_A_BYTE = 50_000_000, 10_000
 
 
 def is_path(source: Any) -> TypeIs[PathLike]:
     return isinstance(source, str | os.PathLike)
+
+
+def holds_credentials(address: str) -> bool:
+    """Whether a user or a password stands before the URL's host. An `@` in a key is neither."""
+    return bool(re.search(_CREDENTIALS, address))
 
 
 def label_of(path: PathLike) -> str:
@@ -39,7 +55,7 @@ def label_of(path: PathLike) -> str:
 
 def name_of(path: PathLike) -> str:
     """The file's own name in lower case, without the suffix of its compression."""
-    return _PACKED.sub("", label_of(path).split("::")[0].rsplit("/", 1)[-1].lower())
+    return File(os.fspath(path), "").name.lower()
 
 
 def cause_of(error: Exception, path: PathLike) -> str:
@@ -49,12 +65,12 @@ def cause_of(error: Exception, path: PathLike) -> str:
         return f"{type(error).__name__}; check the address and the credentials"
     if label_of(path) != os.fspath(path):  # A library's message may repeat the URL's secret.
         return type(error).__name__
-    return getattr(error, "strerror", None) or str(error)
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__
 
 
 @contextmanager
 def reaching(path: PathLike, verb: str = "read", failure: type[CdkError] = InputError) -> Iterator[None]:
-    """Give a failure of the disk or the network the file's name."""
+    """Give a failure of the disk or the network the name of `path`, as a `failure` to `verb` it."""
     try:
         yield
     except Exception as error:
@@ -63,65 +79,165 @@ def reaching(path: PathLike, verb: str = "read", failure: type[CdkError] = Input
         raise failure(f"Cannot {verb} {label_of(path)}: {cause_of(error, path)}.") from None
 
 
+def storage_options(protocol: str) -> dict[str, Any]:
+    """No remembered listings, since other processes write too, and patience with an absent S3 server."""
+    from fsspec.config import conf
+
+    options: dict[str, Any] = {"use_listings_cache": False}
+    if protocol in ("s3", "s3a") and "AWS_MAX_ATTEMPTS" not in os.environ:
+        # The pauses are random, and add up to 85 s on average and almost never to less than 20 s.
+        retries = {"retries": {"mode": "standard", "total_max_attempts": 13}}
+        options["config_kwargs"] = retries | conf.get("s3", {}).get("config_kwargs", {})
+    return options
+
+
 def locate(path: PathLike) -> tuple[Any, str]:
     """The path's fsspec file system, and its name there."""
     from fsspec.core import url_to_fs
+    from fsspec.implementations.local import LocalFileSystem, make_path_posix
 
-    if _OBJECT_STORE.search(os.fspath(path)):
+    if "://" not in (text := os.fspath(path)):  # A URL parser would take "::" for a chain of protocols.
+        return LocalFileSystem(), make_path_posix(text).rstrip("/") or "/"
+    if _OBJECT_STORE.search(text):
         raise InputError(
             f"The address of {label_of(path)} may not hold credentials. Set them in the environment."
         )
     try:
-        fs, inner = url_to_fs(os.fspath(path))
-    except (ValueError, ImportError) as error:  # An unknown protocol, or its package is missing.
+        return url_to_fs(text, **storage_options(text.partition("://")[0]))
+    except (ValueError, ImportError, zipfile.BadZipFile) as error:  # Such as an unknown protocol.
         raise InputError(f"Cannot open {label_of(path)}: {cause_of(error, path)}") from None
-    return fs, inner
 
 
-@contextmanager
-def open_bytes(path: PathLike) -> Iterator[IO[bytes]]:
-    """The file, unpacked if its suffix says so."""
-    label = label_of(path)
-    try:
-        if "://" not in label and Path(path).is_fifo():  # Readers open a file more than once.
-            raise InputError(f"{label} is a pipe. Save its content to a file.")
-        with reaching(path), ExitStack() as stack:
-            fs, inner = locate(path)
-            if inner.lower().endswith(".zip"):
-                archive = stack.enter_context(zipfile.ZipFile(stack.enter_context(fs.open(inner, "rb"))))
-                yield stack.enter_context(archive.open(_only_member(archive, label)))
-            else:
-                yield stack.enter_context(fs.open(inner, "rb", compression="infer"))
-    except (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
-        raise InputError(f"{label} is cut short or damaged ({error}). Copy it again.") from None
+def open_bytes(path: PathLike) -> AbstractContextManager[IO[bytes]]:
+    return File.at(path).open()
 
 
-@contextmanager
-def open_text(path: PathLike) -> Iterator[IO[str]]:
-    label = label_of(path)
-    if name_of(path).endswith((".xlsx", ".xls", ".ods", ".numbers")):
-        raise InputError(f"{label} is a workbook. Save its sheet as CSV UTF-8.")
-    with open_bytes(path) as file:
+@dataclass(frozen=True)
+class File:
+    """It holds nothing open, so it can be sent to a worker."""
+
+    location: str  # an absolute path or a URL
+    label: str  # as the user wrote it, less any credentials
+    part: str | None = None  # what followed "#"
+
+    @classmethod
+    def at(cls, path: PathLike, suffixes: tuple[str, ...] = ()) -> File:
+        """A "#" in `path` starts a part only after one of `suffixes` or a folder: names may hold one too."""
+        text = os.fspath(path)
+        location, _, part = text.rpartition("#")
+        is_known = suffixes and (name_of(location).endswith(suffixes) or os.path.isdir(location))  # noqa: PTH112
+        if not is_known or os.path.lexists(text):
+            location, part = text, ""
+        return cls(location if "://" in location else locate(location)[1], label_of(text), part or None)
+
+    @property
+    def is_local(self) -> bool:
+        return "://" not in self.location
+
+    @property
+    def name(self) -> str:
+        """Without its folder and the suffix of its compression."""
+        return _PACKED.sub("", self._stored_name)
+
+    @property
+    def compression(self) -> str | None:
+        from fsspec.utils import infer_compression
+
+        return infer_compression(self._stored_name)
+
+    @property
+    def _stored_name(self) -> str:
+        path = self.location if self.is_local else label_of(self.location).split("::")[0]
+        return path.rstrip("/").rpartition("/")[2]
+
+    def filesystem(self) -> tuple[Any, str]:
+        return locate(self.location)
+
+    @property
+    def size(self) -> int:
+        """Bytes as stored, of all its files if it is a folder."""
+        filesystem, path = self.filesystem()
+        return filesystem.du(path) if filesystem.isdir(path) else filesystem.size(path)
+
+    def check_claim(self, rows: int, width: int) -> None:
+        """Refuse a shape that the file is far too small to fill, before any memory is spent on it."""
+        needed = max((rows - _FREE_ROWS) / _ROWS_A_BYTE, (rows * width - _FREE_VALUES) / _VALUES_A_BYTE)
+        if needed > 0 and needed > (size := self.size):
+            raise InputError(
+                f"{self.label}: claims {rows:,} rows of {width:,} values, but has only {size:,} bytes. "
+                "Is it truncated, or was it never filled?"
+            )
+
+    @contextmanager
+    def open(self) -> Iterator[Any]:
+        """The bytes, unpacked if the suffix says so."""
+        with self.reading(), ExitStack() as stack:
+            filesystem, path = self.filesystem()
+            if self.is_local and (Path(path).is_fifo() or Path(path).is_char_device()):
+                # Readers open a file more than once.
+                raise InputError(f"{self.label} is a pipe or a device. Save its content to a file.")
+            by_fsspec = None if self.compression in ("zip", "gzip") else self.compression
+            stream = stack.enter_context(filesystem.open(path, "rb", compression=by_fsspec))
+            if self.compression == "gzip":
+                stream = stack.enter_context(igzip.open(stream))
+            elif self.compression == "zip":
+                archive = stack.enter_context(zipfile.ZipFile(stream))
+                stream = stack.enter_context(archive.open(self._only_member(archive)))
+            yield stream
+
+    @contextmanager
+    def text(self) -> Iterator[IO[str]]:
+        if self.name.lower().endswith((".xlsx", ".xls", ".ods", ".numbers")):
+            raise InputError(f"{self.label} is a workbook. Save its sheet as CSV UTF-8.")
+        with self.open() as stream:
+            yield io.TextIOWrapper(stream, encoding="utf-8-sig", newline="")
+
+    def lines(self, limit: int = LONGEST_LINE) -> Iterator[Line]:
+        """Every line with its number, and without its ending. None may be over `limit` characters."""
+        with self.text() as text:
+            for number, line in enumerate(self.read_lines(text, limit), 1):
+                yield number, line.rstrip("\r\n")
+
+    def read_lines(self, text: IO[str], limit: int, first: int = 1) -> Iterator[str]:
+        """The rest of the open `text`, whose next line is number `first`, in lines of up to `limit`."""
+        for number, line in enumerate(iter(lambda: text.readline(limit + 1), ""), first):
+            if "\0" in line:  # UTF-16 without a byte-order mark decodes as UTF-8, full of zeros.
+                raise self.error(number, "holds zero bytes, so is not UTF-8 text. Save it as UTF-8")
+            if len(line) > limit:
+                raise self.too_long(number, limit)
+            yield line
+
+    def too_long(self, line: int, limit: int = LONGEST_LINE) -> InputError:
+        return self.error(line, f"a line of over {limit:,} characters is past the limit")
+
+    def error(self, line: int, cause: str) -> InputError:
+        return InputError(f"{self.label}, line {line:,}: {cause}.")
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Give any failure of a format's library or of a file system the file's name."""
         try:
-            yield io.TextIOWrapper(file, encoding="utf-8-sig", newline="")
+            yield
+        except CdkError:
+            raise
+        except MemoryError:
+            raise CdkError(f"{self.label}: reading it needs more memory than there is.") from None
         except UnicodeDecodeError as error:
             near = error.object[max(error.start - 20, 0) : error.end + 10].decode("utf-8", "replace")
-            raise InputError(f"{label} is not UTF-8 text, near {near!r}. Save it as UTF-8.") from None
+            raise InputError(f"{self.label} is not UTF-8 text, near {near!r}. Save it as UTF-8.") from None
+        except _DAMAGE as e:
+            raise InputError(f"{self.label}: is truncated or damaged ({e}). Was a copy cut short?") from None
+        except Exception as error:
+            cause = cause_of(error, self.location)
+            raise InputError(f"Cannot read {self.label}: {cause}.") from (error if self.is_local else None)
 
-
-def check_text(text: str, label: str) -> None:
-    """UTF-16 without a byte-order mark decodes as UTF-8, full of zeros."""
-    if "\0" in text:
-        raise InputError(f"{label} is not UTF-8 text: it holds zero bytes. Save it as UTF-8.")
+    def _only_member(self, archive: zipfile.ZipFile) -> str:
+        names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
+        if len(names) != 1:
+            example = f"zip://{names[0] if names else 'FILE'}::{self.label}"
+            raise InputError(f"{self.label} holds {len(names)} files. Name one, as in {example}")
+        return names[0]
 
 
 def _is_from_network(error: Exception) -> bool:
     return type(error).__module__.partition(".")[0] in _NETWORK_LIBRARIES
-
-
-def _only_member(archive: zipfile.ZipFile, label: str) -> str:
-    names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
-    if len(names) != 1:
-        example = names[0] if names else "FILE"
-        raise InputError(f"{label} holds {len(names)} files. Name one, as in zip://{example}::{label}")
-    return names[0]

@@ -3,28 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
 from cdk_dask.errors import InputError
-from cdk_dask.readers import columns, delimited, sheets, tag_cells, word_lines
-from cdk_dask.readers.sheets import Layout, Sheet
-from cdk_dask.readers.sources import PathLike, is_path, label_of, name_of, open_text
-from cdk_dask.readers.tag_shapes import tag_pieces
+from cdk_dask.readers import columns, sheets, word_lines
+from cdk_dask.readers.dialects import DELIMITERS, first_lines
+from cdk_dask.readers.sheets import Layout, NoHeader, Sheet
+from cdk_dask.readers.sources import File, is_path
+from cdk_dask.readers.tag_rows import holds_ticks, tags_by_row
 from cdk_dask.spreadsheet import unescape
 from cdk_dask.tags import TagLists
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_TAG_TABLE = Layout(
-    "id,tags",
-    certain=lambda names: any(map(columns.names_id, names)) and bool(columns.tag_columns(names)),
-    likely=lambda names: len(names) > 1 and columns.id_column(names) is not None,
-)
+_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".parquet", ".pq")
+# Beside one of these, `id` or `filename` often numbers the rows or lacks the folder.
+_SURER_IDS = ("imageid", "imgid", "photoid", "sourcefile", "filepath")
 
 
 @dataclass(frozen=True)
@@ -34,67 +33,121 @@ class TagTable:
     ids: list[str] | None
     tags: TagLists
     label: str
+    id_column: str = ""
+    tag_columns: Sequence[str] = ()
+    # The table by each other column that may hold the ids. `alignment.choose_ids` picks one.
+    others: Sequence[TagTable] = field(default=(), repr=False)
+    fault: str = ""  # why this column cannot serve as ids
+
+    @property
+    def columns_used(self) -> str:
+        """A line for the user."""
+        ids = f"ids from the column {self.id_column!r}, " if self.id_column else ""
+        names = ", ".join([*map(repr, self.tag_columns[:4]), *["..."] * (len(self.tag_columns) > 4)])
+        return f"{self.label}: {ids}tags from {names or 'its lines'}"
 
 
 def read_tags(source: Any, truth: bool = False) -> TagTable:
-    """Tags as written, only trimmed. With `truth`, a column of concepts is preferred to one of tags."""
+    """The tags of `source` as written, only trimmed.
+
+    `source` is a path or URL (`FILE#COLUMN` names the column of ids), a DataFrame, a Series, a mapping from
+    ids to tags, or a list with an entry an image. With `truth`, a column of concepts is preferred to tags.
+    """
     if isinstance(source, TagTable):
         return source
     if isinstance(source, TagLists):
         return TagTable(None, source, "the tags")
-    if is_path(source) and (table := _from_word_lines(source)):
-        return table
-    sheet = _as_sheet(source, "the truth" if truth else "the tags")
-    if not sheet.table.num_rows:
-        raise InputError(f"Found no rows in {sheet.label}.")
-    key = columns.id_column(sheet.names)
-    if key is None and is_path(source):
-        raise InputError(f"{sheet.label} needs a column named 'id'. It has {sheet.names[:10]}.")
-    ids, owners = None, np.arange(sheet.table.num_rows)
-    if key is not None:
-        coded = sheet.ids(key).dictionary_encode().combine_chunks()
-        ids, owners = coded.dictionary.to_pylist(), coded.indices.to_numpy()
-    pieces = tag_pieces(sheet, key, owners, truth)
-    return TagTable(ids, tag_cells.collect(pieces, int(owners.max()) + 1), sheet.label)
+    if not is_path(source):
+        return _from_sheet(_as_sheet(source, "the truth" if truth else "the tags"), None, truth)
+    file = File.at(source, _SUFFIXES)
+    name = file.name.lower()
+    if name.endswith(".keywords"):
+        return TagTable(None, word_lines.read_keyword_triples(file), file.label)
+    if name.endswith(".scofeat"):
+        return TagTable(*word_lines.read_scored_words(file), file.label)
+    try:
+        return _from_sheet(sheets.read_sheet(file, _tag_layout(file.part)), file, truth)
+    except NoHeader:
+        head = "".join(text for _, text in first_lines(file, file.lines()))
+        if name.endswith(".txt") and ("gnd" in name or set(DELIMITERS).isdisjoint(head)):
+            return TagTable(*word_lines.read_word_lists(file), file.label)
+        raise
 
 
 def read_rows(source: Any, names: Sequence[str]) -> pd.DataFrame:
-    """These columns of any small table, as text. The index holds the rows' numbers, for messages."""
+    """The columns `names` of a small table, as text. The index holds the rows' numbers, for messages."""
     import pandas as pd
 
-    wanted = [columns.plain(name) for name in names]
+    wanted = {columns.plain(name) for name in names}
     layout = Layout(
         ",".join(names),
-        certain=lambda header: set(wanted) <= set(map(columns.plain, header)),
-        likely=lambda header: len(header) > 1 and not set(wanted).isdisjoint(map(columns.plain, header)),
+        certain=lambda header: wanted <= set(map(columns.plain, header)),
+        likely=lambda header: len(header) > 1 and not wanted.isdisjoint(map(columns.plain, header)),
     )
     sheet = sheets.read_sheet(source, layout)
-    found = [columns.plain(name) for name in sheet.names]
-    cells = {}
-    for name, key in zip(names, wanted, strict=True):
-        if found.count(key) != 1:
-            raise InputError(f"{sheet.label} needs one column named {name!r}. It has {sheet.names[:10]}.")
-        cells[name] = sheet.text(found.index(key)).to_pylist()
-        if sheets.is_delimited(source):
-            cells[name] = [unescape(cell) for cell in cells[name]]
+    cells = {name: sheet.text(sheet.column(name)).to_pylist() for name in names}
+    if sheet.is_delimited:
+        cells = {name: list(map(unescape, values)) for name, values in cells.items()}
     return pd.DataFrame(cells, index=pd.Index(sheet.rows, name="row"), dtype=str)
 
 
-def _from_word_lines(path: PathLike) -> TagTable | None:
-    name, label = name_of(path), label_of(path)
-    if name.endswith(".keywords"):
-        return TagTable(None, word_lines.read_keyword_triples(path), label)
-    if name.endswith(".scofeat"):
-        return TagTable(*word_lines.read_scored_words(path), label)
-    if not name.endswith(".txt"):
-        return None
-    with open_text(path) as file:
-        head = delimited.read_head(file, label)
-    if delimited.find_header(head, _TAG_TABLE.certain, _TAG_TABLE.likely):
-        return None
-    if "gnd" in name or set(delimited.DELIMITERS).isdisjoint("".join(head)):
-        return TagTable(*word_lines.read_word_lists(path), label)
-    return None
+def _tag_layout(id_name: str | None) -> Layout:
+    def has_id(names: Sequence[str]) -> bool:
+        return any(columns.plain(names[column]) for column in columns.id_columns(names)) or id_name in names
+
+    return Layout(
+        "id,tags",
+        certain=lambda names: has_id(names) and bool(columns.tag_columns(names)),
+        likely=lambda names: len(names) > 1 and (has_id(names) or not columns.plain(names[0])),
+    )
+
+
+def _from_sheet(sheet: Sheet, file: File | None, truth: bool) -> TagTable:
+    if not sheet.table.num_rows:
+        raise InputError(f"Found no rows in {sheet.label}.")
+    keys = [sheet.column(file.part)] if file and file.part else _id_candidates(sheet)
+    if file and not keys:
+        raise sheet.lacks("a column named 'id'", f"To name another, give the file as {sheet.label}#COLUMN")
+    tags, used = tags_by_row(sheet, keys, truth)
+    by_row = TagTable(None, tags, sheet.label, tag_columns=used)
+    first, *others = sorted((_by_id(by_row, sheet, key) for key in keys), key=lambda t: bool(t.fault)) or [
+        by_row
+    ]
+    if first.fault:
+        raise InputError(first.fault)
+    return replace(first, others=others)
+
+
+def _id_candidates(sheet: Sheet) -> list[int]:
+    """After the first, a column named `photo` or `name` may be a concept's ticks, the tags, or a picture."""
+    keys = columns.id_columns(sheet.names)
+    keys = [key for key in keys if sheet.is_plain(key)] or keys[:1]
+    if len(keys) == sum(map(bool, sheet.names)):
+        return keys[:1]
+    words = [key for key in keys[1:] if not columns.plain(sheet.names[key]).endswith("id")]
+    keys = [key for key in keys if key not in words or not holds_ticks(sheet, key)]
+    return sorted(keys, key=lambda key: columns.plain(sheet.names[key]) not in _SURER_IDS)
+
+
+def _by_id(by_row: TagTable, sheet: Sheet, key: int) -> TagTable:
+    """With a row a tag, an id's rows add up. With a row an image, two different rows may be two images."""
+    coded = sheet.text(key).dictionary_encode().combine_chunks()
+    ids, owners, tags, fault = coded.dictionary.to_pylist(), coded.indices.to_numpy(), by_row.tags, ""
+    if len(ids) < len(owners):
+        rows = tags.incidence
+        are_lists = not all(map(columns.holds_one_tag, by_row.tag_columns))
+        if are_lists and np.mean(np.diff(rows.indptr) > len(by_row.tag_columns)) >= 0.1:
+            first = np.unique(owners, return_index=True)[1][owners]
+            for row in (rows != rows[first]).nonzero()[0][:1]:
+                fault = (
+                    f"{sheet.label}, rows {sheet.rows[first[row]]} and {sheet.rows[row]}: the id "
+                    f"{ids[owners[row]]!r} is repeated with other tags. Keep one row, or name the column "
+                    "'tag' to add the rows up."
+                )
+        tags = tags.merged(owners, len(ids))
+    if "" in ids:
+        fault = f"{sheet.place(int(np.argmax(owners == ids.index(''))))}: the id is empty."
+    return replace(by_row, ids=ids, tags=tags, id_column=sheet.names[key], fault=fault)
 
 
 def _as_sheet(source: Any, label: str) -> Sheet:
@@ -105,27 +158,20 @@ def _as_sheet(source: Any, label: str) -> Sheet:
         source = source.to_frame()
         if source.shape[1] == 1 and not columns.tag_columns(list(source)):
             source = source.set_axis(["tags"], axis=1)
-    if is_path(source) or sheets.is_frame(source):
-        sheet = sheets.read_sheet(source, _TAG_TABLE)
-        if not is_path(source) and columns.id_column(sheet.names) is None and _is_renumbered(source):
+    if sheets.is_frame(source):
+        sheet = sheets.from_frame(source)
+        if not columns.id_columns(sheet.names) and not np.array_equal(source.index, np.arange(len(source))):
             raise InputError(
                 f"The index of {label} may hold ids or old row numbers. Call rename_axis('id') to match by "
                 "them, or reset_index(drop=True) to match by order."
             )
         return sheet
     if isinstance(source, Mapping):
-        return sheets.from_columns(label, [("id", list(source)), ("tags", list(source.values()))])
-    if not isinstance(source, Iterable) or sparse.issparse(source) or _is_matrix(source):
+        return sheets.from_mapping(label, source)
+    is_matrix = isinstance(source, np.ndarray) and source.ndim > 1 and source.dtype.kind in "biuf"
+    if not isinstance(source, Iterable) or sparse.issparse(source) or is_matrix:
         raise InputError(
             f"Give {label} as a file, a DataFrame, a mapping from ids to names or a list of names an image, "
             f"not as this {type(source).__name__}."
         )
     return sheets.from_columns(label, [("tags", list(source))])
-
-
-def _is_renumbered(frame: Any) -> bool:
-    return not np.array_equal(frame.index, np.arange(len(frame)))
-
-
-def _is_matrix(source: Any) -> bool:
-    return isinstance(source, np.ndarray) and source.ndim > 1 and source.dtype.kind in "biuf"

@@ -1,7 +1,5 @@
 """From cells that hold tags to one sparse matrix, without a Python object for each tag."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Iterable

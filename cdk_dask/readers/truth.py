@@ -1,7 +1,5 @@
 """True concepts as a matrix. Unlike tags, they are matched by name alone: no synonyms, no plurals."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -11,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from cdk_dask.errors import InputError
-from cdk_dask.readers.alignment import align_tags, match_rows
+from cdk_dask.readers.alignment import align_tags, choose_ids, match_rows
 from cdk_dask.readers.tables import read_tags
 from cdk_dask.spreadsheet import unescape
 from cdk_dask.tags import TagLists
@@ -19,7 +17,7 @@ from cdk_dask.tags import TagLists
 
 def truth_matrix(truth: Any, ids: Sequence[str], concepts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     """Images x concepts, and which images the truth lists: the others are unknown, not negative."""
-    table = read_tags(truth, truth=True)
+    table = choose_ids(read_tags(truth, truth=True), ids)
     names, _ = align_tags(table, ids)
     return concept_matrix(names, concepts, table.label)[0], match_rows(table, ids) >= 0
 

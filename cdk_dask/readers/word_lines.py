@@ -1,80 +1,65 @@
 """Tags as words between spaces, a line an image: ImageCLEF's truth, keywords and scored words."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, starmap
 
 import numpy as np
 import pyarrow as pa
 
-from cdk_dask.errors import InputError
 from cdk_dask.readers.columns import names_id
 from cdk_dask.readers.ids import check_distinct
-from cdk_dask.readers.sources import PathLike, label_of, open_text
+from cdk_dask.readers.sources import File
 from cdk_dask.readers.tag_cells import collect
 from cdk_dask.tags import TagLists
 
 
-def read_word_lists(path: PathLike) -> tuple[list[str], TagLists]:
+def read_word_lists(file: File) -> tuple[list[str], TagLists]:
     """Lines of `id word word ...`."""
-    lines = ((number, words) for number, words in numbered_words(path) if words)
-    return _with_ids(
-        ((n, words[0], words[1:]) for n, words in lines if not (n == 1 and names_id(words[0]))), path
-    )
+    rows = ((n, words) for n, words in numbered_words(file) if words and not (n == 1 and names_id(words[0])))
+    return _with_ids(file, rows)
 
 
-def read_scored_words(path: PathLike) -> tuple[list[str], TagLists]:
+def read_scored_words(file: File) -> tuple[list[str], TagLists]:
     """Lines of `id count word score word score ...`. The scores are dropped."""
 
-    def rows() -> Iterator[tuple[int, str, list[str]]]:
-        for number, words in numbered_words(path):
-            if not words:
-                continue
-            if len(words) % 2 or words[1] != str(len(words) // 2 - 1):
-                raise InputError(
-                    f"{label_of(path)}, line {number}: expected an id, a count and that many pairs of word "
-                    f"and score, but {' '.join(words[:2])[:60]!r} is followed by {len(words[2:])} values."
-                )
-            yield number, words[0], words[2::2]
+    def unscored(number: int, words: list[str]) -> tuple[int, list[str]]:
+        if len(words) % 2 or words[1] != str(len(words) // 2 - 1):
+            found = f"{' '.join(words[:2])[:60]!r} is followed by {len(words[2:])} values"
+            raise file.error(
+                number, f"expected an id, a count and that many pairs of word and score, but {found}"
+            )
+        return number, words[::2]
 
-    return _with_ids(rows(), path)
+    return _with_ids(file, (unscored(number, words) for number, words in numbered_words(file) if words))
 
 
-def read_keyword_triples(path: PathLike) -> TagLists:
+def read_keyword_triples(file: File) -> TagLists:
     """Lines of `keyword rank engine ...` with no id, so an empty line is an image with no keyword."""
 
-    def lists() -> Iterator[list[str]]:
-        for number, words in numbered_words(path):
-            if len(words) % 3:
-                raise InputError(
-                    f"{label_of(path)}, line {number}: expected triples of keyword, rank and search engine, "
-                    f"but found {len(words)} values."
-                )
-            yield words[::3]
+    def keywords(number: int, words: list[str]) -> list[str]:
+        if len(words) % 3:
+            raise file.error(number, f"expected triples of keyword, rank and engine, not {len(words)} values")
+        return words[::3]
 
-    return collect(_pieces(lists()))
+    return collect(_pieces(starmap(keywords, numbered_words(file))))
 
 
-def numbered_words(path: PathLike) -> Iterator[tuple[int, list[str]]]:
-    with open_text(path) as file:
-        for number, line in enumerate(file, 1):
-            # Not str.split(), which also cuts a word at a no-break space.
-            yield number, list(filter(None, line.rstrip("\r\n").replace("\t", " ").split(" ")))
+def numbered_words(file: File) -> Iterator[tuple[int, list[str]]]:
+    # Not str.split(), which also cuts a word at a no-break space.
+    return ((number, list(filter(None, line.replace("\t", " ").split(" ")))) for number, line in file.lines())
 
 
-def _with_ids(rows: Iterator[tuple[int, str, list[str]]], path: PathLike) -> tuple[list[str], TagLists]:
+def _with_ids(file: File, rows: Iterator[tuple[int, list[str]]]) -> tuple[list[str], TagLists]:
     ids, numbers = [], []
 
     def lists() -> Iterator[list[str]]:
-        for number, image, words in rows:
+        for number, (image, *words) in rows:
             ids.append(image)
             numbers.append(number)
             yield words
 
     tags = collect(_pieces(lists()))
-    check_distinct(ids, label_of(path), numbers)
-    return ids, tags
+    return check_distinct(ids, file.label, numbers), tags
 
 
 def _pieces(lists: Iterator[list[str]]) -> Iterator[tuple[np.ndarray, pa.Array]]:

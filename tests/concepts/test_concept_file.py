@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from cdk_dask.errors import InputError
 from cdk_dask.matching import Concept, Matcher
-from cdk_dask.readers.concept_file import LARGEST_FILE, read_concepts
+from cdk_dask.readers.concept_file import read_concepts
+from cdk_dask.readers.concept_table import LARGEST_FILE
 
 EXPECTED = [Concept("cat", ("kitten",), ("tiger",)), Concept("polar bear"), Concept("sunrise/sunset")]
 CLEAN = "cat: kitten, -tiger\npolar bear\nsunrise/sunset\n"

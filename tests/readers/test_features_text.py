@@ -85,7 +85,7 @@ def test_any_text_gives_a_matrix_or_a_message_of_our_own(save, name, start, text
         read(save(name, start + text))
     except InputError as error:
         assert name in str(error)
-        assert "cannot be read as" not in str(error)
+        assert "Cannot read" not in str(error)
 
 
 @seeded
@@ -188,7 +188,7 @@ ARFF = "@attribute a real\n@attribute b real\n@data\n"
     ("name", "content", "message"),
     [
         ("a.feat.gz", "1000000000 5000\n0\n", "claims 1,000,000,000 rows"),
-        ("a.feat.gz", "9000000 5000\n0\n", "line 1: claims 9,000,000 rows"),
+        ("a.feat.gz", "9000000 5000\n0\n", "claims 9,000,000 rows"),
         ("a.feat", "1 9000000000\n0\n", "9,000,000,000 values a row"),
         ("a.feat", "1 0 1\n", "line 1: must give the numbers"),
         ("a.feat", "3 4\n0\n0\n", "ends after 2 of the 3 rows"),

@@ -83,5 +83,5 @@ def test_faults_are_named(folder):
     with pytest.raises(InputError, match="both .*webupv13.* and .*webupv14"):
         find_split(folder, "devel")
     (folder / "webupv13_devel_lists.zip").write_bytes(b"PK")
-    with pytest.raises(InputError, match="devel_lists.zip is cut short"):
+    with pytest.raises(InputError, match="devel_lists.zip.*cut short"):
         find_split(folder, "devel")

@@ -272,5 +272,6 @@ def test_any_text_is_read_or_refused_with_a_message(save, pieces, suffix):
         table = read_tags(save("".join(pieces), f"noise.{suffix}"))
     except InputError as error:
         assert "noise" in str(error)
+        assert "Cannot read" not in str(error)
     else:
         assert table.ids is None or len(set(table.ids)) == len(table.tags)

@@ -7,29 +7,28 @@ from dataclasses import dataclass
 import numpy as np
 
 from cdk_dask.errors import InputError
-from cdk_dask.readers.features.arff_header import Attribute, label_columns, read_header
-from cdk_dask.readers.features.cells import Dialect, parse_lines
-from cdk_dask.readers.features.columns import column_ids, feature_columns, find_id_column
-from cdk_dask.readers.features.files import File, Line
-from cdk_dask.readers.features.source import FeatureSource, StreamedSource, batches, joined
+from cdk_dask.readers.columns import column_ids, feature_columns, feature_id_column
+from cdk_dask.readers.dialects import Dialect
+from cdk_dask.readers.features.arff_header import label_columns, read_header
+from cdk_dask.readers.features.source import FeatureSource, batches, joined, matrix_shape
+from cdk_dask.readers.features.text_table import TextSource
+from cdk_dask.readers.sources import File, Line
 
 _DIALECT = Dialect(",", quote="'")
 _ENTRY = re.compile(r"""\s*(\d+)\s+(?:'([^']*)'|"([^"]*)"|([^\s,'"{}]+))\s*(?:,|$)|(.+)""")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class ArffSource(StreamedSource):
-    data_line: int
-    skipped: list[int]
+class ArffSource(TextSource):
     defaults: dict[int, float]  # a sparse row omits a nominal attribute's first value, which may not be 0
 
     def _pieces(self, size: int) -> Iterator[np.ndarray]:
         cells = self.width + len(self.skipped)
-        for batch in batches(_rows(self.file, self.data_line), size):
+        for batch in batches(_rows(self.file, self.first_line), size):
             values = np.zeros((len(batch), self.width))
             sparse = np.array([text.startswith("{") for _, text in batch])
             if dense := [line for line, is_sparse in zip(batch, sparse, strict=True) if not is_sparse]:
-                values[~sparse] = parse_lines(self.file, dense, _DIALECT, cells, self.skipped)
+                values[~sparse] = self._parse(dense)
             if sparse.any():
                 values[sparse] = self._sparse([batch[row] for row in np.flatnonzero(sparse)], cells)
             yield values
@@ -46,43 +45,35 @@ class ArffSource(StreamedSource):
         return np.delete(values, self.skipped, axis=1)
 
 
-def open_file(file: File) -> FeatureSource:
+def open_arff(file: File) -> FeatureSource:
     relation, attributes, data_line = read_header(file)
     labels = label_columns(file, relation, attributes)
     # A label may be called "image" or "name", so its name must not count.
     names = ["label" if column in labels else a.name for column, a in enumerate(attributes)]
-    id_column = find_id_column(names, [attribute.kind == "string" for attribute in attributes])
-    columns = [column for column in feature_columns(names, id_column) if attributes[column].kind != "string"]
-    for column in columns:
-        _check_numeric(file, attributes[column])
-    if id_column is None:
-        rows, ids = sum(1 for _ in _rows(file, data_line)), None
-    else:
-        keys = [_cell(file, line, id_column, len(names)) for line in _rows(file, data_line)]
-        rows, ids = len(keys), column_ids(file.label, names[id_column], keys)
+    key = feature_id_column(names, [attribute.kind == "string" for attribute in attributes])
+    columns = [column for column in feature_columns(names, key) if attributes[column].kind != "string"]
+    for attribute in (attributes[column] for column in columns):
+        if attribute.kind != "numeric" and not all(map(_DIALECT.is_number, attribute.values or ("",))):
+            raise InputError(f"{file.label}: attribute {attribute.name!r} is not numeric. Remove it.")
+    keys = ["" if key is None else _cell(file, line, key, len(names)) for line in _rows(file, data_line)]
+    rows, width = matrix_shape(file, (len(keys), len(columns)))
     firsts = {column: float(attributes[column].values[0]) for column in columns if attributes[column].values}
     return ArffSource(
         file=file,
         rows=rows,
-        width=len(columns),
-        ids=ids,
+        width=width,
+        ids=None if key is None else column_ids(file.label, names[key], keys),
         headings=joined(names[column] for column in columns),
-        data_line=data_line,
+        dialect=_DIALECT,
+        first_line=data_line,
         skipped=sorted(set(range(len(names))) - set(columns)),
         defaults={column: value for column, value in firsts.items() if value},
     )
 
 
-def _check_numeric(file: File, attribute: Attribute) -> None:
-    if attribute.kind != "numeric" and not (
-        attribute.values and all(map(_DIALECT.is_number, attribute.values))
-    ):
-        raise InputError(f"{file.label}: attribute {attribute.name!r} is not numeric. Remove it.")
-
-
 def _rows(file: File, data_line: int) -> Iterator[Line]:
     lines = ((number, text.strip()) for number, text in file.lines() if number > data_line)
-    return (line for line in lines if not line[1].startswith("%"))
+    return (line for line in lines if line[1][:1] not in ("", "%"))
 
 
 def _entries(file: File, line: Line, cells: int) -> dict[int, str]:

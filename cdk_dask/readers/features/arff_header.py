@@ -7,8 +7,9 @@ from typing import Any
 from xml.etree import ElementTree
 
 from cdk_dask.errors import InputError
-from cdk_dask.readers.features.columns import is_label_name
-from cdk_dask.readers.features.files import File
+from cdk_dask.readers.columns import names_label
+from cdk_dask.readers.features.source import split_name
+from cdk_dask.readers.sources import File
 
 _ATTRIBUTE = re.compile(
     r"""@attribute\s+(?:'((?:\\.|[^'\\])*)'|"([^"]*)"|([^\s{]+))\s*(\S.*)""", re.IGNORECASE
@@ -35,7 +36,7 @@ def read_header(file: File) -> tuple[str, list[Attribute], int]:
         elif found := _ATTRIBUTE.fullmatch(line):
             name = re.sub(r"\\(.)", r"\1", found[1]) if found[1] else found[2] or found[3]
             attributes.append(_attribute(name, found[4]))
-        elif not line.startswith("%"):
+        elif line[:1] not in ("", "%"):
             raise file.error(number, f"expected @attribute or @data, not {line[:40]!r}")
     raise InputError(f"{file.label}: has no line @data.")
 
@@ -59,7 +60,7 @@ def label_columns(file: File, relation: str, attributes: list[Attribute]) -> set
         count = int(meka[1])
         return set(every[:count] if count >= 0 else every[count:])
     last = attributes[-1]
-    if is_label_name(last.name) or not all(value.isdecimal() for value in last.values):
+    if names_label(last.name) or not all(value.isdecimal() for value in last.values):
         return {every[-1]}
     if last.kind == "nominal":
         raise InputError(
@@ -84,7 +85,7 @@ def _mulan_labels(file: File, names: set[str]) -> set[str]:
         labels, name = _read_labels(filesystem, xml), posixpath.basename(xml)
         if labels and labels <= names:
             found |= labels
-        elif file.part or (labels & names and file.stem.lower().startswith(name[:-4].lower())):
+        elif file.part or (labels & names and split_name(file)[0].lower().startswith(name[:-4].lower())):
             lacking = f"the label {min(labels - names)!r} of" if labels else "any label of"
             raise InputError(f"{file.label}: has no attribute for {lacking} {name}.")
     return found

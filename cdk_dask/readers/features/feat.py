@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from cdk_dask.errors import InputError
-from cdk_dask.readers.features.files import MAX_LINE_BYTES, File
-from cdk_dask.readers.features.source import FeatureSource, StreamedSource
+from cdk_dask.readers.features.source import FeatureSource, StreamedSource, matrix_shape
+from cdk_dask.readers.sources import LONGEST_LINE, File
 
 CHUNK_BYTES = 1 << 20
 _HEADER = re.compile(rb"(?:\xef\xbb\xbf)?\s*(\d+)[ \t]+(\d+)\s*")
-_MAX_GZIP_RATIO = 1032
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -25,9 +24,9 @@ class FeatSource(StreamedSource):
         with self.file.open() as stream:
             _read_header(self.file, stream)
             while chunk := stream.read(CHUNK_BYTES):
-                rest = stream.readline(MAX_LINE_BYTES)
+                rest = stream.readline(LONGEST_LINE)
                 text = np.frombuffer(chunk + rest + b"\n", np.uint8)
-                if len(rest) == MAX_LINE_BYTES:
+                if len(rest) == LONGEST_LINE:
                     raise self.file.too_long(line + chunk.count(b"\n"))
                 at = 0
                 while at < len(text):
@@ -55,13 +54,10 @@ class FeatSource(StreamedSource):
         return self.file.error(first_line + text.count(b"\n", 0, at), cause)
 
 
-def open_file(file: File) -> FeatureSource:
+def open_feat(file: File) -> FeatureSource:
     with file.open() as stream:
-        rows, width = _read_header(file, stream)
-    source = FeatSource(file=file, rows=rows, width=width)
-    if file.compression in (None, "gzip") and rows > file.size * (_MAX_GZIP_RATIO if file.compression else 1):
-        raise file.error(1, f"claims {rows:,} rows, which a file of {file.size:,} bytes cannot hold")
-    return source
+        rows, width = matrix_shape(file, _read_header(file, stream))
+    return FeatSource(file=file, rows=rows, width=width)
 
 
 def _read_header(file: File, stream: Any) -> tuple[int, int]:

@@ -1,81 +1,77 @@
-"""HDF5 datasets, and MATLAB 7.3 variables, which are HDF5 with the axes reversed."""
+"""HDF5 datasets and MATLAB's variables, which from version 7.3 are HDF5 with the axes reversed."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import h5py
 import numpy as np
 
-from cdk_dask.errors import InputError
-from cdk_dask.readers.features.arrays import checked_rows, choose_variable, id_variable, sliced
-from cdk_dask.readers.features.columns import column_ids
-from cdk_dask.readers.features.files import File
-from cdk_dask.readers.features.source import FeatureSource, matrix_shape, plain_dtype, row_ranges
+from cdk_dask.readers.features.matrices import Variable, held_whole, open_container, sliced
+from cdk_dask.readers.features.source import row_ranges
+from cdk_dask.readers.sources import File
 
 CHUNK_CACHE_BYTES = 64 << 20  # a tall compressed chunk serves several blocks
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Hdf5Source(FeatureSource):
-    file: File
-    variable: str
-    matlab: bool
-
-    def _blocks(self, size: int, start: int, stop: int) -> Iterator[np.ndarray]:
-        with _open(self.file) as root:
-            node = root[self.variable]
-            if isinstance(node, h5py.Group):
-                yield from sliced(self._sparse(node), size, start, stop)
-            elif self.matlab:
-                yield from (node[:, low:high].T for low, high in row_ranges(size, start, stop))
-            else:
-                yield from sliced(node, size, start, stop)
-
-    def _sparse(self, group: h5py.Group) -> Any:
-        from scipy.sparse import csc_array
-
-        # MATLAB leaves out both arrays when every value is zero.
-        values, rows = (group["data"][:], group["ir"][:]) if "data" in group else ([], [])
-        return checked_rows(csc_array((values, rows, group["jc"][:]), shape=(self.rows, self.width)))
-
-
-def open_file(file: File, matlab: bool = False) -> FeatureSource:
-    with _open(file) as root:
-        shapes = _shapes(root, matlab)
-        variable = choose_variable(file, shapes)
-        rows, width = matrix_shape(file.label, shapes[variable])
-        dense = isinstance(root[variable], h5py.Dataset)
-        if dense:
-            plain_dtype(root[variable].dtype, file.label)
-            # HDF5 reads zeros in place of a part that it cannot find.
-            if root[variable].is_virtual or root[variable].external:
-                raise InputError(f"{file.label}: {variable} is stored in other files. Copy it into one.")
-        name = id_variable(shapes, variable)
-        ids = column_ids(file.label, name, root[name][:].tolist()) if name else None
-    seekable = dense and not file.compression
-    return Hdf5Source(
-        file=file, rows=rows, width=width, ids=ids, seekable=seekable, variable=variable, matlab=matlab
-    )
+_NOT_NUMBERS = {"char", "cell", "struct", "object", "function", "opaque", "unknown"}
 
 
 @contextmanager
-def _open(file: File) -> Iterator[h5py.File]:
-    with file.open() as stream, h5py.File(stream, "r", rdcc_nbytes=CHUNK_CACHE_BYTES) as root:
-        yield root
-
-
-def _shapes(root: h5py.File, matlab: bool) -> dict[str, tuple[int, ...]]:
-    shapes: dict[str, tuple[int, ...]] = {}
+def _hdf5(file: File, only: str | None, matlab: bool = False) -> Iterator[dict[str, Variable]]:
+    found: dict[str, Variable] = {}
 
     def note(name: str, node: Any) -> None:
         if name.startswith("#") or node.attrs.get("MATLAB_class") in (b"char", b"cell", b"string"):
             return
         if "MATLAB_sparse" in node.attrs:
-            shapes[name] = (int(node.attrs["MATLAB_sparse"]), node["jc"].size - 1)
+            found[name] = _sparse(node)
         elif isinstance(node, h5py.Dataset) and node.shape and "MATLAB_sparse" not in node.parent.attrs:
-            shapes[name] = node.shape[::-1] if matlab else node.shape
+            found[name] = _dense(name, node, matlab)
 
-    root.visititems(note)
-    return shapes
+    with file.open() as stream, h5py.File(stream, "r", rdcc_nbytes=CHUNK_CACHE_BYTES) as root:
+        if only:
+            note(only, root[only])
+        else:
+            root.visititems(note)
+        yield found
+
+
+@contextmanager
+def _matlab(file: File, only: str | None) -> Iterator[dict[str, Variable]]:
+    from scipy.io import matlab
+
+    def load(name: str) -> Any:
+        return matlab.loadmat(stream, variable_names=[name])[name]
+
+    with file.open() as stream:
+        if matlab.matfile_version(stream)[0] == 2:
+            with _hdf5(file, only, matlab=True) as variables:
+                yield variables
+        else:
+            shapes = {name: shape for name, shape, kind in matlab.whosmat(stream) if kind not in _NOT_NUMBERS}
+            yield {name: held_whole(shape, partial(load, name)) for name, shape in shapes.items()}
+
+
+def _dense(name: str, node: h5py.Dataset, matlab: bool) -> Variable:
+    def columns(size: int, start: int, stop: int) -> Iterator[np.ndarray]:
+        return (node[..., low:high].T for low, high in row_ranges(size, start, stop))
+
+    # HDF5 reads zeros in place of a part that it cannot find.
+    fault = f"{name} is stored in other files. Copy it into one." if node.is_virtual or node.external else ""
+    shape, blocks = (node.shape[::-1], columns) if matlab else (node.shape, partial(sliced, node))
+    return Variable(shape, blocks, node.dtype, seekable=True, fault=fault)
+
+
+def _sparse(group: h5py.Group) -> Variable:
+    from scipy.sparse import csc_array
+
+    def load() -> Any:
+        # MATLAB leaves out both arrays when every value is zero.
+        values, rows = (group["data"][:], group["ir"][:]) if "data" in group else ([], [])
+        return csc_array((values, rows, group["jc"][:]), shape=shape)
+
+    shape = (int(group.attrs["MATLAB_sparse"]), group["jc"].size - 1)
+    return held_whole(shape, load)
+
+
+open_hdf5, open_matlab = partial(open_container, _hdf5), partial(open_container, _matlab)

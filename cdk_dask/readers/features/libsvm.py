@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from cdk_dask.readers.features.files import File, Line
-from cdk_dask.readers.features.source import MAX_WIDTH, FeatureSource, StreamedSource, batches
+from cdk_dask.readers.features.source import MAX_WIDTH, FeatureSource, StreamedSource, batches, matrix_shape
+from cdk_dask.readers.sources import File, Line
 
 _LABELS = re.compile(r"\s*(?:(?:[^\s:,]++,\s*)*[^\s:,]++(?!:))?")
 
@@ -35,20 +35,20 @@ class LibsvmSource(StreamedSource):
             yield matrix.toarray()[:, self.first_index :]
 
 
-def open_file(file: File) -> FeatureSource:
+def open_libsvm(file: File) -> FeatureSource:
     rows, width, uses_zero = 0, 0, False
     for batch in batches(_rows(file), 1024):
         indices = _parse(file, batch).indices
         rows += len(batch)
         width = max(width, int(indices.max(initial=0)) + 1)
         uses_zero |= bool((indices == 0).any())
+    matrix_shape(file, (rows, width))
     return LibsvmSource(file=file, rows=rows, width=width, uses_zero=uses_zero)
 
 
 def _rows(file: File) -> Iterator[Line]:
     # scikit-learn writes a row with neither labels nor values as one space.
-    lines = file.lines(keep=" ")
-    return ((number, line) for number, line in lines if not line.lstrip().startswith("#"))
+    return (line for line in file.lines() if line[1] == " " or line[1].lstrip()[:1] not in ("", "#"))
 
 
 def _parse(file: File, batch: list[Line]) -> Any:

@@ -1,5 +1,6 @@
 """What every format provides, and the checks that they share."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
@@ -9,8 +10,26 @@ from typing import Any
 import numpy as np
 
 from cdk_dask.errors import InputError
-from cdk_dask.readers.features.files import File, Line
+from cdk_dask.readers.sources import File, Line
 
+# Suffix -> the function that opens it.
+FORMATS = {
+    suffix: reader
+    for reader, suffixes in {
+        "npy.open_npy": ".npy",
+        "npy.open_npz": ".npz",
+        "npy.open_vectors": ".fvec .fvecs .hvecs .ivecs",
+        "hdf5.open_matlab": ".mat",
+        "hdf5.open_hdf5": ".h5 .hdf5 .hdf",
+        "zarr_path.open_zarr": ".zarr",
+        "typed_tables.open_parquet": ".parquet .pq",
+        "text_table.open_text_table": ".csv .tsv .txt .dat",
+        "libsvm.open_libsvm": ".libsvm .svm .svmlight",
+        "arff.open_arff": ".arff",
+        "feat.open_feat": ".feat",
+    }.items()
+    for suffix in suffixes.split()
+}
 MAX_ROWS = 100_000_000
 MAX_WIDTH = 1_000_000
 BATCH_CHARACTERS = 1 << 22
@@ -20,7 +39,7 @@ BATCH_CHARACTERS = 1 << 22
 class FeatureSource(ABC):
     """A matrix with a row an image. It holds no open file, so it can be sent to a worker."""
 
-    file: File | None
+    file: File | None = None
     rows: int
     width: int
     ids: list[str] | None = field(default=None, repr=False)
@@ -28,14 +47,14 @@ class FeatureSource(ABC):
     seekable: bool = False  # whether a range of rows costs only what it reads
 
     def __post_init__(self) -> None:
-        check_shape(self.label, self.rows, self.width)
+        _check_limits(self.label, self.rows, self.width)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "ids": None}
 
     @property
     def name(self) -> str:
-        return self.file.stem if self.file else "features"
+        return split_name(self.file)[0] if self.file else "features"
 
     @property
     def label(self) -> str:
@@ -97,6 +116,13 @@ class StreamedSource(FeatureSource):
             raise InputError(f"{self.label}: ends after {seen:,} of the {self.rows:,} rows expected.")
 
 
+def split_name(file: File) -> tuple[str, str]:
+    """The stem, and the first of the format suffixes, so that `a.libsvm.txt.gz` gives `a` and `.libsvm`."""
+    known = "|".join(map(re.escape, FORMATS))
+    found = re.fullmatch(rf"(.+?)({known})({known})*", file.name, re.IGNORECASE)
+    return (found[1], found[2].lower()) if found else (file.name, "")
+
+
 def joined(names: Iterable[object]) -> str:
     """Names as one text, with tabs between them: thousands of them travel with every task."""
     return "\t".join(" ".join(str(name).split()) for name in names)
@@ -119,7 +145,14 @@ def batches(lines: Iterable[Line], size: int) -> Iterator[list[Line]]:
         yield batch
 
 
-def check_shape(label: str, rows: int, width: int) -> None:
+def check_lengths(label: str, lengths: np.ndarray, width: int, first: int) -> None:
+    """The vectors from row `first` on must all have `width` values."""
+    if (wrong := np.flatnonzero(lengths != width)).size:
+        row, length = first + wrong[0] + 1, lengths[wrong[0]]
+        raise InputError(f"{label}: row {row:,} has {length:,} values, but the first has {width:,}.")
+
+
+def _check_limits(label: str, rows: int, width: int) -> None:
     if rows < 1 or width < 1:
         raise InputError(f"{label}: holds no features ({rows:,} rows of {width:,} values).")
     if rows > MAX_ROWS:
@@ -128,12 +161,17 @@ def check_shape(label: str, rows: int, width: int) -> None:
         raise InputError(f"{label}: claims {width:,} values a row; the limit is {MAX_WIDTH:,}.")
 
 
-def matrix_shape(label: str, shape: tuple[int, ...]) -> tuple[int, int]:
+def matrix_shape(file: File | None, shape: tuple[int, ...]) -> tuple[int, int]:
+    """The rows and the width that `file`, or an array in memory, claims to have, if they can be true."""
+    label = file.label if file else "the array"
     if len(shape) != 2:
         hint = " For one image, reshape it to (1, -1)." if len(shape) == 1 else ""
         raise InputError(f"{label}: has shape {shape}, but features are a matrix with a row an image.{hint}")
-    check_shape(label, *shape)
-    return int(shape[0]), int(shape[1])
+    rows, width = map(int, shape)
+    _check_limits(label, rows, width)
+    if file:
+        file.check_claim(rows, width)
+    return rows, width
 
 
 def plain_dtype(dtype: np.dtype, label: str) -> np.dtype:

@@ -1,0 +1,112 @@
+"""Reading annotations back: our CSV and Parquet tables, and ImageCLEF run files."""
+
+from collections.abc import Callable, Sequence
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cdk_dask.annotations import SCORE_PREFIX, SEPARATOR, Annotations, listed_name
+from cdk_dask.errors import InputError
+from cdk_dask.readers import sheets
+from cdk_dask.readers.columns import plain
+from cdk_dask.readers.ids import check_distinct
+from cdk_dask.readers.sheets import Sheet
+from cdk_dask.readers.sources import File, PathLike
+from cdk_dask.readers.word_lines import numbered_words
+from cdk_dask.spreadsheet import unescape
+
+_TABLE = sheets.Layout("id,concepts,score:NAME", lambda names: {"id", "concepts"} <= set(map(plain, names)))
+_Block = tuple[Annotations, np.ndarray]  # With its rows' numbers.
+
+
+def read_annotations(path: PathLike, concepts: Sequence[str] | None = None) -> Annotations:
+    """A run file names no concepts, so it needs them in its own order. A table has its own."""
+    file = File.at(path)
+    try:
+        blocks = [_table_block(sheet) for sheet in sheets.read_pieces(file, _TABLE)]
+    except sheets.NoHeader:
+        lines = ((number, words) for number, words in numbered_words(file) if words)
+        first = next(lines)
+        if first[1][2:3] not in (["0"], ["1"]):
+            raise
+        if concepts is None:
+            cause = "is an ImageCLEF run file, which names no concepts"
+            raise InputError(f"{file.label} {cause}. Pass --concepts.") from None
+        blocks = [_run_block(file, [first], list(concepts))]
+        while batch := list(islice(lines, 512)):
+            blocks.append(_run_block(file, batch, list(concepts)))
+    parts, numbers = zip(*blocks, strict=True)
+    ids = [image for part in parts for image in part.ids]
+    check_distinct(ids, file.label, np.concatenate(numbers), "rows")
+    scores = np.concatenate([part.scores for part in parts])
+    return Annotations(ids, parts[0].concepts, scores, np.concatenate([part.assigned for part in parts]))
+
+
+def _table_block(sheet: Sheet) -> _Block:
+    restore = unescape if sheet.is_delimited else str
+    names = [plain(name) for name in sheet.names]
+    scored = [at for at, name in enumerate(sheet.names) if name.lower().startswith(SCORE_PREFIX)]
+    concepts = [restore(sheet.names[at])[len(SCORE_PREFIX) :].strip() for at in scored]
+    if names.count("id") != 1 or names.count("concepts") != 1 or not 0 < len(set(concepts)) == len(concepts):
+        raise InputError(
+            f"{sheet.label} is not a table of annotations: it needs the columns id, concepts and "
+            f"score:NAME, once each. It has {sheet.names[:10]}."
+        )
+    ids = [restore(image) for image in sheet.ids(names.index("id")).to_pylist()]
+    scores = np.empty((len(concepts), len(ids)), np.float32)
+    for row, at in zip(scores, scored, strict=True):
+        row[:] = _numbers(sheet.table.column(at), sheet.place)
+    assigned = _assigned(sheet, names.index("concepts"), concepts, restore)
+    return Annotations(ids, concepts, scores.T, assigned), sheet.rows
+
+
+def _assigned(sheet: Sheet, column: int, concepts: list[str], restore: Callable[[str], str]) -> np.ndarray:
+    lists = sheet.table.column(column)
+    if sheet.is_plain(column):
+        lists = pc.split_pattern(sheet.text(column), SEPARATOR)
+    spellings = (lambda name: listed_name(name).casefold(), listed_name, str)
+    position = {spell(name): at for spell in spellings for at, name in enumerate(concepts)}
+    assigned = np.zeros((len(lists), len(concepts)), bool)
+    for row, names in enumerate(lists.to_pylist()):
+        for name in filter(None, (restore(str(name).strip()) for name in names or ())):
+            if (at := position.get(name, position.get(name.casefold()))) is None:
+                raise InputError(f"{sheet.place(row)}: {name!r} is assigned but has no score column.")
+            assigned[row, at] = True
+    return assigned
+
+
+def _run_block(file: File, lines: list[tuple[int, list[str]]], concepts: list[str]) -> _Block:
+    width = 2 * len(concepts)
+    for number, words in lines:
+        if len(words) != 1 + width:
+            needed = f"{len(concepts)} concepts need {width}, a score and a decision each"
+            raise file.error(number, f"{len(words) - 1} values follow the id, but {needed}")
+    cells = pa.array([words[1:] for _, words in lines], pa.list_(pa.string())).flatten()
+    values = _numbers(cells, lambda at: f"{file.label}, line {lines[at // width][0]}").reshape(-1, width)
+    decisions = values[:, 1::2]
+    if len(wrong := np.argwhere((decisions != 0) & (decisions != 1))):
+        row, column = wrong[0]
+        raise file.error(lines[row][0], f"the decision {decisions[row, column]:g} is not 0 or 1")
+    block = Annotations([words[0] for _, words in lines], concepts, values[:, ::2].copy(), decisions == 1)
+    return block, np.array([number for number, _ in lines])
+
+
+def _numbers(cells: pa.Array | pa.ChunkedArray, place: Callable[[int], str]) -> np.ndarray:
+    try:
+        values = np.asarray(cells.cast(pa.float32()))
+    except pa.ArrowException:
+        values = np.array([_number(cell) for cell in cells.to_pylist()], np.float32)
+    if not np.isfinite(values).all():
+        at = int(np.argmin(np.isfinite(values)))
+        raise InputError(f"{place(at)}: the score {cells[at].as_py()!r} is not a finite number.")
+    return values
+
+
+def _number(cell: object) -> float:
+    """Many spreadsheets save a decimal comma."""
+    try:
+        return float(str(cell).replace(",", ".").replace("−", "-"))
+    except ValueError:
+        return float("nan")
