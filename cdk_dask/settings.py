@@ -25,8 +25,12 @@ class Rule:
     def check(self, name: str, value: Any) -> None:
         """Refuse a `value` of another type, or out of bounds."""
         least, most = -math.inf if self.least is None else self.least, self.most or math.inf
-        finite = isinstance(value, Real) and abs(value) < 1e300
-        if finite and least <= value <= most and (self.kind is float or value == self.kind(value)):
+        number: Any = value if isinstance(value, Real) else math.nan
+        if (
+            abs(number) < 1e300
+            and least <= number <= most
+            and (self.kind is float or number == self.kind(number))
+        ):
             return
         expected = {int: "a whole number", float: "a finite number", bool: "true or false"}[self.kind]
         if self.least is not None:

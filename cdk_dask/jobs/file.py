@@ -65,7 +65,8 @@ def _check_size(path: Path, text: bytes) -> None:
     limits = f"a job file may be at most {_LONGEST:,} bytes long and {_DEEPEST} levels deep"
     if len(text) > _LONGEST:
         raise InputError(f"{path}: {limits}")
-    total, anchors = 0, {}
+    total = 0
+    anchors: dict[str | None, tuple[int, int]] = {}  # the size and depth of what each stands for
     opened: list[list[Any]] = [[None, 0, 0]]  # each collection's anchor, `total` at its start, and depth
     for event in YAML(typ="safe", pure=True).parse(text):
         depth = 0

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -82,3 +83,13 @@ def test_help_and_import_load_no_heavy_library():
         "sys.exit(str({'numpy', 'dask', 'pandas'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr == "set()\n"
+
+
+def test_a_tag_that_the_terminal_cannot_show_is_escaped(tmp_path):
+    (tmp_path / "tags.csv").write_text("id,tags\na,cat 猫\nb,cat 猫\nc,dog\n", encoding="utf-8")
+    (tmp_path / "concepts.txt").write_text("猫\n", encoding="utf-8")
+    command = [sys.executable, "-m", "cdk_dask", "labels", "--tags=tags.csv", "--concepts=concepts.txt"]
+    env = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    assert (
+        rb"\u732b" in subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, check=True).stdout
+    )

@@ -106,7 +106,7 @@ volumeMounts:
 - {name: DASK_DISTRIBUTED__COMM__TLS__{{ . }}__CERT, value: /etc/cdk-dask/tls/tls.crt}
 - {name: DASK_DISTRIBUTED__COMM__TLS__{{ . }}__KEY, value: /etc/cdk-dask/tls/tls.key}
 {{- end }}
-# Dask's HTTP ports cannot be shut and ask for no certificate, so they serve only the probes.
+# Dask's HTTP ports cannot be shut and ask for no certificate, so they are on loopback and serve only the probes.
 - {name: DASK_DISTRIBUTED__SCHEDULER__HTTP__ROUTES, value: "['distributed.http.health']"}
 - {name: DASK_DISTRIBUTED__WORKER__HTTP__ROUTES, value: "['distributed.http.health']"}
 {{- with .Values.storage.s3.endpoint }}
