@@ -130,7 +130,7 @@ class Build:
             return False
         if listed == numbers or (listed <= numbers and listed.isdisjoint(self.ids)):
             return True
-        if listed <= numbers | {str(len(self.ids))} or listed.isdisjoint(self.ids):
+        if listed <= numbers | {str(len(self.ids))}:
             raise InputError(
                 f"{table.label}: the new rows have no ids, so it is unclear which images its numbers mean. "
                 f"Number the new rows from 0 or from {self.ids[0]}, and list them all; or give --ids"

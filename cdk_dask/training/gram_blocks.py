@@ -33,8 +33,9 @@ class FoldBlocks(NamedTuple):
 
 def block_bytes(job: SvmTraining) -> int:
     layout = job.layout
+    side = min(layout.gathered, STRIP) * -(-layout.gathered // STRIP)  # in whole chunks
     by_fold = job.folds * layout.largest_pool**2 + layout.largest_fold * sum(b.extras for b in layout.batches)
-    return 4 * job.heads * (layout.gathered**2 if layout.whole else by_fold)
+    return 4 * job.heads * (side**2 if layout.whole else by_fold)
 
 
 def _costs(job: SvmTraining) -> Iterator[Cost]:
@@ -113,6 +114,7 @@ def _cut_from_whole(job: SvmTraining, members: Members, batch: Batch, fold: int)
         gram = _whole(job)[head]
         to_pool = gram.take(pool, axis=1)
         yield FoldBlocks(to_pool[pool], [to_pool[e] for e in extras], [gram[np.ix_(e, e)] for e in extras])
+        del gram, to_pool  # before the next head's are read
 
 
 def _folder(job: SvmTraining, batch: Batch | None, fold: int) -> Folder:

@@ -13,7 +13,7 @@ from cdk_dask.cluster.plan import Cost
 from cdk_dask.learning.svm import FoldKernel, fit_svm
 from cdk_dask.store import Folder, load_sparse, save, save_sparse
 from cdk_dask.training.fold_layout import Batch
-from cdk_dask.training.gram_blocks import FoldBlocks, block_bytes, read_blocks
+from cdk_dask.training.gram_blocks import STRIP, FoldBlocks, block_bytes, read_blocks
 from cdk_dask.training.steps import step
 from cdk_dask.training.svm_training import SvmTraining
 
@@ -26,7 +26,9 @@ def svm_costs(job: SvmTraining) -> Iterator[Cost]:
     extras = -(-max(batch.extras for batch in layout.batches) // job.folds)
     parts = {
         "blocks": 4 * job.heads * (layout.largest_pool**2 + fold * extras),
-        "whole matrix": 4 * layout.gathered * (layout.gathered + layout.largest_pool) * layout.whole,
+        "whole matrix": 4
+        * (layout.gathered * (layout.gathered + layout.largest_pool) + 3 * STRIP**2)
+        * layout.whole,
         "solver": 8 * fold**2 + min(4 * fold**2, 200 << 20),
         "labels": 12 * job.images,
     }

@@ -12,7 +12,7 @@ from tests.ingest.stores import assert_same, written
 
 COLOURS = {"red": (200, 30, 30), "blue": (30, 30, 200)}
 SIDECAR = """<r xmlns:dc="http://purl.org/dc/elements/1.1/" xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">
-<dc:subject><rdf:li>{}</rdf:li></dc:subject></r>"""
+<dc:subject><rdf:Bag><rdf:li>{}</rdf:li></rdf:Bag></dc:subject></r>"""
 
 
 def draw(folder, numbers):

@@ -45,7 +45,7 @@ def test_a_step_takes_no_more_than_it_says(collection, tmp_path, monkeypatch, se
     monkeypatch.setattr(Inline, "run", measured_run)
     cdk_dask.train(collection, CONCEPTS, tmp_path / "model", **options)
     said = {cost.stage: sum(cost.parts.values()) for cost in plan.costs if cost.tasks}
-    report = {stage: (peak >> 20, said.get(stage, 0) >> 20) for stage, peak in peaks.items()}
+    report = str({stage: (peak >> 20, said.get(stage, 0) >> 20) for stage, peak in peaks.items()})
     assert set(said) <= set(peaks)
     assert all(peak <= said.get(stage, 0) + SLACK for stage, peak in peaks.items()), report
     assert max(said.values()) <= 3 * max(peaks.values()), report

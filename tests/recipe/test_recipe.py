@@ -40,7 +40,7 @@ def new_scores(model):
 
 
 def terms(model, collection, **options):
-    return model.score(collection.block(slice(0, len(collection)), list(DATA.features)), **options).terms
+    return model.score(collection.block(slice(0, len(collection)), list(DATA.features)), **options).parts
 
 
 def held_out(model, head):
@@ -134,7 +134,7 @@ def test_corrections_settle_their_images_and_teach_the_others(fit, base):
     model, collection = fit(corrections=table)
     assigned = model.annotate(collection).assigned[:, 0]
     assert assigned[rows].all() and not assigned[np.setdiff1d(wrong, rows)].any()
-    assert np.count_nonzero(model.corrections(collection.keys)) == len(table)
+    assert model.summary()["answers"] == len(table)
     dogs = NEW.truth[:, 1:2]
     before, after = (map_by_concept(m.annotate(NEW.features).scores[:, :1], dogs) for m in (base[0], model))
     assert before < 0.5 and after > 0.85
@@ -199,7 +199,7 @@ def test_a_degenerate_collection_keeps_its_tags(fit, case, folds):
 
 @pytest.mark.parametrize("value", [0, 1])
 def test_features_that_say_nothing_leave_the_tags_in_charge(fit, value):
-    data = replace(DATA, features={"flat": np.full((160, 5), value, np.float32)})
+    data = replace(DATA, features={"flat": np.full((160, 5), value) + np.eye(160, 5)})
     model, collection = fit(data)
     found = model.annotate(collection)
     assert found.assigned[matches(data)].all()

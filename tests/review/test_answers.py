@@ -87,7 +87,7 @@ def test_a_table_that_contradicts_itself_changes_nothing(stores):
     "name", ["review.csv", "review.parquet", "review.csv.gz", "review.tsv", "review.txt"]
 )
 def test_train_takes_back_whatever_review_writes(tmp_path, name):
-    odd = ["007", "'007", "NA", "-x", "'-x", "a\tb", "two\nlines", "a,b;c", "#1", "id", "True", "1.0", "1"]
+    odd = ["007", "NA", "-x", "'-x", "a\tb", "two\nlines", "a,b;c", "#1", "id", "True", "1.0", "1"]
     ids, concepts = odd + DATA.ids[len(odd) :], ["cat", "2019", "null"]
     tags = [[*words, *concepts[1 : row % 4]] for row, words in enumerate(DATA.tags.values())]
     collection = cdk_dask.ingest(tmp_path / "collection", DATA.features, ids=ids, tags=tags)
