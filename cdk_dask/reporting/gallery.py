@@ -72,7 +72,8 @@ def build_gallery(
 def _candidates(job: Job, names: list[str], length: int) -> dict[str, pd.DataFrame]:
     if job.model is None or job.collection is None:
         return {"top": pd.concat([job.annotations.top(name, length).assign(concept=name) for name in names])}
-    found = shortlists(job.annotations, job.model, job.collection, length)
+    matches = None if job.tag_matches is None else job.tag_matches.assigned
+    found = shortlists(job.annotations, job.model, job.collection, length, matches)
     return {kind: frame[frame["concept"].isin(names)] for kind, frame in found.items()}
 
 
