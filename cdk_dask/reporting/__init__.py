@@ -10,10 +10,10 @@ from typing import Any
 from cdk_dask.readers.sources import PathLike, label_of
 from cdk_dask.readers.tables import read_tags
 from cdk_dask.reporting.concepts import concept_rows
+from cdk_dask.reporting.featured import named_sources, open_job, paths_of
 from cdk_dask.reporting.gallery import build_gallery
 from cdk_dask.reporting.page import render
 from cdk_dask.reporting.runs import TAGS_ALONE, charts, summarise
-from cdk_dask.reporting.sources import named_sources, open_job, paths_of
 from cdk_dask.writers import atomic, check_apart, write_text
 
 __all__ = ["report"]

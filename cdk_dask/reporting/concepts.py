@@ -7,12 +7,12 @@ from typing import Any
 import pandas as pd
 
 from cdk_dask.api.evaluate import Measures
-from cdk_dask.reporting.sources import Job
+from cdk_dask.reporting.featured import Featured
 
 MOST_ROWS = 2000
 
 
-def concept_rows(job: Job, measures: Measures | None) -> list[dict[str, Any]]:
+def concept_rows(job: Featured, measures: Measures | None) -> list[dict[str, Any]]:
     """The most assigned concepts first. `column` is a concept's place in the annotations."""
     names, assigned = list(job.annotations.concepts), job.annotations.assigned.sum(axis=0)
     table = pd.DataFrame({"name": names, "assigned": assigned, **job.changes})

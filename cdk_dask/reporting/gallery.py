@@ -14,7 +14,7 @@ from cdk_dask.readers.alignment import match_rows
 from cdk_dask.readers.sources import PathLike
 from cdk_dask.readers.tables import TagTable
 from cdk_dask.readers.truth import concept_matrix
-from cdk_dask.reporting.sources import Job
+from cdk_dask.reporting.featured import Featured
 from cdk_dask.reporting.thumbnails import thumbnails
 
 MOST_CARDS = 1600
@@ -41,7 +41,7 @@ class Gallery:
 
 
 def build_gallery(
-    job: Job, rows: Sequence[dict[str, Any]], truth: TagTable | None, images: PathLike | None
+    job: Featured, rows: Sequence[dict[str, Any]], truth: TagTable | None, images: PathLike | None
 ) -> Gallery:
     """Lists for as many of `rows` as fit. The more concepts, the shorter their lists."""
     kinds = ["top"] if job.tag_matches is None else ["top", "missing", "wrong"]
@@ -69,7 +69,7 @@ def build_gallery(
     return Gallery(lists, thumbnails(ids, images, job.picture_folders))
 
 
-def _candidates(job: Job, names: list[str], length: int) -> dict[str, pd.DataFrame]:
+def _candidates(job: Featured, names: list[str], length: int) -> dict[str, pd.DataFrame]:
     if job.model is None or job.collection is None:
         return {"top": pd.concat([job.annotations.top(name, length).assign(concept=name) for name in names])}
     matches = None if job.tag_matches is None else job.tag_matches.assigned
@@ -77,7 +77,7 @@ def _candidates(job: Job, names: list[str], length: int) -> dict[str, pd.DataFra
     return {kind: frame[frame["concept"].isin(names)] for kind, frame in found.items()}
 
 
-def _true_concepts(job: Job, truth: TagTable, places: np.ndarray) -> dict[str, np.ndarray]:
+def _true_concepts(job: Featured, truth: TagTable, places: np.ndarray) -> dict[str, np.ndarray]:
     """A row of the truth for each of these images that it lists."""
     ids = job.annotations.ids
     rows = match_rows(truth, ids)

@@ -5,7 +5,7 @@ from cdk_dask.store.completeness import verify_folders
 from cdk_dask.store.folder import Folder
 from cdk_dask.store.manifest import FORMAT, read_manifest, store_kind
 from cdk_dask.store.metadata import fingerprint
-from cdk_dask.store.writing import Work, Writer, unfinished_bytes, writing
+from cdk_dask.store.writing import Work, Writer, check_outside_stores, remove_store, unfinished_bytes, writing
 
 __all__ = [
     "FORMAT",
@@ -13,10 +13,12 @@ __all__ = [
     "Folder",
     "Work",
     "Writer",
+    "check_outside_stores",
     "fingerprint",
     "load",
     "load_sparse",
     "read_manifest",
+    "remove_store",
     "save",
     "save_sparse",
     "store_kind",

@@ -21,7 +21,7 @@ from cdk_dask.store.manifest import CLAIMS
 BEAT_SECONDS = 2.0
 LAPSE_SECONDS = 30.0
 log = logging.getLogger("cdk_dask")
-_held_here: set[str] = set()  # tokens: this process may have left a claim that it could not remove
+_held_here: set[str] = set()  # the tokens of this process's live claims; any other of its claims is dead
 
 
 class Claim:
@@ -64,7 +64,7 @@ class Claim:
         self._released.set()
         self._beating.join()
         _held_here.discard(self._token)
-        with suppress(StoreError):  # a claim that is left is taken over, and the work's own error says more
+        with suppress(StoreError):  # the next writer takes over a claim that cannot be removed
             self.permit.remove()
             if self._is_ours():
                 (self._folder / self._name).remove()
@@ -120,7 +120,7 @@ class Claim:
 
 
 def _process_space() -> str:
-    """Equal for two processes only if a process number means the same to both, which containers undo."""
+    """Names the machine and container. Two processes with the same name see the same process numbers."""
     namespace = Path("/proc/self/ns/pid")
     inode = namespace.stat().st_ino if namespace.exists() else 0
     return f"{socket.gethostname()}/{round(psutil.boot_time())}/{inode}"

@@ -17,7 +17,7 @@ def whole_arrays(folder: Folder) -> list[str]:
     for name in names:
         array = Array.open(folder / name)
         if not all(f"{name}/{chunk}" in files for chunk in array.chunk_files()):
-            array.verify()  # names the chunk; and on a network disk, a listing can lag behind the files
+            array.verify()  # raises with the chunk's name, unless a network disk's listing only lagged
     return names
 
 

@@ -1,44 +1,67 @@
-"""Local files that are there whole or not at all."""
+"""Local files that are there whole or not at all. Every store and every output is written this way."""
 
 import os
 import re
+import shutil
 import uuid
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-PARTIAL = ".partial"  # the end of the name of what is half written or half removed
+PARTIAL = r"[^/]*[.][0-9a-f]{32}[.]partial"  # a draft's name; a user's own `download.partial` does not match
 ABSENT = (FileNotFoundError, NotADirectoryError)
 
 
-def write(target: Path, pieces: Iterable[bytes | memoryview], synced: bool) -> None:
+def draft_name(target: Path) -> Path:
+    return target.with_name(f".{target.name[:40]}.{uuid.uuid4().hex}.partial")
+
+
+@contextmanager
+def draft_of(target: Path) -> Iterator[Path]:
+    """A hidden name beside `target` to build a file or a folder under. What is left there is removed."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    partial = aside(target)
+    draft = draft_name(target)
     try:
-        with partial.open("wb") as file:
-            file.writelines(pieces)
-        if synced:
-            sync(partial)
-        partial.replace(target)
-        if synced:
-            sync(target.parent)
+        yield draft
     finally:
-        partial.unlink(missing_ok=True)
+        if draft.is_dir():
+            shutil.rmtree(draft)
+        draft.unlink(missing_ok=True)
+
+
+def publish(draft: Path, target: Path, synced: bool) -> None:
+    """Give the draft the target's name. If `synced`, a power cut leaves the old file or the new one."""
+    if synced:
+        sync(draft)
+    if draft.is_dir() and target.exists():  # a folder cannot be renamed over another
+        with draft_of(target) as retired:
+            target.rename(retired)
+            try:
+                draft.rename(target)
+            finally:
+                if not target.exists():
+                    retired.rename(target)
+    else:
+        draft.replace(target)
+    if synced:
+        sync(target.parent)
+
+
+def write(target: Path, pieces: Iterable[bytes | memoryview], synced: bool) -> None:
+    with draft_of(target) as draft:
+        with draft.open("wb") as file:
+            file.writelines(pieces)
+        publish(draft, target, synced)
 
 
 def is_partial(name: str) -> bool:
-    """Whether `aside` made this name. A user's own `download.partial` is not ours to remove."""
-    return re.fullmatch(rf".*[.][0-9a-f]{{32}}{re.escape(PARTIAL)}", name) is not None
+    return re.fullmatch(PARTIAL, name) is not None
 
 
 def read(path: str) -> bytes | None:
     with suppress(*ABSENT):
         return Path(path).read_bytes()
     return None
-
-
-def aside(path: Path) -> Path:
-    return path.with_name(f"{path.name.partition('.')[0]}.{uuid.uuid4().hex}{PARTIAL}")
 
 
 def sync(path: Path) -> None:

@@ -5,19 +5,20 @@ from __future__ import annotations
 import errno
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
-import fsspec
+from fsspec.implementations.local import LocalFileSystem
 
 from cdk_dask.errors import InputError, StoreError
+from cdk_dask.readers.sources import label_of, locate
 from cdk_dask.store import disk
 
 # In a task, the file that must exist for it to write.
@@ -35,11 +36,11 @@ class Folder:
     def at(cls, location: str | os.PathLike[str]) -> Folder:
         text = os.fspath(location).removeprefix("file://")
         if "://" not in text:
-            return cls(str(Path(text).expanduser().resolve()))
-        url = urlsplit(text)
-        if "@" in text or url.query:
+            return cls(os.path.realpath(Path(text).expanduser()))  # `Path.resolve` raises on a loop of links
+        if label_of(text) != text:
             raise InputError(
-                f"a {url.scheme}:// address may not hold credentials or a query; set them in the environment"
+                f"the address of {label_of(text)} may not hold credentials or a query; "
+                "set them in the environment"
             )
         return cls(text.rstrip("/"))
 
@@ -54,19 +55,31 @@ class Folder:
         return "://" not in self.root
 
     @property
-    def filesystem(self) -> fsspec.AbstractFileSystem:
-        return _filesystem("file" if self.is_local else self.root.partition("://")[0])
+    def name(self) -> str:
+        return Path(str(self)).name
+
+    @property
+    def parent(self) -> Folder:
+        """The folder above, as a root of its own. The top of a disk or a bucket is its own parent."""
+        if self.is_local:
+            return Folder(str(Path(str(self)).parent))
+        above = str(self).rpartition("/")[0]
+        return Folder(above) if "://" in above else self
+
+    def located(self) -> tuple[Any, str]:
+        """The fsspec file system, and this place's name in it, which has forward slashes on Windows too."""
+        return (LocalFileSystem(), Path(str(self)).as_posix()) if self.is_local else locate(str(self))
 
     def read(self, name: str) -> bytes | None:
         return self.read_many([name])[0]
 
     def read_many(self, names: list[str]) -> list[bytes | None]:
         """Each file's bytes, or None where it is missing. Object storage fetches them at once."""
-        paths = [f"{self}/{name}" for name in names]
         with self._naming_failures():
             if self.is_local:
-                return [disk.read(path) for path in paths]
-            found = self.filesystem.cat_ranges(paths, None, None, on_error="return")
+                return [disk.read(f"{self}/{name}") for name in names]
+            fs, path = self.located()
+            found = fs.cat_ranges([f"{path}/{name}" for name in names], None, None, on_error="return")
             for item in found:
                 if isinstance(item, Exception) and not isinstance(item, disk.ABSENT):
                     raise item
@@ -76,19 +89,20 @@ class Folder:
         """A reader sees the old file or the new one, never a part; if `synced`, also after a power cut."""
         check_permit()
         with self._naming_failures():
-            if not self.is_local:
-                self.filesystem.pipe_file(f"{self}/{name}", b"".join(pieces))
-                return
-            disk.write(Path(f"{self}/{name}"), pieces, synced)
+            if self.is_local:
+                disk.write(Path(f"{self}/{name}"), pieces, synced)
+            else:
+                fs, path = (self / name).located()
+                fs.pipe_file(path, b"".join(pieces))
 
     def create_exclusively(self, name: str, data: bytes) -> bool:
         """True for exactly one of any number of callers."""
-        path = f"{self}/{name}"
+        fs, path = (self / name).located()
         with self._naming_failures():
             if self.is_local:
                 Path(path).parent.mkdir(parents=True, exist_ok=True)
             try:
-                with self.filesystem.open(path, "xb") as file:
+                with fs.open(path, "xb") as file:
                     file.write(data)
             except OSError as error:
                 if error.errno in (errno.EEXIST, errno.EINVAL) or isinstance(error, FileExistsError):
@@ -102,35 +116,46 @@ class Folder:
         self.write(name, json.dumps(value).encode())
 
     def names(self) -> list[str]:
+        """What lies directly in this folder, without the marker by which S3 may list the folder itself."""
+        fs, path = self.located()
         with self._naming_failures(), suppress(*disk.ABSENT):
-            return sorted(Path(path).name for path in self.filesystem.ls(str(self), detail=False))
+            return sorted({Path(entry).name for entry in fs.ls(path, detail=False) if entry != f"{path}/"})
         return []
 
     def files(self) -> dict[str, int]:
-        """Every file below, by its path from here, with its size."""
+        """Every file below, by its path from here, with its size. A folder's marker on S3 is no file."""
+        fs, path = self.located()
         with self._naming_failures():
-            found = self.filesystem.find(str(self), detail=True)
-        prefix = str(self).partition("://")[2] or str(self)
-        return {path.partition(prefix + "/")[2]: info["size"] for path, info in found.items()}
+            found = fs.find(path, detail=True)
+        below = {entry[len(path) + 1 :]: info["size"] for entry, info in found.items()}
+        return {name: size for name, size in below.items() if name and not name.endswith("/")}
 
-    def remove(self) -> None:
-        """On disk, a folder is there whole or not at all, even if this process is killed meanwhile."""
-        path = Path(str(self))
+    def remove(self, only: str = ".*") -> None:
+        """Remove this file, or the files below whose path matches `only`.
+
+        On disk, a folder that holds no others goes in one step, even if this process is killed meanwhile.
+        """
+        fs, path = self.located()
         with self._naming_failures(), suppress(*disk.ABSENT):
-            if not self.is_local:
-                self.filesystem.rm(str(self), recursive=True)
-            elif path.is_dir() and not path.is_symlink():
-                shutil.rmtree(path.rename(disk.aside(path)), ignore_errors=True)
-            else:
-                path.unlink()
+            if fs.isfile(path) or (self.is_local and Path(path).is_symlink()):
+                fs.rm_file(path)
+                return
+            files = self.files()
+            doomed = [f"{path}/{name}" for name in files if re.fullmatch(only, name, re.DOTALL)]
+            if self.is_local and len(doomed) == len(files):
+                shutil.rmtree(Path(path).rename(disk.draft_name(Path(path))), ignore_errors=True)
+                return
+            # Not `fs.rm`, which takes a bracket in a name for a pattern and removes whatever matches.
+            with ThreadPoolExecutor(16) as threads:
+                list(threads.map(fs.rm_file, doomed))
 
-    def sync(self) -> None:
-        """Wait until all below would survive a power cut. Object storage waits in every write."""
-        if self.is_local:
-            with self._naming_failures():
-                for folder, _, names in os.walk(str(self), topdown=False):
-                    for name in (*names, "."):
-                        disk.sync(Path(folder, name))
+    def sync(self, since: float = 0) -> None:
+        """Wait until all below would survive a power cut, unless nothing has changed since that time."""
+        with self._naming_failures():
+            paths = [*Path(str(self)).rglob("*"), Path(str(self))]
+            if any(path.lstat().st_mtime >= since for path in paths):
+                for path in filter(Path.exists, paths):
+                    disk.sync(path)
 
     def free_bytes(self) -> int | None:
         """None for object storage, which states no limit."""
@@ -160,18 +185,9 @@ _FULL = (errno.ENOSPC, errno.EDQUOT)
 
 
 def check_permit() -> None:
-    """Dask cannot stop a running task, which might then write over the work of the store's next writer."""
+    """Stop a task whose job has lost the store. Dask cannot, and it might write over the next job's work."""
     permit = PERMIT.get()
     if permit is not None and Folder(permit.root).read(permit.inside) is None:
         raise StoreError(
             f"{permit.root}: this job no longer holds the store, or a worker sees another folder at that path"
         )
-
-
-@cache
-def _filesystem(protocol: str) -> fsspec.AbstractFileSystem:
-    try:
-        # Other processes write to the same store, so a remembered listing would be wrong.
-        return fsspec.filesystem(protocol, use_listings_cache=False)
-    except (ImportError, ValueError) as error:
-        raise InputError(f"{protocol}:// addresses cannot be opened: {error}") from None

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import json
 import logging
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from cdk_dask import __version__
-from cdk_dask.errors import DamagedStoreError, StoreError
+from cdk_dask.errors import DamagedStoreError, InputError, StoreError
 from cdk_dask.store.claim import Claim
 from cdk_dask.store.completeness import verify_folders, whole_arrays
 from cdk_dask.store.disk import PARTIAL, is_partial
@@ -21,6 +22,9 @@ from cdk_dask.store.metadata import DOCUMENT, fingerprint
 
 log = logging.getLogger("cdk_dask")
 _RECORDS = "done"
+_JOB = "[0-9a-f]{16}"  # the name of a job's folders
+# All that a job writes in them: Zarr's documents and chunks, records and drafts. Nothing else is removed.
+_OWN_FILES = rf"(.*/)?(zarr[.]json|c(/\d+)+|{PARTIAL}(/.*)?)|{_RECORDS}/[^/.]+"
 
 
 @dataclass(frozen=True)
@@ -72,15 +76,15 @@ class Writer:
 
     def begin(self, *inputs: Any) -> Work:
         """Resume the work that had exactly these inputs, and discard any other unfinished work."""
-        # With the present contents in the name, new work can never land on live data.
+        # The name depends on the present contents too, so it is never that of a folder in use.
         name = fingerprint(FORMAT, __version__, inputs, self.contents)
         if _unfinished(self.store, self.contents) - {name}:
             log.info("%s: discarding unfinished work that had other inputs, settings or blocks", self.store)
         self._sweep(keep={name})
-        if self.store.is_local:
-            for area in (DATA, SCRATCH):
-                for partial in list(Path(self.store.root, area).rglob(f"*{PARTIAL}")):
-                    Folder(str(partial)).remove()
+        for area in (DATA, SCRATCH) if self.store.is_local else ():
+            for draft in list(Path(self.store.root, area).rglob("*.partial")):
+                if is_partial(draft.name):
+                    Folder(str(draft)).remove()
         self.work = Work(self.store / DATA / name, self.store / SCRATCH / name, self._claim.permit)
         self.has_begun, self._resumed = True, bool(self.work.finished())
         return self.work
@@ -93,14 +97,18 @@ class Writer:
             folders = {
                 name: known[name] if name in known else whole_arrays(self.store / name) for name in live
             }
-            if self._resumed and self.store.is_local:  # a power cut can spare a record and spoil its blocks
+            if (
+                self._resumed and self.store.is_local
+            ):  # after a power cut, a finished task's chunks may be bad
                 verify_folders(self.store, folders)
         except DamagedStoreError as error:
             raise self.give_up(error) from None
         # Waiting for the disk is worth it only if a power cut could cost what the store already holds.
         replacing = self.contents is not None
-        for name in live if replacing else ():  # known ones too: an append writes into them
-            (self.store / name).sync()
+        if replacing and self.store.is_local:
+            last_commit = Path(self.store.root, DOCUMENT).stat().st_mtime
+            for name in live:  # an append writes into folders that are known already
+                (self.store / name).sync(since=last_commit if name in known else 0)
         contents = {**contents, "folders": folders}
         self._claim.confirm()
         write_manifest(self.store, self._kind, contents, synced=replacing)
@@ -110,7 +118,7 @@ class Writer:
     def discard(self) -> None:
         """Remove all that the manifest does not refer to."""
         self._sweep(keep=())
-        (self.store / SCRATCH).remove()
+        (self.store / SCRATCH).remove(only=re.escape(DOCUMENT))
         self.work = None
 
     def give_up(self, error: DamagedStoreError) -> DamagedStoreError:
@@ -120,23 +128,46 @@ class Writer:
 
     def _sweep(self, keep: Collection[str]) -> None:
         self._claim.confirm()
-        live = (self.contents or {}).get("folders", ())
-        for name in set((self.store / SCRATCH).names()) - {DOCUMENT, *keep}:
-            (self.store / SCRATCH / name / _RECORDS).remove()  # first: none may outlive its blocks
-            (self.store / SCRATCH / name).remove()
-        for name in set((self.store / DATA).names()) - {DOCUMENT, *keep}:
-            if f"{DATA}/{name}" not in live:
-                (self.store / DATA / name).remove()
-        for name in self.store.names():
-            if is_partial(name):
-                (self.store / name).remove()
+        _remove_jobs(self.store, keep, (self.contents or {}).get("folders", ()))
+
+
+def _remove_jobs(store: Folder, keep: Collection[str] = (), live: Collection[str] = ()) -> None:
+    """Remove drafts, and what jobs wrote, except the jobs named in `keep` and the `live` folders."""
+    for job in _jobs(store / SCRATCH).difference(keep):
+        # The records go first, or an interruption could leave one whose chunks are gone.
+        (store / SCRATCH / job / _RECORDS).remove(only=f"[^/.]+|{PARTIAL}")
+        (store / SCRATCH / job).remove(only=_OWN_FILES)
+    for job in _jobs(store / DATA).difference(keep):
+        if f"{DATA}/{job}" not in live:
+            (store / DATA / job).remove(only=_OWN_FILES)
+    for area in (store, store / DATA, store / SCRATCH):
+        for name in filter(is_partial, area.names()):
+            (area / name).remove()
+
+
+def remove_store(store: Folder) -> None:
+    """Remove a store, if one is there. Files in it that we did not write stay."""
+    if store_kind(store):
+        _remove_jobs(store)
+        store.remove(only=rf"(({DATA}|{SCRATCH})/)?zarr[.]json")
+
+
+def check_outside_stores(place: Folder) -> None:
+    """A store's folder is replaced, copied and shared whole, so nothing else is written into it."""
+    above = place
+    while above != (above := above.parent):
+        with suppress(StoreError):  # a folder that we may not read, or another program's Zarr group
+            if kind := store_kind(above):
+                raise InputError(f"{place} is inside the {kind} {above}; choose a place outside it")
 
 
 @contextmanager
 def writing(store: Folder, kind: str) -> Iterator[Writer]:
     """Claim the store, creating it if there is nothing there. Unfinished work stays, to be resumed."""
-    if store_kind(store) is None and any(n != CLAIMS and not is_partial(n) for n in store.names()):
-        raise StoreError(f"{store} exists and is not a {kind}; choose a new or empty folder")
+    if store_kind(store) is None:
+        if any(name != CLAIMS and not is_partial(name) for name in store.names()):
+            raise StoreError(f"{store} exists and is not a {kind}; choose a new or empty folder")
+        check_outside_stores(store)
     read_contents(store, kind)
     with Claim(store) as claim:
         is_new = store_kind(store) is None
@@ -151,7 +182,7 @@ def writing(store: Folder, kind: str) -> Iterator[Writer]:
                 raise
             raise writer.give_up(error) from None
         finally:
-            # Once tasks may have started, one can be in the middle of a write, so the store must stay ours.
+            # After `begin` a task may still be writing, so the folder must stay marked as a store.
             if is_new and writer.contents is None and not writer.has_begun:
                 (store / DOCUMENT).remove()  # refused before any work: leave no store behind
 
@@ -165,5 +196,8 @@ def unfinished_bytes(store: Folder) -> int:
 
 def _unfinished(store: Folder, contents: dict[str, Any] | None) -> set[str]:
     live = (contents or {}).get("folders", ())
-    names = (store / SCRATCH).names()
-    return {n for n in names if n != DOCUMENT and not is_partial(n) and f"{DATA}/{n}" not in live}
+    return {job for job in _jobs(store / SCRATCH) if f"{DATA}/{job}" not in live}
+
+
+def _jobs(area: Folder) -> set[str]:
+    return {name for name in area.names() if re.fullmatch(_JOB, name)}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from cdk_dask.api.annotate import annotate
@@ -14,6 +14,7 @@ from cdk_dask.api.ingest import ingest
 from cdk_dask.api.train import train
 from cdk_dask.cluster import connect
 from cdk_dask.collection.collection import Collection
+from cdk_dask.errors import InputError
 from cdk_dask.model.decision import Decision
 from cdk_dask.model.model import Model
 from cdk_dask.readers.concept_file import read_concepts
@@ -22,7 +23,8 @@ from cdk_dask.readers.tables import read_tags
 from cdk_dask.reporting import report
 from cdk_dask.settings import Settings
 from cdk_dask.store import Folder, fingerprint
-from cdk_dask.writers.run_folder import REPORT, RunFolder
+from cdk_dask.writers import Output, open_writer
+from cdk_dask.writers.run_folder import ANNOTATIONS, REPORT, RunFolder, RunRecord
 
 log = logging.getLogger("cdk_dask")
 
@@ -65,55 +67,62 @@ def run(
 ) -> Outcome:
     """Ingest, train, annotate the same images with held-out scores, and write a report, all under `out`.
 
-    `truth` is only measured against. `compare` adds the paper's six runs to the report, and `note` a line.
-    `options` are `train`'s settings and `connect`'s arguments. With `overwrite`, what changed is redone.
+    `features`, `ids`, `tags`, `images`, `embed`, `views`, `imageclef` and `split` are as for `ingest`.
+    `concepts` and `corrections` are as for `train`. `top` assigns each image its best concepts, and `format`
+    is the annotations': csv, parquet, imageclef or xmp. `truth` is a table of true concepts, which is only
+    measured against. `compare` adds the paper's six runs to the report, and `note` a line at its top.
+    `overwrite` does the whole job afresh; answers and edited files are kept. `options` are `train`'s
+    settings and `connect`'s arguments.
     """
-    settings = {f.name: value for f in fields(Settings) if (value := options.pop(f.name, None)) is not None}
-    # Everything that can be refused is, before hours go into the pictures.
-    Settings(**settings), Decision(top), read_concepts(concepts)
+    # All that can be refused is refused now, before hours go into the pictures.
+    settings, cluster = Settings.split(options)
+    Settings.chosen(settings, compare), Decision(top), read_concepts(concepts)
     known = None if truth is None else read_tags(truth, truth=True)
-    files = (
-        features.values()
-        if isinstance(features, dict)
-        else features
-        if isinstance(features, list)
-        else [features]
-    )
-    place = RunFolder(
-        Folder.at(out), format or "csv", overwrite, [tags, ids, truth, concepts, corrections, *files]
-    )
-    again: dict[str, Any] = {"reuse": True, "overwrite": overwrite}
+    format, place = format or "csv", RunFolder(out)
+    place.check(format, overwrite, [tags, ids, truth, concepts, *_each(corrections), *_each(features)])
+    again: dict[str, Any] = {"reuse": not overwrite, "overwrite": overwrite}
 
     def trained(name: str, **changes: Any) -> Model:
-        train(
-            collection, concepts, place.path(name), corrections=corrections, **(settings | changes), **again
-        )
+        chosen = Settings.effective(Settings.split(settings | changes)[0])
+        train(collection, concepts, place.path(name), corrections=corrections, **chosen, **again)
         return Model(place.path(name), remember=False)
 
-    with connect(**options):
+    with connect(**cluster):
         inputs = {"ids": ids, "tags": tags, "images": images, "imageclef": imageclef, "split": split}
         collection = ingest(place.path("collection"), features, embed=embed, views=views, **inputs, **again)
-        model = trained("model")
-        seconds = collection.seconds | model.seconds
-        truth_version = known and [known.ids, known.tags.digest()]
-        made_from = fingerprint(model.version, top, place.annotations, truth_version, compare, note)
-        place.begin(made_from, truth=str(Folder.at(truth)) if is_path(truth) else None, seconds=seconds)
-
+        model, name = trained("model"), ANNOTATIONS[format]
+        made_from = fingerprint(
+            model.version, top, name, known and [known.ids, known.tags.digest()], compare, note
+        )
+        if not overwrite and place.record and place.record.made_from not in ("", made_from):
+            raise InputError(f"{place.folder} holds another job; give --overwrite to replace it")
         started, scratch = time.perf_counter(), place.path("annotating")
-        target = None if place.has(place.annotations) else place.path(place.annotations)
-        annotations = annotate(model, collection, out=target, format=format, top=top, scratch=scratch)
-        if target is None and place.has(REPORT):
+        annotations = annotate(model, collection, top=top, scratch=scratch)
+        if place.is_finished(made_from):
             log.info("%s already holds this job, finished", place.folder)
-        if not place.has(REPORT):
-            seconds["annotate"] = time.perf_counter() - started
-            place.note(seconds=seconds)
+        else:
+            origin = {"model": model.version, "run": top}
+            if Output(place.path(name)).made_from != origin:
+                with open_writer(place.path(name), format, model.concepts, True, origin) as writer:
+                    writer.write(annotations)
+            seconds = collection.seconds | model.seconds | {"annotate": time.perf_counter() - started}
+            truth_path = str(Folder.at(truth)) if is_path(truth) else None
+            place.save(record := RunRecord(name, "", truth_path, seconds, model.version, note))
             runs = {model.summary()["recipe"]: annotations}
             for odd in (1, 3, 5) if compare else ():
                 found = annotate(trained(f"run-{odd}", run=odd, threshold=None), collection, scratch=scratch)
                 even = replace(found, assigned=found.scores >= Settings(run=odd + 1).run_cutoff)
                 runs.setdefault(f"run {odd}", found)
                 runs.setdefault(f"run {odd + 1}", even)
-            page = place.path(REPORT)
-            report(runs, page, model=model, collection=collection, truth=truth, seconds=seconds, note=note)
-    measures = None if truth is None else evaluate(annotations, truth, partial=True)
-    return Outcome(collection, Model(model), place.path(place.annotations), place.path(REPORT), measures)
+            facts: dict[str, Any] = {"truth": known, "seconds": seconds, "note": note}
+            report(runs, place.path(REPORT), model=model, collection=collection, overwrite=True, **facts)
+            place.remove_other_formats(name)
+            record.made_from = made_from
+            place.save(record)
+    measures = None if known is None else evaluate(annotations, known, partial=True)
+    return Outcome(collection, Model(model), place.path(name), place.path(REPORT), measures)
+
+
+def _each(given: Any) -> list[Any]:
+    """One thing, or a list or dict of them, as a list."""
+    return list(given.values()) if isinstance(given, dict) else given if isinstance(given, list) else [given]

@@ -1,84 +1,158 @@
-"""Output that appears whole or not at all."""
+"""An output, file or folder, that appears whole or not at all and never costs a person their own work.
+
+A hidden ledger in the output's folder holds a digest of what we wrote there. Whatever no longer matches
+was edited, or is someone else's: it is renamed to make room, and never removed.
+"""
 
 from __future__ import annotations
 
+import json
+import logging
 import os
 import shutil
 import tempfile
-import uuid
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import IO, Any
 
-from fsspec.implementations.local import LocalFileSystem
+import xxhash
 
 from cdk_dask.errors import InputError, StoreError
-from cdk_dask.readers.sources import PathLike, label_of, locate, reaching
+from cdk_dask.readers.sources import PathLike, label_of, reaching
+from cdk_dask.store import Folder, check_outside_stores, disk
+
+LEDGER = ".cdk-dask-outputs.json"
+log = logging.getLogger("cdk_dask")
 
 
-def naming(path: PathLike) -> AbstractContextManager[None]:
-    """A full disk reaches Python with no file name."""
-    return reaching(path, "write", StoreError)
+class Output:
+    """`path` is a local path or a URL. A link is followed."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.label, self.place = label_of(path), Folder.at(path)
+        self._fs, self._path = self.place.located()
+
+    def exists(self) -> bool:
+        with naming(self.label):
+            self._fs.invalidate_cache()
+            return bool(self._fs.exists(self._path))
+
+    @property
+    def made_from(self) -> dict[str, Any]:
+        """What its writer said it was made from, even if it has been edited since. Empty if unknown."""
+        return (self._entry().get("made_from") or {}) if self.exists() else {}
+
+    def check_place(self) -> None:
+        check_outside_stores(self.place)
+        if self.place.is_local:
+            with naming(self.label), suppress(*disk.ABSENT):
+                Path(self._path).stat()  # raises for a loop of links, or a name that is too long
+            parent = next(folder for folder in Path(self._path).parents if folder.exists())
+            if not (parent.is_dir() and os.access(parent, os.W_OK)):
+                raise InputError(f"Cannot write {self.label}: {parent} is not a folder you can write to.")
+
+    def check_file(self, overwrite: bool) -> None:
+        """Refuse now a file that could not be written here later."""
+        self.check_place()
+        if self.exists() and not self._fs.isfile(self._path):
+            kind = "a folder" if self._fs.isdir(self._path) else "a device or a pipe"
+            raise InputError(f"{self.label} is {kind}. Name a file for the output.")
+        self._check_free(overwrite)
+
+    @contextmanager
+    def open(self, overwrite: bool, made_from: Any = None) -> Iterator[IO[bytes]]:
+        """The `draft` as a file, compressed if its suffix says so. Wrap each write in `naming`."""
+        from fsspec.compression import compr
+        from fsspec.utils import infer_compression
+
+        self.check_file(overwrite)
+        with self.draft(overwrite, made_from) as draft, ExitStack() as stack:
+            with naming(self.label):
+                file = compr[infer_compression(self.label)](raw := draft.open("xb"), mode="w")
+            stack.callback(close_quietly, raw)
+            stack.callback(close_quietly, file)
+            yield file
+            with naming(self.label):
+                file.close()
+                raw.close()
+
+    @contextmanager
+    def draft(self, overwrite: bool, made_from: Any = None) -> Iterator[Path]:
+        """A local name to build under. It becomes the output when the block ends without an error."""
+        beside = Path(self._path) if self.place.is_local else Path(tempfile.gettempdir(), self.place.name)
+        with ExitStack() as stack:
+            with naming(self.label):
+                draft = stack.enter_context(disk.draft_of(beside))
+            yield draft
+            self._check_free(overwrite)  # another job may have taken the name meanwhile
+            with naming(self.label):
+                old, new = _digest(self.place), _digest(Folder(str(draft)))
+                if old not in (None, new, *self._entry().get("digests", ())):
+                    self._set_aside()
+                # If this process is killed in between, either version is ours, and neither counts as current.
+                self._record({"digests": [old, new] if self.exists() else [new]})
+                self._publish(draft)
+                self._record({"digests": [new], "made_from": made_from})
+
+    def remove_if_unedited(self) -> None:
+        with naming(self.label):
+            if _digest(self.place) in self._entry().get("digests", ()):
+                self.place.remove()
+            elif self.exists():
+                log.warning("%s is out of date, but stays, since it may have been edited", self.label)
+
+    def _check_free(self, overwrite: bool) -> None:
+        if not overwrite and self.exists() and not (self._fs.isdir(self._path) and not self.place.names()):
+            raise InputError(f"{self.label} exists. Choose another name, or pass --overwrite.")
+
+    def _set_aside(self) -> None:
+        stem, dot, suffixes = self.place.name.partition(".")
+        taken = set(self.place.parent.names())
+        name = next(name for n in count(1) if (name := f"{stem}.kept-{n}{dot}{suffixes}") not in taken)
+        kept = (self.place.parent / name).located()[1]
+        if self.place.is_local:
+            Path(self._path).rename(kept)
+        else:  # object storage cannot rename, and the upload then replaces the original
+            for file in _files(self.place):
+                self._fs.cp_file(self._path + file, kept + file)
+        log.warning("%s is not as cdk-dask wrote it, so it is kept as %s", self.label, name)
+
+    def _publish(self, draft: Path) -> None:
+        if self.place.is_local:
+            with suppress(FileNotFoundError):
+                shutil.copymode(self._path, draft)
+            disk.publish(draft, Path(self._path), synced=True)
+            return
+        old, new = _files(self.place), _files(Folder(str(draft)))
+        for file in new:  # object storage shows an upload only when it is complete
+            self._fs.put_file(f"{draft}{file}", self._path + file)
+        for file in set(old).difference(new):
+            self._fs.rm_file(self._path + file)
+
+    def _ledger(self) -> dict[str, dict[str, Any]]:
+        """A damaged ledger counts as empty: outputs are then set aside, which loses nothing."""
+        with suppress(ValueError, TypeError, AttributeError):
+            return {
+                name: dict(entry) for name, entry in json.loads(self.place.parent.read(LEDGER) or b"").items()
+            }
+        return {}
+
+    def _entry(self) -> dict[str, Any]:
+        return self._ledger().get(self.place.name, {})
+
+    def _record(self, entry: dict[str, Any]) -> None:
+        self.place.parent.write_json(LEDGER, self._ledger() | {self.place.name: entry})
 
 
 def check_file(path: PathLike, overwrite: bool) -> None:
-    with naming(path):
-        fs, target = locate(path)
-        if fs.isdir(target):
-            raise InputError(f"{label_of(path)} is a folder. Name a file for the output.")
-        if fs.exists(target) and not overwrite:
-            raise InputError(f"{label_of(path)} exists. Choose another name, or pass --overwrite.")
-        if isinstance(fs, LocalFileSystem):
-            if Path(target).exists() and not Path(target).is_file():
-                raise InputError(f"{label_of(path)} is a device or a pipe. Name a file for the output.")
-            check_parent(Path(target))
+    Output(path).check_file(overwrite)
 
 
-def check_parent(target: Path) -> None:
-    parent = next(folder for folder in target.parents if folder.exists())
-    if not (parent.is_dir() and os.access(parent, os.W_OK)):
-        raise InputError(f"Cannot write {target}: {parent} is not a folder that you can write to.")
-
-
-@contextmanager
-def staging(fs: Any, target: str) -> Iterator[Path]:
-    """A local name to build the output under: beside a local target, so that renaming it is atomic."""
-    parent = Path(target).resolve().parent if isinstance(fs, LocalFileSystem) else Path(tempfile.gettempdir())
-    parent.mkdir(parents=True, exist_ok=True)
-    draft = parent / f".{Path(target).name[:40]}.{uuid.uuid4().hex[:12]}.partial"
-    try:
-        yield draft
-    finally:
-        if draft.is_dir():
-            shutil.rmtree(draft)
-        draft.unlink(missing_ok=True)
-
-
-@contextmanager
-def whole_file(path: PathLike, overwrite: bool) -> Iterator[IO[bytes]]:
-    """A file to fill, which takes the name `path` when the block ends without an error.
-
-    It is compressed if its suffix says so. The caller wraps its writes in `naming`.
-    """
-    from fsspec.compression import compr
-    from fsspec.utils import infer_compression
-
-    check_file(path, overwrite)
-    fs, target = locate(path)
-    with ExitStack() as stack:
-        with naming(path):
-            draft = stack.enter_context(staging(fs, target))
-            file = compr[infer_compression(target)](raw := draft.open("xb"), mode="w")
-        stack.callback(close_quietly, raw)
-        stack.callback(close_quietly, file)
-        yield file
-        with naming(path):
-            file.close()
-            raw.close()
-            fs.invalidate_cache()
-            check_file(path, overwrite)  # Another run may have taken the name meanwhile.
-            _publish(draft, fs, target)
+def naming(path: PathLike) -> AbstractContextManager[None]:
+    """Give a failed write the file's name. A full disk reaches Python with none."""
+    return reaching(path, "write", StoreError)
 
 
 def close_quietly(file: Any) -> None:
@@ -87,12 +161,18 @@ def close_quietly(file: Any) -> None:
         file.close()
 
 
-def _publish(draft: Path, fs: Any, target: str) -> None:
-    if not isinstance(fs, LocalFileSystem):
-        fs.put_file(str(draft), target)  # An object store shows an upload only when it is complete.
-        return
-    with draft.open("r+b") as file:
-        os.fsync(file.fileno())
-    if Path(target).exists():
-        shutil.copymode(target, draft)
-    draft.replace(Path(target).resolve())
+def _files(place: Folder) -> list[str]:
+    """What to add to the place's own path to reach each of its files: nothing, if it is a file itself."""
+    fs, path = place.located()
+    return [""] if fs.isfile(path) else [f"/{name}" for name in sorted(place.files().keys() - {LEDGER})]
+
+
+def _digest(place: Folder) -> str | None:
+    """Of a file, or of the names and contents of all files in a folder. None if there are none."""
+    (fs, path), files, digest = place.located(), _files(place), xxhash.xxh3_128()
+    for name in files:
+        digest.update(os.fsencode(name) + b"\0")
+        with suppress(IsADirectoryError, FileNotFoundError), fs.open(path + name, "rb") as file:  # links
+            while piece := file.read(1 << 22):
+                digest.update(piece)
+    return digest.hexdigest() if files else None

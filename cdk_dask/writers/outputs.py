@@ -16,6 +16,7 @@ from cdk_dask.errors import InputError
 from cdk_dask.readers.sources import PathLike, label_of, name_of
 from cdk_dask.spreadsheet import escape
 from cdk_dask.writers import atomic
+from cdk_dask.writers.atomic import Output
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,12 +29,12 @@ _BY_SUFFIX = {
     ".run": "imageclef",
     ".xmp": "xmp",
 }
-_MISLEADING = (".json", ".jsonl", ".ndjson", ".xlsx", ".xls", ".ods")
+_MISLEADING = (".json", ".jsonl", ".ndjson", ".xlsx", ".xls", ".ods", ".xml", ".npy", ".npz")
 _ROWS_PER_WRITE = 2**14
 
 
 @dataclass(frozen=True)
-class Writer:
+class AnnotationWriter:
     path: PathLike
     concepts: list[str]
     sink: Any
@@ -67,38 +68,58 @@ def check_output(path: PathLike, format: str | None = None, overwrite: bool = Fa
 
         check_folder(path, overwrite)
     else:
-        atomic.check_file(path, overwrite)
+        Output(path).check_file(overwrite)
 
 
 @contextmanager
 def open_writer(
-    path: PathLike, format: str | None, concepts: Sequence[str], overwrite: bool = False
-) -> Iterator[Writer]:
-    """Takes blocks of annotations. The output appears when the `with` block ends without an error."""
+    path: PathLike,
+    format: str | None,
+    concepts: Sequence[str],
+    overwrite: bool = False,
+    made_from: Any = None,
+) -> Iterator[AnnotationWriter]:
+    """Takes blocks of annotations. The output appears when the `with` block ends without an error.
+
+    `made_from` is what `Output.made_from` will give: a small dict that says which job this was.
+    """
     from cdk_dask.writers.formats import Csv, Parquet, RunFile
 
     format = format_of(path, format)
     if format == "xmp":
-        from cdk_dask.writers.xmp import whole_folder
+        from cdk_dask.writers.xmp import Sidecars
 
-        with whole_folder(path, overwrite) as sidecars:
-            yield Writer(path, list(concepts), sidecars)
+        with Output(path).draft(overwrite, made_from) as draft:
+            with atomic.naming(path):
+                draft.mkdir()
+            yield AnnotationWriter(path, list(concepts), Sidecars(draft))
         return
-    with atomic.whole_file(path, overwrite) as file:
+    with Output(path).open(overwrite, made_from) as file:
         with atomic.naming(path):
             sink: Any = {"csv": Csv, "parquet": Parquet, "imageclef": RunFile}[format](file, concepts)
         try:
-            yield Writer(path, list(concepts), sink)
+            yield AnnotationWriter(path, list(concepts), sink)
             with atomic.naming(path):
                 sink.close()
         finally:
             atomic.close_quietly(sink)
 
 
+def table_format(path: PathLike) -> str:
+    """Parquet or CSV, by the suffix. A suffix that promises anything else is refused."""
+    suffix = PurePosixPath(name_of(path)).suffix
+    if suffix not in ("", ".csv", ".txt", ".parquet", ".pq"):
+        raise InputError(
+            f"Cannot write a table as a {suffix} file. End {label_of(path)} in .csv or .parquet."
+        )
+    return format_of(path)
+
+
 def write_table(frame: pd.DataFrame, path: PathLike, overwrite: bool = False) -> None:
     """A DataFrame without its index, as Parquet if the suffix says so and otherwise as formula-safe CSV."""
-    with atomic.whole_file(path, overwrite) as file, atomic.naming(path):
-        if format_of(path) == "parquet":
+    format = table_format(path)
+    with Output(path).open(overwrite) as file, atomic.naming(path):
+        if format == "parquet":
             file.write(frame.to_parquet(index=False))
             return
         safe = frame.apply(lambda column: column if column.dtype.kind in "biuf" else column.map(_safe_cell))
@@ -107,7 +128,7 @@ def write_table(frame: pd.DataFrame, path: PathLike, overwrite: bool = False) ->
 
 
 def write_text(text: str, path: PathLike, overwrite: bool = False) -> None:
-    with atomic.whole_file(path, overwrite) as file, atomic.naming(path):
+    with Output(path).open(overwrite) as file, atomic.naming(path):
         file.write(text.encode(errors="backslashreplace"))  # File names need not be valid Unicode.
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from cdk_dask.errors import InputError
 from cdk_dask.readers.sources import PathLike, is_path, label_of
+from cdk_dask.store import Folder
 
 
 def check_apart(output: PathLike, inputs: Iterable[Any]) -> None:
@@ -27,7 +28,7 @@ def _address(path: PathLike) -> str:
     text = label_of(path)
     if "://" in text:
         text = text.rpartition("::")[2].removeprefix("file://")
-    return text.rstrip("/") if "://" in text else Path(text).expanduser().resolve().as_posix()
+    return text.rstrip("/") if "://" in text else Folder.at(text).located()[1]
 
 
 def _is_same_file(one: str, other: str) -> bool:

@@ -1,15 +1,16 @@
-"""The folder that `run` writes. Its record says which job its outputs belong to."""
+"""The folder that `run` writes, and its record, `run.json`."""
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
+import msgspec
+
 from cdk_dask.errors import InputError
+from cdk_dask.readers.sources import PathLike
 from cdk_dask.store import Folder
-from cdk_dask.writers import check_apart, check_output
+from cdk_dask.writers import Output, check_apart
 
 REPORT, RECORD = "report.html", "run.json"
 ANNOTATIONS = {
@@ -20,52 +21,57 @@ ANNOTATIONS = {
 }
 
 
-def read_record(folder: Folder) -> dict[str, Any]:
-    """Empty unless `run` wrote one here."""
-    with suppress(ValueError, TypeError, KeyError, AttributeError):
-        record = json.loads(folder.read(RECORD) or b"")
-        if record["annotations"] in ANNOTATIONS.values() and {"made_from", "truth"} <= record.keys():
-            return {**record, "seconds": {stage: float(value) for stage, value in record["seconds"].items()}}
-    return {}
+class RunRecord(msgspec.Struct):
+    """What the folder's annotations and report were made from."""
+
+    annotations: str  # their name in the folder
+    made_from: str  # a digest of the whole job, or empty until that has finished
+    truth: str | None
+    seconds: dict[str, float]
+    model: str | None = None  # the version of the model that made the annotations
+    note: str | None = None
 
 
 class RunFolder:
-    """Refuses at once to write over an input, or unasked over a file that no `run` wrote."""
+    """`record` is None until `run` has begun to write its outputs here."""
 
-    def __init__(self, folder: Folder, format: str, overwrite: bool, inputs: Sequence[Any]) -> None:
-        if format not in ANNOTATIONS:
-            raise InputError(f"the format must be one of {', '.join(ANNOTATIONS)}, not {format!r}")
-        self.folder, self.annotations, self._overwrite = folder, ANNOTATIONS[format], overwrite
-        self._record = read_record(folder)
-        if not self._record and folder.read(RECORD) is not None:
-            raise InputError(f"{folder / RECORD} was not written by `run`; choose another folder")
-        self._wanted = {self.annotations, REPORT}
-        self._earlier = {self._record["annotations"], REPORT} if self._record else set()
-        for name in self._wanted | self._earlier:
-            check_apart(self.path(name), inputs)
-        check_output(self.path(self.annotations), format, overwrite=True)
-        self._refuse(self._wanted - self._earlier)
+    def __init__(self, path: PathLike) -> None:
+        self.folder = Folder.at(path)
+        text = self.folder.read(RECORD)
+        try:
+            self.record = None if text is None else msgspec.json.decode(text, type=RunRecord)
+            if self.record and self.record.annotations not in ANNOTATIONS.values():
+                raise ValueError
+        except (ValueError, RecursionError):
+            raise InputError(f"{self.path(RECORD)} was not written by `run`; choose another folder") from None
 
     def path(self, name: str) -> str:
         return str(self.folder / name)
 
-    def has(self, name: str) -> bool:
-        return name in self.folder.names()
+    def check(self, format: str, overwrite: bool, inputs: Sequence[Any]) -> None:
+        """Refuse to write over an input, or unasked over a file that no `run` wrote."""
+        if format not in ANNOTATIONS:
+            raise InputError(f"the format must be one of {', '.join(ANNOTATIONS)}, not {format!r}")
+        earlier = {self.record.annotations, REPORT} if self.record else set()
+        for name in earlier | {ANNOTATIONS[format], REPORT}:
+            check_apart(self.path(name), inputs)
+        for name in (ANNOTATIONS[format], REPORT):
+            output = Output(self.path(name))
+            output.check_place() if name == "xmp" else output.check_file(overwrite=True)
+            if not (overwrite or name in earlier or output.made_from) and output.exists():
+                raise InputError(f"{output.label} exists, from another job; give --overwrite to replace it")
 
-    def begin(self, made_from: str, **facts: Any) -> None:
-        """From here on, an output that is there belongs to this job."""
-        if self._record.get("made_from") != made_from:
-            self._refuse(self._wanted | self._earlier)
-            for stale in self._wanted | self._earlier:
-                (self.folder / stale).remove()
-            self.note(made_from=made_from, annotations=self.annotations, **facts)
+    def is_finished(self, made_from: str) -> bool:
+        """Whether the outputs of this very job are here, edited or not."""
+        record = self.record
+        names = set(self.folder.names())
+        return record is not None and record.made_from == made_from and {record.annotations, REPORT} <= names
 
-    def note(self, **facts: Any) -> None:
-        self._record |= facts
-        self.folder.write_json(RECORD, self._record)
+    def save(self, record: RunRecord) -> None:
+        self.folder.write(RECORD, msgspec.json.format(msgspec.json.encode(record)))
+        self.record = record
 
-    def _refuse(self, names: set[str]) -> None:
-        if not self._overwrite and (found := sorted(names & set(self.folder.names()))):
-            raise InputError(
-                f"{self.path(found[0])} exists, from another job; give --overwrite to replace it"
-            )
+    def remove_other_formats(self, kept: str) -> None:
+        for name in set(ANNOTATIONS.values()).intersection(self.folder.names()) - {kept}:
+            if "run" in (output := Output(self.path(name))).made_from:
+                output.remove_if_unedited()

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 from xml.sax.saxutils import escape
@@ -17,7 +15,8 @@ from cdk_dask.annotations import Annotations
 from cdk_dask.errors import InputError
 from cdk_dask.readers.photos_keywords import KEYWORD_ROOT
 from cdk_dask.readers.sources import PathLike, label_of, locate
-from cdk_dask.writers.atomic import check_parent, naming, staging
+from cdk_dask.store import Folder
+from cdk_dask.writers.atomic import LEDGER, Output, naming
 
 _SIDECAR = """\
 <x:xmpmeta xmlns:x="adobe:ns:meta/" x:xmptk="cdk-dask">
@@ -62,16 +61,16 @@ def sidecar_name(image: str) -> str:
 def check_folder(path: PathLike, overwrite: bool) -> None:
     """The folder must be new or empty; with `overwrite`, it may hold our own sidecars, unedited."""
     label = label_of(path)
+    Output(path).check_place()
     with naming(path):
         fs, folder = locate(path)
         if isinstance(fs, LocalFileSystem):
-            folder = str(Path(folder).resolve())
-            check_parent(Path(folder))
+            folder = os.path.realpath(folder)
             if os.path.ismount(folder) or Path(folder) == Path.cwd():  # It could not be swapped whole.
                 raise InputError(f"Sidecars need a folder of their own. Name a new one inside {label}.")
         if fs.isfile(folder):
             raise InputError(f"{label} is a file. Name a new folder for the sidecars.")
-        for file in fs.find(folder):
+        for file in (f"{folder}/{name}" for name in Folder.at(path).files().keys() - {LEDGER}):
             if not _is_ours(fs, file):
                 raise InputError(
                     f"{label} holds {file.removeprefix(folder).lstrip('/')}, which cdk-dask did not write or "
@@ -79,45 +78,6 @@ def check_folder(path: PathLike, overwrite: bool) -> None:
                 )
             if not overwrite:
                 raise InputError(f"{label} exists. Choose another name, or pass --overwrite.")
-
-
-@contextmanager
-def whole_folder(path: PathLike, overwrite: bool) -> Iterator[Sidecars]:
-    check_folder(path, overwrite)
-    fs, target = locate(path)
-    with ExitStack() as stack:
-        with naming(path):
-            draft = stack.enter_context(staging(fs, target))
-            draft.mkdir()
-        yield Sidecars(draft)
-        fs.invalidate_cache()
-        check_folder(path, overwrite)
-        with naming(path):
-            if isinstance(fs, LocalFileSystem):
-                _swap(draft, Path(target).resolve(), stack.enter_context(staging(fs, target)))
-            else:
-                _upload(draft, fs, target)
-
-
-def _swap(draft: Path, target: Path, retired: Path) -> None:
-    if target.exists():
-        target.rename(retired)
-    try:
-        draft.rename(target)
-    except BaseException:
-        if retired.exists():
-            retired.rename(target)
-        raise
-
-
-def _upload(draft: Path, fs: Any, target: str) -> None:
-    stale = set(fs.find(target))
-    for file in filter(Path.is_file, draft.rglob("*")):
-        address = f"{target}/{file.relative_to(draft).as_posix()}"
-        fs.put_file(str(file), address)
-        stale.discard(address)
-    for address in stale:
-        fs.rm_file(address)
 
 
 def _sidecar(concepts: list[str]) -> bytes:

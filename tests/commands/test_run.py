@@ -16,7 +16,7 @@ def stamps(*names):
     return [Path("out", name).stat().st_mtime_ns for name in names]
 
 
-def test_a_finished_run_is_kept_and_a_changed_one_needs_overwrite(run):
+def test_a_finished_run_is_kept_and_overwrite_redoes_it(run):
     files = ("collection/zarr.json", "model/zarr.json", "annotations.csv", "report.html")
     succeed(*run)
     first = stamps(*files)
@@ -24,8 +24,23 @@ def test_a_finished_run_is_kept_and_a_changed_one_needs_overwrite(run):
     assert "--overwrite" in refusal(*run, "--top", 1)
     assert "--overwrite" in refusal(*run, "--seed", 1)
     assert stamps(*files) == first
-    succeed(*run, "--top", 1, "--overwrite")
-    assert [a == b for a, b in zip(first, stamps(*files), strict=True)] == [True, True, False, False]
+    succeed(*run, "--overwrite")
+    assert set(first).isdisjoint(stamps(*files)) and not list(Path("out").glob("*kept*"))
+
+
+def test_another_format_removes_only_unedited_annotations(run):
+    succeed(*run, "--format", "xmp")
+    Path("out/xmp/mine.jpg").write_text("mine")
+    succeed(*run, "--overwrite")
+    succeed(*run, "--overwrite", "--format", "parquet")
+    assert Path("out/xmp/mine.jpg").exists() and not Path("out/annotations.csv").exists()
+
+
+def test_annotations_older_than_the_model_are_not_reported(run):
+    succeed(*run)
+    cdk_dask.train("out/collection", "concepts.txt", "out/model", folds=3, overwrite=True)
+    for source in (["out"], ["out/annotations.csv", "--model", "out/model"]):
+        assert "has been trained or changed since" in refusal("report", *source)
 
 
 def test_a_run_that_stopped_before_its_report_resumes(run, monkeypatch):

@@ -16,7 +16,9 @@ from cdk_dask.readers.annotations import read_annotations
 from cdk_dask.readers.photos_keywords import embedded_keywords
 from cdk_dask.readers.tables import read_rows
 from cdk_dask.spreadsheet import escape, unescape
+from cdk_dask.store import Folder
 from cdk_dask.writers import FORMATS, check_output, open_writer, write_table, write_text
+from cdk_dask.writers.atomic import LEDGER
 
 seeded = settings(derandomize=True, max_examples=60, deadline=None, suppress_health_check=list(HealthCheck))
 IDS = ["-x", "=1+1", "007", "'a", "'=b", "NA", "1e5", 'a"b,c', "x;@SUM(1)", "猫.jpg"]
@@ -41,7 +43,8 @@ def assert_same(found, expected):
 
 
 def files(folder):
-    return {str(file.relative_to(folder)): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+    found = (file for file in folder.rglob("*") if file.is_file() and file.name != LEDGER)
+    return {str(file.relative_to(folder)): file.read_bytes() for file in found}
 
 
 def formulas(path):
@@ -213,11 +216,47 @@ def test_users_files_are_never_touched(tmp_path, theirs):
         (folder / {"original": "a.jpg", "sidecar": "b.jpg.xmp"}[theirs]).write_text("mine")
     before = files(tmp_path)
     with pytest.raises(InputError, match="did not write"):
-        write(folder, sample(["a.jpg", "b.jpg", "trip/c.jpg"]), "xmp", overwrite=True)
-    assert files(tmp_path) == before
+        check_output(folder, "xmp", overwrite=True)
+    write(folder, sample(["a.jpg", "b.jpg", "trip/c.jpg"]), "xmp", overwrite=True)  # as `run` does
+    assert files(tmp_path / "x.kept-1") == {name.removeprefix("x/"): text for name, text in before.items()}
+    assert len(files(tmp_path)) == len(before) + 3
 
 
 def test_sidecars_go_to_a_url():
-    write("memory://sidecars", sample(["a", "b/c"]), "xmp")
-    write("memory://sidecars", sample(["b/c"]), "xmp", overwrite=True)
-    assert fsspec.filesystem("memory").find("/sidecars") == ["/sidecars/b/c.xmp"]
+    write("memory://sidecars/x", sample(["a", "b/c"]), "xmp")
+    write("memory://sidecars/x", sample(["b/c"]), "xmp", overwrite=True)
+    assert fsspec.filesystem("memory").find("/sidecars") == [f"/sidecars/{LEDGER}", "/sidecars/x/b/c.xmp"]
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_an_edited_output_or_a_strangers_file_is_set_aside(tmp_path, remote):
+    folder = Folder.at(f"memory://{tmp_path.name}" if remote else tmp_path)
+    folder.write("a.csv.gz", b"a stranger's")
+    for ids in (["a"], ["b"]):
+        write(str(folder / "a.csv.gz"), sample(ids), overwrite=True)
+    folder.write("a.csv.gz", b"edited")
+    write(str(folder / "a.csv.gz"), sample(), overwrite=True)
+    assert folder.names() == [LEDGER, "a.csv.gz", "a.kept-1.csv.gz", "a.kept-2.csv.gz"]
+    assert folder.read_many(["a.kept-1.csv.gz", "a.kept-2.csv.gz"]) == [b"a stranger's", b"edited"]
+
+
+@pytest.mark.parametrize("text", [b"", b"[1]", b'{"a.txt": 3}'])
+def test_a_damaged_ledger_loses_nothing(tmp_path, text):
+    write_text("one", tmp_path / "a.txt")
+    (tmp_path / LEDGER).write_bytes(text)
+    write_text("two", tmp_path / "a.txt", overwrite=True)
+    assert files(tmp_path) == {"a.txt": b"two", "a.kept-1.txt": b"one"}
+
+
+@pytest.mark.parametrize("name", ["loop", "loop/a.csv"])
+@pytest.mark.parametrize("format", ["csv", "xmp"])
+def test_a_loop_of_links_gets_a_message(tmp_path, name, format):
+    (tmp_path / "loop").symlink_to("loop")
+    with pytest.raises(StoreError, match="loop.*symbolic links"):
+        check_output(tmp_path / name, format, overwrite=True)
+
+
+@pytest.mark.parametrize("name", ["a.html", "a.xmp", "a.res", "a.tsv", "a.json.gz"])
+def test_a_table_is_not_written_under_a_suffix_that_it_would_belie(tmp_path, name):
+    with pytest.raises(InputError, match="Cannot write a table as a"):
+        write_table(pd.DataFrame({"id": ["a"]}), tmp_path / name)

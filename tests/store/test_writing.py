@@ -4,12 +4,24 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import fsspec
 import numpy as np
 import pytest
 
 import cdk_dask
-from cdk_dask.errors import DamagedStoreError, StoreError
-from cdk_dask.store import Array, Folder, Writer, load, read_manifest, save, unfinished_bytes, writing
+from cdk_dask.errors import DamagedStoreError, InputError, StoreError
+from cdk_dask.store import (
+    Array,
+    Folder,
+    Writer,
+    load,
+    read_manifest,
+    remove_store,
+    save,
+    unfinished_bytes,
+    writing,
+)
+from cdk_dask.writers import write_text
 
 
 @pytest.fixture
@@ -171,6 +183,54 @@ def test_a_folder_of_the_users_is_left_alone(store, name):
     with pytest.raises(StoreError, match="exists and is not a model"):
         write(store, 1)
     assert store.files() == {name: 2}
+
+
+def test_a_strangers_files_in_a_store_are_never_swept(store):
+    write(store, 1)
+    live, unfinished = store / read_manifest(store, "model")["a"], leave_unfinished(store, 2)
+    places = [store, store / "data", store / "data/mine", store / "scratch", live, unfinished.scratch]
+    for place in places:
+        place.write("notes.partial", b"mine")
+    write(store, 3)
+    assert held(store) == 3 and live.files() == {"notes.partial": 4}
+    remove_store(store)
+    assert set(store.files()) == {(place / "notes.partial").inside for place in places}
+
+
+@pytest.mark.parametrize("inside", ["other", "data/other", "scratch/a/b"])
+def test_nothing_is_written_below_a_store(store, inside):
+    write(store, 1)
+    before, path = store.files(), str(store / inside)
+    for attempt in (lambda: write(Folder.at(path), 2), lambda: write_text("", path)):
+        with pytest.raises(InputError, match="is inside the model"):
+            attempt()
+    assert store.files() == before
+
+
+def test_a_bracket_in_an_address_is_no_pattern(tmp_path):
+    files = fsspec.filesystem("memory")
+    files.pipe(f"/{tmp_path.name}/run1/scratch/zarr.json", b"a neighbour's")
+    store = Folder.at(f"memory://{tmp_path.name}/run[1]")
+    write(store, 1)
+    remove_store(store)
+    assert files.find(f"/{tmp_path.name}") == [f"/{tmp_path.name}/run1/scratch/zarr.json"]
+
+
+def test_a_commit_does_not_sync_folders_that_have_not_changed(store, monkeypatch):
+    write(store, 1)
+    old, synced = read_manifest(store, "model")["a"], set()
+    for path in Path(store.root, "data").rglob("*"):
+        os.utime(path, (0, 0))
+    monkeypatch.setattr(os, "fsync", lambda file: synced.add(os.fstat(file).st_ino))
+    with writing(store, "model") as writer:
+        writer.commit({}, [old, build(writer, 2).data.inside])
+    assert synced and synced.isdisjoint(path.stat().st_ino for path in Path(store.root, old).rglob("*"))
+
+
+def test_a_loop_of_links_gets_a_message(tmp_path):
+    (tmp_path / "loop").symlink_to("loop")
+    with pytest.raises(StoreError, match="loop.*symbolic links"):
+        write(Folder.at(tmp_path / "loop/store"), 1)
 
 
 def test_a_job_that_is_refused_before_any_work_leaves_no_store(store):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,18 +12,18 @@ import numpy as np
 
 from cdk_dask.annotations import Annotations
 from cdk_dask.collection.collection import Collection
-from cdk_dask.errors import InputError
+from cdk_dask.errors import CdkError, InputError
 from cdk_dask.model.model import Model, open_model
 from cdk_dask.readers.annotations import read_annotations
 from cdk_dask.readers.sources import PathLike, is_path, label_of, locate
-from cdk_dask.store import Folder
-from cdk_dask.writers.run_folder import RECORD, read_record
+from cdk_dask.writers import Output
+from cdk_dask.writers.run_folder import RECORD, RunFolder
 
 Source = Annotations | PathLike
 
 
 @dataclass(frozen=True)
-class Job:
+class Featured:
     """The featured annotations, and whatever is known of how they were made."""
 
     annotations: Annotations
@@ -54,8 +55,10 @@ class Job:
 
     def read(self, source: Source) -> Annotations:
         """A source to compare with. A bare run file is taken to have this job's concepts."""
-        if record := _record(source):
-            return _read(record["annotations"], open_model(record["model"]).concepts)
+        if parts := _parts(source):
+            model = open_model(parts["model"])
+            _check_current(parts["annotations"], model, parts["version"])
+            return _read(parts["annotations"], model.concepts)
         return _read(source, self.annotations.concepts)
 
 
@@ -79,12 +82,15 @@ def named_sources(given: Any) -> dict[str, Source]:
 
 def open_job(
     source: Source, model: Any, collection: Any, truth: Any, seconds: Mapping[str, float] | None
-) -> Job:
+) -> Featured:
     given = {"model": model, "collection": collection, "truth": truth, "seconds": seconds}
-    facts = _record(source) | {name: value for name, value in given.items() if value is not None}
+    facts = _parts(source) | {name: value for name, value in given.items() if value is not None}
     model = open_model(facts["model"]) if "model" in facts else None
     collection = Collection(facts["collection"]) if "collection" in facts else None
-    annotations = _read(facts.get("annotations", source), model.concepts if model else None)
+    source = facts.get("annotations", source)
+    if model is not None and is_path(source):
+        _check_current(source, model, facts.get("version"))
+    annotations = _read(source, model.concepts if model else None)
     if not len(annotations):
         raise InputError("these annotations hold no images")
     if model is not None and list(annotations.concepts) != model.concepts:
@@ -98,12 +104,17 @@ def open_job(
         )
     stores = [store for store in (collection, model) if store is not None]
     stored = {stage: s for store in stores for stage, s in store.seconds.items()}
-    return Job(annotations, model, collection, facts.get("truth"), dict(facts.get("seconds", stored)))
+    return Featured(annotations, model, collection, facts.get("truth"), dict(facts.get("seconds", stored)))
 
 
 def paths_of(source: Source) -> list[Any]:
     """What is read for this source."""
-    return list(_record(source).values()) or [source]
+    parts = _parts(source)
+    return (
+        [parts[name] for name in ("annotations", "model", "collection", "record", "truth")]
+        if parts
+        else [source]
+    )
 
 
 def _name(source: Any, number: int, count: int) -> str:
@@ -116,22 +127,39 @@ def _read(source: Source, concepts: Any) -> Annotations:
     return source if isinstance(source, Annotations) else read_annotations(source, concepts)
 
 
-def _record(source: Source) -> dict[str, Any]:
-    """Where the parts of a `run` folder are. Empty for any other source."""
+def _check_current(annotations: PathLike, model: Model, recorded: str | None) -> None:
+    """`recorded` is the version of the model that `run` annotated with, if it did."""
+    version = recorded
+    with suppress(CdkError):  # an address that can be read need not have a folder that can
+        version = Output(annotations).made_from.get("model", recorded)
+    if version not in (None, model.version):
+        raise InputError(
+            f"{label_of(annotations)} was not made by {model.store} as it is now: the model has been trained "
+            "or changed since. Repeat the `run` or `annotate` command that wrote it"
+        )
+
+
+def _parts(source: Source) -> dict[str, Any]:
+    """Where the parts of a `run` folder are, and what its record says. Empty for any other source."""
     if isinstance(source, Annotations):
         return {}
     fs, path = locate(source)
     if not fs.isdir(path):
         return {}
-    folder = Folder.at(source)
-    if not (record := read_record(folder)):
+    run = RunFolder(source)
+    if (record := run.record) is None:
         raise InputError(
-            f"{folder} has no {RECORD} from `cdk-dask run`; name its folder, or a file of annotations"
+            f"{run.folder} has no {RECORD} from `cdk-dask run`; name its folder, or a file of annotations"
         )
-    if (name := record["annotations"]) == "xmp":
+    if record.annotations == "xmp":
         raise InputError(
-            f"{folder} holds XMP sidecars, which have no scores; `annotate` can write a CSV file"
+            f"{run.folder} holds XMP sidecars, which have no scores; `annotate` can write a CSV file"
         )
-    places = {"annotations": name, "model": "model", "collection": "collection", "record": RECORD}
-    facts = {"truth": record["truth"], "seconds": record["seconds"]}
-    return {part: str(folder / inside) for part, inside in places.items()} | facts
+    places = {
+        "annotations": record.annotations,
+        "model": "model",
+        "collection": "collection",
+        "record": RECORD,
+    }
+    facts = {"truth": record.truth, "seconds": record.seconds, "version": record.model}
+    return {part: run.path(name) for part, name in places.items()} | facts
