@@ -14,7 +14,7 @@ from cdk_dask.annotations import Annotations
 from cdk_dask.collection.collection import Collection
 from cdk_dask.errors import CdkError, InputError
 from cdk_dask.model.model import Model, open_model
-from cdk_dask.readers.annotations import read_annotations
+from cdk_dask.readers.annotation_files import read_annotations
 from cdk_dask.readers.sources import PathLike, is_path, label_of, locate
 from cdk_dask.writers import Output
 from cdk_dask.writers.run_folder import RECORD, RunFolder
