@@ -57,6 +57,7 @@ def run(
     imageclef: PathLike | None = None,
     split: str | None = None,
     corrections: Any = None,
+    forget_answers: bool = False,
     top: int | None = None,
     format: str | None = None,
     truth: Any = None,
@@ -68,7 +69,8 @@ def run(
     """Ingest, train, annotate the same images with held-out scores, and write a report, all under `out`.
 
     `features`, `ids`, `tags`, `images`, `embed`, `views`, `imageclef` and `split` are as for `ingest`.
-    `concepts` and `corrections` are as for `train`. `top` assigns each image its best concepts, and `format`
+    `concepts`, `corrections` and `forget_answers` are as for `train`.
+    `top` assigns each image its best concepts, and `format`
     is the annotations': csv, parquet, imageclef or xmp. `truth` is a table of true concepts, which is only
     measured against. `compare` adds the paper's six runs to the report, and `note` a line at its top.
     `overwrite` does the whole job afresh; answers and edited files are kept. `options` are `train`'s
@@ -84,7 +86,15 @@ def run(
 
     def trained(name: str, **changes: Any) -> Model:
         chosen = Settings.effective(Settings.split(settings | changes)[0])
-        train(collection, concepts, place.path(name), corrections=corrections, **chosen, **again)
+        train(
+            collection,
+            concepts,
+            place.path(name),
+            corrections=corrections,
+            forget_answers=forget_answers,
+            **chosen,
+            **again,
+        )
         return Model(place.path(name), remember=False)
 
     with connect(**cluster):
