@@ -70,11 +70,13 @@ def run(
 
     `features`, `ids`, `tags`, `images`, `embed`, `views`, `imageclef` and `split` are as for `ingest`.
     `concepts`, `corrections` and `forget_answers` are as for `train`.
-    `top` assigns each image its best concepts, and `format`
-    is the annotations': csv, parquet, imageclef or xmp. `truth` is a table of true concepts, which is only
-    measured against. `compare` adds the paper's six runs to the report, and `note` a line at its top.
-    `overwrite` does the whole job afresh; answers and edited files are kept. `options` are `train`'s
-    settings and `connect`'s arguments.
+    `top`: assign each image its best so many concepts.
+    `format`: that of the annotations: csv, parquet, imageclef or xmp.
+    `truth`: a table of true concepts, which is only measured against.
+    `compare`: add the paper's six runs to the report.
+    `note`: a line for the top of the report.
+    `overwrite`: do the whole job afresh. Answers and edited files are kept.
+    `options`: the settings of `train` and the arguments of `connect`.
     """
     # All that can be refused is refused now, before hours go into the pictures.
     settings, cluster = Settings.split(options)

@@ -7,12 +7,12 @@ import fsspec
 import numpy as np
 import pandas as pd
 import pytest
-from cdk_dask.readers.annotation_files import read_annotations
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from cdk_dask.annotations import Annotations
 from cdk_dask.errors import InputError, StoreError
+from cdk_dask.readers.annotation_files import read_annotations
 from cdk_dask.readers.photos_keywords import embedded_keywords
 from cdk_dask.readers.tables import read_rows
 from cdk_dask.spreadsheet import escape, unescape
