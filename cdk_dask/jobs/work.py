@@ -12,20 +12,19 @@ from cdk_dask.api.annotate import annotate
 from cdk_dask.api.ingest import ingest
 from cdk_dask.cluster import connect
 from cdk_dask.collection.inputs import Inputs
-from cdk_dask.errors import CdkError, InputError
+from cdk_dask.errors import CdkError
 from cdk_dask.jobs.file import JobFile
 from cdk_dask.readers.concept_file import read_concepts
 from cdk_dask.readers.photos import list_images
 from cdk_dask.readers.sources import open_bytes
 from cdk_dask.readers.tables import read_tags
 from cdk_dask.settings import Settings
-from cdk_dask.store import Folder, fingerprint
+from cdk_dask.store import Folder
 from cdk_dask.workflow.run import Outcome, run
-from cdk_dask.writers import check_output
+from cdk_dask.writers import Output
 from cdk_dask.writers.run_folder import REPORT
 
 log = logging.getLogger("cdk_dask")
-_MADE_FROM = "made-from.txt"
 
 
 def check(job: JobFile) -> None:
@@ -40,7 +39,7 @@ def check(job: JobFile) -> None:
     with _section("outputs"):
         folder = Folder.at(job.outputs["directory"])
         folder.names()
-        check_output(str(folder / REPORT), overwrite=True)
+        Output(str(folder / REPORT)).check_file(overwrite=True)
         if "truth" in job.outputs:
             read_tags(job.outputs["truth"], truth=True)
     sets = {f"annotate.{name}": inputs for name, inputs in job.annotate.items()}
@@ -71,18 +70,13 @@ def perform(job: JobFile, record: Path, overwrite: bool) -> None:
 def _annotate_set(
     inputs: dict[str, Any], folder: Folder, outcome: Outcome, outputs: dict[str, Any], overwrite: bool
 ) -> Folder:
-    model, top = outcome.model, outputs.get("top")
+    model, top, format = outcome.model, outputs.get("top"), outputs.get("format")
     file = folder / Path(outcome.annotations).name
-    collection = ingest(str(folder / "collection"), **inputs, like=model, reuse=True, overwrite=overwrite)
-    made_from = fingerprint(model.version, collection.version, top, file.inside).encode()
-    if Path(file.inside).name in folder.names():
-        if folder.read(_MADE_FROM) == made_from:
-            return file
-        if not overwrite:
-            raise InputError(f"{file} exists, from another job; give --overwrite to replace it")
-        file.remove()  # before the note below could vouch for it
-    folder.write(_MADE_FROM, made_from)
-    annotate(model, collection, out=str(file), format=outputs.get("format"), top=top, collect=False)
+    again: dict[str, Any] = {"reuse": not overwrite, "overwrite": overwrite}
+    collection = ingest(str(folder / "collection"), **inputs, like=model, **again)
+    if Output(str(file)).made_from != {"model": model.version, "collection": collection.version, "top": top}:
+        # The writer sets an edited file aside, so replacing it loses nothing.
+        annotate(model, collection, out=str(file), top=top, format=format, collect=False, overwrite=True)
     return file
 
 

@@ -117,7 +117,7 @@ def test_a_kill_costs_one_task(job, running, tmp_path, stage, victim):
 
     counts = Counter(running.started())
     assert finished and {task: count for task, count in counts.items() if count > 1} == {held: 2}
-    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+    assert {path.name for path in tmp_path.iterdir()} - {".cdk-dask-outputs.json"} == {"out"}
     np.testing.assert_array_equal(
         job.result(stage, tmp_path / "out"), job.result(stage, job.undisturbed[stage])
     )
