@@ -109,13 +109,6 @@ class Settings:
         return "\n".join(f"    `{name}`: {cls.help(name)}" for name in RULES)
 
     @property
-    def context(self) -> str | None:
-        """How the kernel uses the tag graph: through the landmark "map", the "views" themselves, or not."""
-        if self.run is None or self.run < 3 or not (self.gamma and self.iterations):
-            return None
-        return "map" if self.run < 5 else "views"
-
-    @property
     def run_cutoff(self) -> float:
         return -0.5 if (self.run or 0) % 2 else -1.0
 

@@ -25,6 +25,7 @@ def test_paths_start_at_the_files_folder(tmp_path, monkeypatch):
     text = """
         inputs: {features: {7: a.npy, sift: "s3://bucket/b.npy"}, ids: ~/ids.txt, tags: /data/tags.csv}
         concepts: concepts.txt
+        recipe: {corrections: [may.csv, june.csv]}
         outputs: {directory: out, format: csv}
         annotate: {new: {features: [c.npy]}}
         cluster: {queue: {system: pbs, jobs: 1, cores: 1, memory: 2GB, walltime: 12:00:00}}
@@ -34,6 +35,7 @@ def test_paths_start_at_the_files_folder(tmp_path, monkeypatch):
     features = {"7": f"{tmp_path}/a.npy", "sift": "s3://bucket/b.npy"}
     assert job.inputs == {"features": features, "ids": "/home/someone/ids.txt", "tags": "/data/tags.csv"}
     assert job.concepts == f"{tmp_path}/concepts.txt"
+    assert job.recipe == {"corrections": [f"{tmp_path}/may.csv", f"{tmp_path}/june.csv"]}
     assert job.outputs == {"directory": f"{tmp_path}/out", "format": "csv"}
     assert job.annotate == {"new": {"features": [f"{tmp_path}/c.npy"]}}
     assert job.cluster["queue"]["walltime"] == "12:00:00"

@@ -56,7 +56,9 @@ def test_a_job_is_done_once_and_redone_only_when_asked(submit, tmp_path):
         assert status.output.startswith("failed") and "--overwrite" in status.output
 
         assert submit("--overwrite").exit_code == 0
-        assert file.read_text() == direct()
+        assert (
+            file.read_text() == direct() and file.with_name("annotations.kept-1.csv").read_text() == "edited"
+        )
     log = submit("--log").output
     assert (log.count("Started"), log.count("Finished"), log.count("Failed")) == (4, 3, 1)
 

@@ -30,13 +30,16 @@ def setting(name: str, help: str | None = None) -> Decorator:
     return option(f"--{flag}", type=kind, metavar="N" if kind is int else "X", help=help)
 
 
+def repeatable(flag: str, metavar: str, help: str) -> Decorator:
+    """A list, or None if it is not given."""
+    return option(
+        flag, multiple=True, metavar=metavar, help=help, callback=lambda _, __, all: list(all) or None
+    )
+
+
 inputs = together(
-    option(
-        "--features",
-        multiple=True,
-        metavar="[NAME=]FILE",
-        callback=lambda _context, _option, files: list(files) or None,
-        help="One view, a row an image. Repeatable. NAME defaults to the file's stem.",
+    repeatable(
+        "--features", "[NAME=]FILE", "One view, a row an image. Repeatable. NAME defaults to the file's stem."
     ),
     option("--ids", metavar="FILE", help="The id of each row of the features."),
     option("--tags", metavar="FILE", help="A table of ids and their tags."),
@@ -53,7 +56,11 @@ describing = together(
 concepts = option("--concepts", required=True, metavar="FILE", help="One concept a line.")
 threshold = setting("threshold")
 training = together(
-    *map(setting, RULES), option("--corrections", metavar="FILE", help="A reviewed table, from `review`.")
+    *map(setting, RULES),
+    repeatable(
+        "--corrections", "FILE", "A reviewed table, from `review`. Repeatable. The model keeps the answers."
+    ),
+    option("--forget-answers", is_flag=True, help="Drop the answers that the model has kept."),
 )
 top = option("--top", type=int, metavar="K", help="Assign each image its best K concepts.")
 output_format = option(

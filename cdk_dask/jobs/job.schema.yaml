@@ -11,7 +11,10 @@ properties:
     type: object
     additionalProperties: false
     properties:
-      corrections: {$ref: "#/definitions/place"}
+      corrections:
+        if: {type: array}
+        then: {items: {$ref: "#/definitions/place"}}
+        else: {$ref: "#/definitions/place"}
   outputs:
     type: object
     additionalProperties: false

@@ -31,8 +31,9 @@ def check(job: JobFile) -> None:
     """Refuse now what would otherwise be refused after hours in a queue. Writes nothing."""
     with _section("recipe"):
         Settings.chosen(Settings.split(job.recipe)[0], compare=job.outputs.get("compare", False))
-        if "corrections" in job.recipe:
-            with open_bytes(job.recipe["corrections"]):
+        tables = job.recipe.get("corrections", [])
+        for table in tables if isinstance(tables, list) else [tables]:
+            with open_bytes(table):
                 pass
     with _section("concepts"):
         read_concepts(job.concepts)
