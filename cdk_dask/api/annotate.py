@@ -28,7 +28,7 @@ from cdk_dask.model.model import Model, open_model
 from cdk_dask.readers.photos import list_images
 from cdk_dask.readers.photos_decoding import EXTENSIONS
 from cdk_dask.readers.sources import PathLike
-from cdk_dask.store import Folder, fingerprint
+from cdk_dask.store import Folder, fingerprint, remove_store
 from cdk_dask.writers import check_apart, check_output, open_writer
 
 log = logging.getLogger("cdk_dask")
@@ -84,6 +84,7 @@ def annotate(
     place = None if out is None else f"{Folder.at(out)}.work"
     if scratch is not None:  # never the folder itself, which may hold a user's own `collection`
         place = f"{Folder.at(scratch)}/{fingerprint(str(model.store), place)}.work"
+    origin = {"model": model.version, "collection": getattr(query, "version", None), "top": top}
     kept, total, visual_only = [], 0, 0
     nothing = np.empty((0, len(model.concepts)))
     with ExitStack() as stack:
@@ -91,7 +92,9 @@ def annotate(
         writer = None
         for block in blocks:
             if out is not None:
-                writer = writer or stack.enter_context(open_writer(out, format, model.concepts, overwrite))
+                writer = writer or stack.enter_context(
+                    open_writer(out, format, model.concepts, overwrite, origin)
+                )
                 writer.write(block)
             kept.append(block if collect else Annotations([], model.concepts, nothing, nothing))
             total, visual_only = total + len(block), visual_only + block.visual_only
@@ -125,7 +128,8 @@ def _on_cluster(
         attached = is_attached(cluster.get("scheduler"), cluster.get("scheduler_file"))
         beside = str(model.store) if attached else f"{tempfile.gettempdir()}/cdk-dask"
         place = f"{beside}-{uuid.uuid4().hex[:8]}.work"
-    stores = [Folder.at(f"{Folder.at(place)}/{name}") for name in ("collection", "scores")]
+    mark = fingerprint(str(model.store))  # a name that no store of the user's own would have
+    stores = [Folder.at(f"{Folder.at(place)}/{name}-{mark}") for name in ("collection", "scores")]
     folders = [Path(place), *takewhile(lambda parent: not parent.exists(), Path(place).parents)]
     try:
         with connect(**cluster) as workers:
@@ -139,7 +143,7 @@ def _on_cluster(
     finally:
         if not resumable:
             for store in stores:
-                store.remove()
+                remove_store(store)
             with suppress(OSError):
                 for folder in folders:
                     folder.rmdir()

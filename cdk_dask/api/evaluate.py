@@ -13,8 +13,8 @@ from cdk_dask import measures
 from cdk_dask.annotations import Annotations
 from cdk_dask.display import without_maths
 from cdk_dask.errors import InputError
-from cdk_dask.readers.alignment import match_rows
-from cdk_dask.readers.annotations import read_annotations
+from cdk_dask.readers.alignment import choose_ids, match_rows
+from cdk_dask.readers.annotation_files import read_annotations
 from cdk_dask.readers.sources import PathLike
 from cdk_dask.readers.tables import TagTable, read_tags
 from cdk_dask.readers.truth import concept_matrix, name_key, truth_matrix
@@ -121,7 +121,7 @@ def evaluate(
         annotations = read_annotations(annotations, names)
     columns = _columns(annotations.concepts, names)
     names = [annotations.concepts[column] for column in columns]
-    table = read_tags(truth, truth=True)
+    table = choose_ids(read_tags(truth, truth=True), annotations.ids)
     images, rows = _shared_images(table, annotations.ids, partial)
     true, ignored = concept_matrix(table.tags.take(rows), names, table.label)
     chosen = np.ix_(images, np.array(columns))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from typing import TYPE_CHECKING, Any
 
 from cdk_dask.errors import InputError
@@ -12,6 +13,8 @@ from cdk_dask.readers.tables import read_tags
 
 if TYPE_CHECKING:
     import pandas as pd
+
+log = logging.getLogger("cdk_dask")
 
 
 def labels(tags: Any, concepts: ConceptSource, *, top: int = 8) -> pd.DataFrame:
@@ -31,4 +34,7 @@ def labels(tags: Any, concepts: ConceptSource, *, top: int = 8) -> pd.DataFrame:
     if top < 1:
         raise InputError(f"top must be at least 1, not {top}.")
     matcher = Matcher.from_concepts(read_concepts(concepts))
-    return pd.DataFrame(survey(read_tags(tags).tags, matcher, top))
+    table = read_tags(tags)
+    if table.id_column:
+        log.info("%s", table.columns_used)
+    return pd.DataFrame(survey(table.tags, matcher, top))

@@ -21,7 +21,7 @@ from cdk_dask.model.model import Model, open_model
 from cdk_dask.readers.corrections import ANSWER
 from cdk_dask.readers.sources import PathLike
 from cdk_dask.readers.truth import truth_matrix
-from cdk_dask.writers import check_apart, check_output
+from cdk_dask.writers import check_apart, check_output, table_format
 
 _SIGNS = {"top": 1, "missing": 1, "wrong": -1}  # the lower its score, the likelier that a tag is wrong
 _BLOCK_ROWS = 16_384
@@ -49,7 +49,9 @@ def review(
     _check_length("limit", limit)
     if out is not None:
         check_apart(out, [model, source, truth])
-        check_output(out, None, overwrite)
+        check_output(out, table_format(out), overwrite)
+    elif overwrite:
+        raise InputError("--overwrite has no effect without --out")
     if not source.tags.tagged.any():
         raise InputError(f"{source.store} has no tags to review")
     known = None if truth is None else truth_matrix(truth, source.ids, model.concepts)

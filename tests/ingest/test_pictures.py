@@ -55,7 +55,7 @@ def test_new_pictures_get_sidecars_elsewhere(few, trained, tmp_path, monkeypatch
         with pytest.raises(InputError, match="folder of their own|inside the input"):
             trained[1].annotate(images=tmp_path / "new", out=tmp_path / out, format=format, overwrite=True)
     assert written(tmp_path / "new") == before
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["new", "xmp"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == [".cdk-dask-outputs.json", "new", "xmp"]
 
 
 def test_append_reads_only_new_pictures_and_equals_a_fresh_ingest(trained, tmp_path, monkeypatch):

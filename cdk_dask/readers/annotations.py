@@ -1,1 +1,0 @@
-from cdk_dask.readers.annotation_files import read_annotations as read_annotations
