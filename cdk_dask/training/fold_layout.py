@@ -29,7 +29,7 @@ class Batch:
 
 
 @dataclass(frozen=True)
-class Layout:
+class FoldLayout:
     whole: bool
     gathered: int
     distinct: int
@@ -67,7 +67,7 @@ class Members:
         return cls(load(folder / "rows"), pools, extras)
 
 
-def arrange(folds: Folds, batch_extras: int) -> tuple[Layout, Members]:
+def arrange(folds: Folds, batch_extras: int) -> tuple[FoldLayout, Members]:
     """A batch holds as many concepts as keep its further positives, over all folds, within `batch_extras`."""
     counts = [sum(map(len, concept)) for concept in folds.extras]
     everyone = _union(folds.pools + [rows for concept in folds.extras for rows in concept])
@@ -85,7 +85,7 @@ def arrange(folds: Folds, batch_extras: int) -> tuple[Layout, Members]:
     rows = np.concatenate(pieces)
     most_extras = max(len(positions) for concept in extras for positions in concept)
     largest_pool = max(map(len, pools))
-    layout = Layout(
+    layout = FoldLayout(
         whole, len(rows), len(everyone), slice(0, len(pieces[0])), largest_pool, most_extras, batches
     )
     return layout, Members(rows, pools, extras)

@@ -13,7 +13,7 @@ from cdk_dask.learning.folds import draw_folds
 from cdk_dask.model.kernel_terms import ViewTerm, visual_terms
 from cdk_dask.settings import Settings
 from cdk_dask.store import Array, Folder, load_sparse
-from cdk_dask.training.fold_layout import FEW_IMAGES, Layout, Members, arrange
+from cdk_dask.training.fold_layout import FEW_IMAGES, FoldLayout, Members, arrange
 from cdk_dask.training.labelling import Labelling
 from cdk_dask.training.steps import Sizes, Step, Training, on_client
 
@@ -43,7 +43,7 @@ class MapTerm:
 
 @dataclass(frozen=True, kw_only=True)
 class SvmTraining(Training):
-    layout: Layout
+    layout: FoldLayout
     compact: bool  # whether the model keeps tables in place of support images
     view_terms: Sequence[ViewTerm]
     map_terms: Sequence[MapTerm] = ()
