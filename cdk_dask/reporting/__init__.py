@@ -14,7 +14,7 @@ from cdk_dask.reporting.featured import named_sources, open_job, paths_of
 from cdk_dask.reporting.gallery import build_gallery
 from cdk_dask.reporting.page import render
 from cdk_dask.reporting.runs import TAGS_ALONE, charts, summarise
-from cdk_dask.writers import atomic, check_apart, write_text
+from cdk_dask.writers import Output, check_apart, write_text
 
 __all__ = ["report"]
 
@@ -40,7 +40,7 @@ def report(
     `collection`, `truth` and `seconds`. Doubtful tags need the model and the annotated collection. `images`
     is the pictures' folder, by default the collection's. `note` is a line for the top of the page.
     """
-    atomic.check_file(out, overwrite)
+    Output(out).check_file(overwrite)
     sources = named_sources(annotations)
     inputs = [path for source in sources.values() for path in paths_of(source)]
     check_apart(out, [*inputs, model, collection, truth])

@@ -146,10 +146,6 @@ class Output:
         self.place.parent.write_json(LEDGER, self._ledger() | {self.place.name: entry})
 
 
-def check_file(path: PathLike, overwrite: bool) -> None:
-    Output(path).check_file(overwrite)
-
-
 def naming(path: PathLike) -> AbstractContextManager[None]:
     """Give a failed write the file's name. A full disk reaches Python with none."""
     return reaching(path, "write", StoreError)

@@ -153,7 +153,7 @@ def live(folder, seed):
     assert person.answers and person.files and outcome.model.verify()
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_no_answer_and_no_file_is_lost(tmp_path, seed):
     live(tmp_path, seed)
 

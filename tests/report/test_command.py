@@ -70,7 +70,7 @@ def test_a_page_is_replaced_only_when_asked(here):
         ("job --overwrite --out job/annotations.csv", "also an input"),
         ("job --overwrite --out truth.parquet", "also an input"),
         ("job --overwrite --out job/run.json", "also an input"),
-        ("job --overwrite --out job/model/zarr.json", "inside the input"),
+        ("job --overwrite --out job/model/zarr.json", "inside the model"),
     ],
 )
 def test_bad_input_gets_a_message_and_changes_nothing(here, arguments, message):

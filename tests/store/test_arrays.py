@@ -104,6 +104,11 @@ def test_a_flipped_bit_anywhere_in_an_arrays_metadata_is_noticed(folder, tmp_pat
             Array.open(folder)
 
 
+@pytest.mark.parametrize("url", ["s3://bucket/me@home", "abfs://container@account.dfs.core.windows.net/a"])
+def test_an_at_sign_that_is_no_credential_is_kept(url):
+    assert str(Folder.at(url)) == url
+
+
 @pytest.mark.parametrize("url", ["s3://key:hunter2@bucket/store", "s3://bucket/store?token=hunter2"])
 def test_an_address_with_credentials_is_refused_without_repeating_them(url):
     with pytest.raises(InputError, match="may not hold credentials") as error:
