@@ -6,7 +6,7 @@ import logging
 import os
 import tempfile
 import uuid
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from itertools import takewhile
@@ -46,6 +46,7 @@ def annotate(
     images: PathLike | None = None,
     imageclef: PathLike | None = None,
     split: str | None = None,
+    embedded_by: str | Sequence[str] | Mapping[str, str] | None = None,
     out: PathLike | None = None,
     format: str | None = None,
     top: int | None = None,
@@ -59,7 +60,7 @@ def annotate(
 ) -> Annotations:
     """Score a `collection`, or inputs, with a `model`, and assign concepts.
 
-    `features`, `ids`, `tags`, `images`, `imageclef`, `split`: inputs, as `ingest` takes them.
+    `features`, `ids`, `tags`, `images`, `imageclef`, `split`, `embedded_by`: inputs, as `ingest` takes them.
     `out`: a file to stream the result to. Its suffix gives the `format`, unless that is named.
     `top`: assign each image this many concepts, its best.
     `threshold`: one cut-off in place of the model's. With `top` too, a concept must pass both.
@@ -75,7 +76,7 @@ def annotate(
     if untagged == "neighbours" and (model.manifest.settings.run or 0) < 3:
         raise InputError(f"--untagged neighbours has no effect on {model.store}, only on runs 3 to 6")
     check_keywords(cluster)
-    query = open_query(collection, features, ids, tags, images, imageclef, split)
+    query = open_query(collection, features, ids, tags, images, imageclef, split, embedded_by)
     if out is not None:
         check_apart(out, [model, *([query] if isinstance(query, Collection) else query.files)])
         if images is not None and os.fspath(out).lower().endswith(EXTENSIONS):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,7 +13,8 @@ from cdk_dask.annotations import concept_column
 from cdk_dask.api.query import open_query, read_inputs, view_order
 from cdk_dask.collection.collection import Collection
 from cdk_dask.collection.inputs import Inputs, tags_for
-from cdk_dask.collection.views import Images, spans
+from cdk_dask.collection.view_rows import Images
+from cdk_dask.collection.views import spans
 from cdk_dask.display import as_html, as_text
 from cdk_dask.errors import InputError
 from cdk_dask.matching import Matcher, keywords
@@ -87,12 +89,13 @@ def explain(
     images: PathLike | None = None,
     imageclef: PathLike | None = None,
     split: str | None = None,
+    embedded_by: str | Sequence[str] | Mapping[str, str] | None = None,
 ) -> Explanation:
     """Explain the score that a `model` gives the image `id` for a `concept`.
 
     `collection`: where the image is. If it holds only one, no `id` is needed.
     `top`: how many keywords to list, those that weighed most.
-    `features`, `ids`, `tags`, `images`, `imageclef`, `split`: inputs, in place of a collection.
+    `features`, `ids`, `tags`, `images`, `imageclef`, `split`, `embedded_by`: inputs in place of a collection.
     """
     model = open_model(model)
     if concept is None:
@@ -100,7 +103,7 @@ def explain(
     if top < 1:
         raise InputError(f"top must be 1 or more, not {top}")
     column = concept_column(model.concepts, concept)
-    source = open_query(collection, features, ids, tags, images, imageclef, split)
+    source = open_query(collection, features, ids, tags, images, imageclef, split, embedded_by)
     if isinstance(source, Inputs):
         name, image = _from_inputs(model, source, id)
     else:
@@ -155,7 +158,7 @@ def _from_inputs(model: Model, inputs: Inputs, id: str | int | None) -> tuple[st
         features = {
             view.name: open_features(next(source.blocks(1, row, row + 1))) for view, source in sources
         }
-        inputs = replace(inputs, features=features, ids=[ids[row]])
+        inputs = replace(inputs, features=features, ids=[ids[row]], embedded_by={})
     return ids[row], read_inputs(model, inputs, [ids[row]])[1]
 
 

@@ -12,7 +12,8 @@ from msgspec.structs import replace
 
 from cdk_dask.cluster import Cluster, connect
 from cdk_dask.cluster.plan import Cost, Plan
-from cdk_dask.collection.collection import Collection, StoredKernel, reader
+from cdk_dask.collection.collection import Collection, StoredKernel
+from cdk_dask.collection.view_rows import ViewArray, reader
 from cdk_dask.collection.views import KERNEL_COLUMNS, View, add_visual_kernel, spans
 from cdk_dask.kernels.context import TagGraph, check_context
 from cdk_dask.kernels.intersection import mirror
@@ -162,7 +163,7 @@ class _WholeKernels:
         return Array.planned(folder, (len(self.source),) * 2, np.float32, (self.chunk,) * 2)
 
 
-def _write_tile(views: list[View], arrays: list[Array], k0: Array, tile: tuple[slice, slice]) -> None:
+def _write_tile(views: list[View], arrays: list[ViewArray], k0: Array, tile: tuple[slice, slice]) -> None:
     rows, columns = tile
     block = np.zeros((rows.stop - rows.start, columns.stop - columns.start), np.float32)
     add_visual_kernel(

@@ -15,7 +15,8 @@ from scipy import sparse
 from cdk_dask.api.ingest import ingest
 from cdk_dask.api.train import train
 from cdk_dask.cluster.inline import in_task
-from cdk_dask.collection.views import Images, View, spans
+from cdk_dask.collection.view_rows import Images
+from cdk_dask.collection.views import View, spans
 from cdk_dask.model.concept_set import ConceptSet
 from cdk_dask.model.model_manifest import SetEntry
 from cdk_dask.store import Folder
@@ -82,9 +83,9 @@ class PackedModel:
         return scores, cutoffs
 
     def _images(self, features: Sequence[Any], tags: TagLists) -> Images:
-        stored = []
-        for view, rows in zip(self.views, features, strict=True):
-            dense = rows.toarray() if sparse.issparse(rows) else rows
-            # A scaler that was fitted on the training images can take a new one just below zero.
-            stored.append(view.encode(np.ascontiguousarray(dense if view.signed else dense.clip(0)), "X"))
-        return Images(lambda view, columns: stored[view][:, columns], tags, np.zeros(len(tags), np.uint64))
+        raw = [np.ascontiguousarray(rows.toarray() if sparse.issparse(rows) else rows) for rows in features]
+        # A scaler that was fitted on the training images can take a new one just below zero.
+        histograms = [
+            v.encode(r if v.signed else r.clip(0), "X") for v, r in zip(self.views, raw, strict=True)
+        ]
+        return Images.held(self.views, histograms, raw, tags, np.zeros(len(tags), np.uint64))

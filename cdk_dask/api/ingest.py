@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -29,6 +29,7 @@ def ingest(
     views: str | Sequence[str] | None = None,
     imageclef: PathLike | None = None,
     split: str | None = None,
+    embedded_by: str | Sequence[str] | Mapping[str, str] | None = None,
     like: PathLike | None = None,
     append: bool = False,
     replace_tags: bool = False,
@@ -41,6 +42,7 @@ def ingest(
     `features`: a file or an array with a row an image; or a list of them, or a mapping from views' names.
     `ids`: the rows' ids, as a file or a list. Without them, rows are numbered from 0.
     `tags`: a table of ids and tags, as a file, a DataFrame or a mapping.
+    `embedded_by`: the pretrained model whose image embeddings the features are; with several views, by view.
     `images`: a folder of pictures, in place of features.
     `embed`, `views`: the pretrained model and the hand-made views that describe those pictures.
     `imageclef`, `split`: the ImageCLEF collection's folder and one of its parts, in place of features.
@@ -69,7 +71,7 @@ def ingest(
         if ids is not None:
             raise InputError("--ids goes with --features; give the table of tags a column of ids")
         return _replace_tags(store, read_tags(tags))
-    inputs = Inputs.open(features, ids, tags, images, imageclef, split)
+    inputs = Inputs.open(features, ids, tags, images, imageclef, split, embedded_by)
     template = None if like is None else Stored(like)
     return ingest_inputs(
         store, inputs, views, embed, template, append, replace_tags, overwrite, reuse, **cluster

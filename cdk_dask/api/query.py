@@ -10,7 +10,8 @@ import numpy as np
 from cdk_dask.collection import pictures
 from cdk_dask.collection.collection import Collection
 from cdk_dask.collection.inputs import Inputs, tags_for
-from cdk_dask.collection.views import Images, check_same_views, image_keys, row_digests
+from cdk_dask.collection.view_rows import Images
+from cdk_dask.collection.views import check_same_views, image_keys, row_digests
 from cdk_dask.errors import InputError
 from cdk_dask.model.model import Model
 from cdk_dask.readers.features.headings import column_order
@@ -64,12 +65,13 @@ def read_inputs(model: Model, inputs: Inputs, files: Sequence[str]) -> tuple[lis
         found = pictures.describe(inputs.folder, files, pixels, model.codebooks, inputs.table is None)
         pictures.report_skipped(found, inputs.folder)
         ids, tags = found.ids, found.tags(files, tags)
-        stored = [view.encode(found.views[view.name], inputs.folder) for view in model.views]
+        raw, labels = [found.views[view.name] for view in model.views], [inputs.folder] * len(model.views)
     else:
         sources = inputs.sources_for(model.views, str(model.store))
-        stored = [
-            view.encode(np.vstack(list(source.blocks(source.rows))), view.label(source))
-            for view, source in zip(model.views, sources, strict=True)
-        ]
-    keys = image_keys(ids, [row_digests(rows) for rows in stored])
-    return ids, Images(lambda view, columns: stored[view][:, columns], tags, keys)
+        raw = [np.vstack(list(source.blocks(source.rows))) for source in sources]
+        labels = [view.label(source) for view, source in zip(model.views, sources, strict=True)]
+    histograms = [
+        view.encode(rows, label) for view, rows, label in zip(model.views, raw, labels, strict=True)
+    ]
+    keys = image_keys(ids, [row_digests(rows) for rows in histograms])
+    return ids, Images.held(model.views, histograms, raw, tags, keys)

@@ -18,7 +18,7 @@ from cdk_dask.collection.collection import Collection, CollectionManifest, commi
 from cdk_dask.collection.inputs import Inputs, file_version, tags_for
 from cdk_dask.collection.stored import Pixels, Stored
 from cdk_dask.collection.view_copy import ViewCopy, write_views
-from cdk_dask.collection.views import View, image_keys
+from cdk_dask.collection.views import image_keys
 from cdk_dask.errors import InputError
 from cdk_dask.readers.photos import list_images, list_sidecars
 from cdk_dask.readers.tables import TagTable
@@ -50,7 +50,12 @@ class Build:
             self.ids, versions = self._new_pictures(inputs.folder)
         else:
             self.ids, versions = self._new_rows()
-        self.source_version = [versions, self.ids, None if template is None else template.version]
+        self.source_version = [
+            versions,
+            self.ids,
+            inputs.embedded_by,
+            None if template is None else template.version,
+        ]
         # Now, so that a table that does not fit stops the job before the pictures are described.
         images = len(self.old_ids) + len(self.ids)
         self.tags = TagLists.empty(images) if inputs.table is None else self._aligned(inputs.table)
@@ -69,7 +74,11 @@ class Build:
                 cluster.require(self.writer.store / "zarr.json", *paths)
             if cluster and inputs.folder:
                 found = self._describe(cluster, work, inputs.folder)
-                inputs, tags = replace(inputs, features=found.views), found.tags(ids, tags)
+                models = {pictures.EMBEDDING: self.pixels.embed} if self.pixels and self.pixels.embed else {}
+                inputs = replace(
+                    inputs, features=found.views, embedded_by=models if self.template is None else {}
+                )
+                tags = found.tags(ids, tags)
                 ids, skipped = found.ids, found.skipped
             copies, digests = write_views(cluster, work, self._copies(inputs, work) if ids else [])
         keys = image_keys(ids, digests)
@@ -151,19 +160,14 @@ class Build:
     def _copies(self, inputs: Inputs, work: Work) -> list[ViewCopy]:
         if self.template is None:
             return [
-                ViewCopy(
-                    source,
-                    View(name, source.width, False, source.headings),
-                    work.data / f"view-{n}",
-                    may_split=True,
-                )
+                ViewCopy(source, inputs.new_view(name), work.data / f"view-{n}", may_split=True)
                 for n, (name, source) in enumerate(inputs.features.items())
             ]
         views = self.template.views
         sources = inputs.sources_for(views, str(self.template.store))
         folders = [work.data / f"view-{n}" for n in range(len(views))]
         if self.old is not None:
-            folders = [array.folder for array in self.old.arrays()]
+            folders = [array.stored.folder for array in self.old.arrays()]
         return [ViewCopy(*copy, len(self.old_ids)) for copy in zip(sources, views, folders, strict=True)]
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,8 @@ from msgspec import Struct, structs
 from xxhash import xxh3_128_hexdigest
 
 from cdk_dask.collection.stored import Manifest, Stored
-from cdk_dask.collection.views import CHUNK_ROWS, Images, Reader
+from cdk_dask.collection.view_rows import Images, ViewArray
+from cdk_dask.collection.views import CHUNK_ROWS
 from cdk_dask.store import Array, Folder, Work, Writer, fingerprint, load, save
 from cdk_dask.tags import TagLists
 
@@ -87,34 +88,36 @@ class Collection(Stored):
         return pd.DataFrame({n: load(self.rows / "skipped" / n) for n in ("id", "reason")})
 
     def features(self, view: str) -> da.Array:
-        """The histograms of the `view` of that name, images x bins, each summing to 1."""
+        """The rows of the `view` of that name: histograms that sum to 1, or an embedding as it was given."""
         import dask.array as da
 
         [array] = self.arrays([view])
-        unit = next(v.unit for v in self.views if v.name == view)
-        return da.from_array(array, (CHUNK_ROWS, -1), fancy=False).astype(np.float32) * np.float32(unit)
+        rows = da.from_array(array.stored, (CHUNK_ROWS, -1), fancy=False).astype(np.float32)
+        return rows if array.view.vectors else rows * np.float32(array.view.unit)
 
     def to_frame(self) -> pd.DataFrame:
         import pandas as pd
 
         return pd.DataFrame({"id": self.ids, "tags": self.tags.to_lists()})
 
-    def arrays(self, names: Sequence[str] | None = None) -> list[Array]:
-        """The stored rows of these views, or of all."""
-        paths = {view.name: path for view, path in zip(self.views, self.manifest.arrays, strict=True)}
-        opened = [Array.open(self.store / paths[name]) for name in names or paths]
-        # An append that was cut short may have lengthened an array.
-        return [replace(array, shape=(len(self), array.shape[1])) for array in opened]
+    def arrays(self, names: Sequence[str] | None = None) -> list[ViewArray]:
+        """The views with these `names`, or all."""
+        found = {}
+        for view, path in zip(self.views, self.manifest.arrays, strict=True):
+            if not names or view.name in names:
+                array = Array.open(self.store / path)
+                # An append that was cut short may have lengthened it.
+                found[view.name] = ViewArray(view, replace(array, shape=(len(self), array.shape[1])))
+        return [found[name] for name in names or found]
 
     def block(self, rows: slice, views: Sequence[str]) -> Images:
         """These images, with their views in this order."""
         tags = load_tags(self.rows / "tags", rows).take(slice(None))
-        return Images(reader(self.arrays(views), rows), tags, Array.open(self.rows / "keys")[rows])
+        return Images.stored(self.arrays(views), rows, tags, Array.open(self.rows / "keys")[rows])
 
     def images(self, rows: np.ndarray) -> Images:
         """These images, wherever they lie."""
-        arrays = self.arrays()
-        return Images(lambda view, bins: arrays[view].take(rows, bins), self.tags.take(rows), self.keys[rows])
+        return Images.stored(self.arrays(), rows, self.tags.take(rows), self.keys[rows])
 
     def summary(self) -> dict[str, Any]:
         manifest = self.manifest
@@ -144,7 +147,11 @@ def commit_rows(
     save(rows / "skipped" / "id", list(skipped))
     save(rows / "skipped" / "reason", list(skipped.values()))
     features = xxh3_128_hexdigest(keys.data)
-    identity = fingerprint(features, tags.digest(), list(map(asdict, manifest.views)))
+    identity = fingerprint(
+        features,
+        tags.digest(),
+        [{key: getattr(v, key) for key in ("name", "columns", "signed", "headings")} for v in manifest.views],
+    )
     structs.replace(
         manifest,
         rows=rows.inside,
@@ -156,10 +163,6 @@ def commit_rows(
         identity=identity,
         kernels=[k for k in manifest.kernels if k.of == (identity if k.iterations else features)],
     ).commit(writer)
-
-
-def reader(arrays: Sequence[Array], rows: slice) -> Reader:
-    return lambda view, columns: arrays[view][rows, columns]
 
 
 def save_tags(folder: Folder, tags: TagLists) -> None:

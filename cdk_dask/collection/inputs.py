@@ -6,11 +6,12 @@ import logging
 import os
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from cdk_dask.collection.views import View, check_same_views
+from cdk_dask.collection.views import View, check_same_views, same_weights
+from cdk_dask.descriptors import embedding
 from cdk_dask.errors import InputError
 from cdk_dask.readers.alignment import align_tags
 from cdk_dask.readers.features import FeatureSource, open_features
@@ -33,6 +34,7 @@ class Inputs:
     table: TagTable | None
     folder: str | None
     files: list[Any]  # all that is read, apart from pictures
+    embedded_by: dict[str, str] = field(default_factory=dict)  # the model behind each view that names one
 
     @classmethod
     def open(
@@ -43,6 +45,7 @@ class Inputs:
         images: str | os.PathLike[str] | None = None,
         imageclef: str | os.PathLike[str] | None = None,
         split: str | None = None,
+        embedded_by: str | Sequence[str] | Mapping[str, str] | None = None,
     ) -> Inputs:
         if sum(given is not None for given in (features, images, imageclef)) != 1:
             raise InputError("give exactly one of --features, --images and --imageclef")
@@ -50,6 +53,8 @@ class Inputs:
             raise InputError("--imageclef and --split (train, devel or test) go together")
         if ids is not None and features is None:
             raise InputError("--ids goes with --features; pictures and ImageCLEF lists bring their own")
+        if embedded_by and features is None:
+            raise InputError("--embedded-by goes with --features; for pictures, give --embed")
         table = None if tags is None else read_tags(tags)
         if images is not None:
             return cls({}, None, table, str(Folder.at(images)), [tags])
@@ -60,7 +65,9 @@ class Inputs:
             files += found.files
         sources = _named_sources(features)
         files += [source.location for source in sources.values()]
-        return cls(sources, _agreed_ids(sources, ids), table, None, files)
+        return cls(
+            sources, _agreed_ids(sources, ids), table, None, files, _models_by_view(embedded_by, sources)
+        )
 
     @property
     def rows(self) -> int:
@@ -78,11 +85,26 @@ class Inputs:
             )
         return numbers[first:]
 
+    def new_view(self, name: str) -> View:
+        """A view with no model may yet prove signed, once its rows are read."""
+        source, model = self.features[name], self.embedded_by.get(name)
+        weights = embedding.weights_digest(model) if model else None
+        return View(name, source.width, bool(model), source.headings, bool(model), model, weights)
+
     def sources_for(self, views: Sequence[View], owner: str) -> list[FeatureSource]:
         """The sources in the order of `views`, which they must match."""
         sources = dict(self.features)
         if len(sources) == len(views) == 1:  # one file can only be the one view, whatever it is called
             sources = {views[0].name: next(iter(sources.values()))}
+        for name, model in self.embedded_by.items():
+            named = self.new_view(name)
+            if any(
+                v.weights
+                and (v.name == name or len(views) == 1)
+                and not same_weights(v.weights, named.weights)
+                for v in views
+            ):
+                raise InputError(f"{owner} has embeddings by another model than {model}, or by other weights")
         sources |= {v.name: sources[v.name].widened(v.columns) for v in views if v.name in sources}
         check_same_views({name: source.width for name, source in sources.items()}, views, "the input", owner)
         return [in_order(sources[view.name], view.headings, owner) for view in views]
@@ -130,6 +152,23 @@ def _named_sources(features: Any) -> dict[str, FeatureSource]:
     if not sources:
         raise InputError("the list of features is empty")
     return sources
+
+
+def _models_by_view(given: Any, sources: Mapping[str, FeatureSource]) -> dict[str, str]:
+    items = [given] if isinstance(given, str | os.PathLike) else given or []
+    models = {}
+    for view, model in given.items() if isinstance(given, Mapping) else map(_split_name, items):
+        if view not in sources and (view or len(sources) > 1):
+            raise InputError(
+                f"--embedded-by needs VIEW=MODEL_NAME, with one of the views {', '.join(sources)}"
+            )
+        models[view or next(iter(sources))] = model_address(model)
+    return models
+
+
+def model_address(name: str | os.PathLike[str]) -> str:
+    """A hub's name as it is, and a folder's path in full."""
+    return Path(name).resolve().as_posix() if Path(name).is_dir() else os.fspath(name)
 
 
 def _is_view(item: Any) -> bool:

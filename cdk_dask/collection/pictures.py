@@ -6,12 +6,12 @@ import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cdk_dask import descriptors
+from cdk_dask.collection.inputs import model_address
 from cdk_dask.collection.stored import Pixels, Stored
 from cdk_dask.collection.views import spans
 from cdk_dask.descriptors import embedding
@@ -54,8 +54,7 @@ def new_pixels(views: str | Sequence[str] | None, embed: str | None) -> Pixels:
         descriptors.needs_codebook(name)  # refuses an unknown name
     if not (names or embed):
         raise InputError("with no views, give --embed")
-    if embed and Path(embed).is_dir():
-        embed = Path(embed).resolve().as_posix()
+    embed = embed and model_address(embed)
     return Pixels(
         names, embed, descriptors.VERSION, weights=embedding.weights_digest(embed) if embed else None
     )

@@ -7,9 +7,9 @@ import logging
 import numpy as np
 
 from cdk_dask.collection.collection import Collection
-from cdk_dask.collection.views import View, spans
+from cdk_dask.collection.view_rows import ViewArray
+from cdk_dask.collection.views import CHUNK_ROWS, View, spans
 from cdk_dask.errors import InputError
-from cdk_dask.store import Array
 
 log = logging.getLogger("cdk_dask")
 _SAMPLE = 256
@@ -22,10 +22,10 @@ def screen_features(source: Collection) -> None:
     blank = []
     for view, array in zip(source.views, source.arrays(), strict=True):
         # The first rows clear nearly every view. Only a suspect costs a look at the whole collection.
-        first = array[:_SAMPLE]
-        if source.manifest.pixels is None and _huge_columns(view, first):
+        first = array.histograms(slice(_SAMPLE))
+        if source.manifest.pixels is None and not view.model and _huge_columns(view, first):
             spread = np.linspace(0, len(source) - 1, _SAMPLE).astype(int)
-            if huge := _huge_columns(view, array.take(spread, slice(None))):
+            if huge := _huge_columns(view, array.histograms(spread)):
                 raise InputError(
                     f"{source.store}: in the view {view.name!r}, {' and '.join(huge)} would drown the "
                     "other columns, as a time stamp or an id does. Take that out of the features or scale it "
@@ -57,6 +57,6 @@ def _huge_columns(view: View, rows: np.ndarray) -> list[str]:
     return []
 
 
-def _is_constant(array: Array, first: np.ndarray) -> bool:
-    bands = [slice(0, _SAMPLE), *spans(array.shape[0], array.chunks[0])]
-    return all(np.allclose(array[band], first, rtol=1e-4) for band in bands)
+def _is_constant(array: ViewArray, first: np.ndarray) -> bool:
+    bands = [slice(0, _SAMPLE), *spans(len(array), CHUNK_ROWS)]
+    return all(np.allclose(array.histograms(band), first, rtol=1e-4) for band in bands)

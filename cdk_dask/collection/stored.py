@@ -5,13 +5,14 @@ from __future__ import annotations
 import html
 import os
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import msgspec
 import numpy as np
 from msgspec import Struct
 
-from cdk_dask.collection.views import View
+from cdk_dask.collection.views import View, same_weights
 from cdk_dask.display import without_maths
 from cdk_dask.errors import DamagedStoreError, InputError
 from cdk_dask.store import Folder, Writer, fingerprint, load, read_manifest, save, store_kind, verify_folders
@@ -34,9 +35,8 @@ class Pixels(Struct, frozen=True):
         return msgspec.structs.replace(self, codebooks=paths)
 
     def embeds_like(self, other: Pixels) -> bool:
-        if self.weights and other.weights:  # a model may have moved, or have another revision's name
-            return self.weights.partition("@")[0] == other.weights.partition("@")[0]
-        return self.embed == other.embed
+        known = self.weights and other.weights  # then the model may have moved
+        return same_weights(self.weights, other.weights) if known else self.embed == other.embed
 
 
 class Manifest(Struct, frozen=True, kw_only=True):
@@ -103,6 +103,14 @@ class Stored:
 
     def check_same_pixels(self, other: Stored) -> None:
         """Views from other visual words or other weights mean different things, though they look alike."""
+        for view, given in product(self.views, other.views):
+            if (view.name == given.name or len(self.views) == 1) and not same_weights(
+                view.weights, given.weights
+            ):
+                raise InputError(
+                    f"{other.store} has embeddings by {given.model}, but {self.store} has them by "
+                    f"{view.model}, with other weights; ingest it with --like {self.store}"
+                )
         ours, theirs = self.manifest.pixels, other.manifest.pixels
         if ours and theirs:
             same = all(

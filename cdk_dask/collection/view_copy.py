@@ -1,4 +1,4 @@
-"""Writing raw views into a collection's chunked arrays of histograms."""
+"""Writing raw views into a collection's chunked arrays."""
 
 from __future__ import annotations
 
@@ -30,8 +30,14 @@ class ViewCopy:
 
     @property
     def array(self) -> Array:
-        shape = (self.first + self.source.rows, self.view.width)
-        return Array.planned(self.folder, shape, self.view.dtype, (CHUNK_ROWS, min(CHUNK_COLUMNS, shape[1])))
+        view = self.view
+        shape = (self.first + self.source.rows, view.columns if view.vectors else view.width)
+        return Array.planned(
+            self.folder,
+            shape,
+            np.float32 if view.vectors else view.dtype,
+            (CHUNK_ROWS, min(CHUNK_COLUMNS, shape[1])),
+        )
 
     def chunk_rows(self) -> list[slice]:
         """The new rows, cut at the chunks' edges."""
@@ -54,7 +60,7 @@ def write_views(
             fitted = cluster.run(stage, _write_bands, items, work, work)
         pending = sorted({item[0] for item, fits in zip(items, fitted, strict=True) if not fits})
         for n in pending:
-            signed = replace(copies[n].view, signed=True)
+            signed = replace(copies[n].view, signed=True, vectors=True)
             folder = Folder(copies[n].folder.root, f"{copies[n].folder.inside}-signed")
             copies[n].folder.remove()
             copies[n] = replace(copies[n], view=signed, folder=folder)
@@ -81,7 +87,8 @@ def _write_bands(work: Work, item: tuple[int, ViewCopy, list[slice]]) -> bool:
     source, view, array = copy.source, copy.view, copy.array
     size = max(1, _RAW_VALUES // view.columns)
     blocks = source.blocks(size, bands[0].start - copy.first, bands[-1].stop - copy.first)
-    chunk = np.empty((min(CHUNK_ROWS, array.shape[0]), view.width), view.dtype)
+    histograms = np.empty((min(CHUNK_ROWS, array.shape[0]), view.width), view.dtype)
+    chunk = np.empty((len(histograms), view.columns), np.float32) if view.vectors else histograms
     raw = np.empty((0, 0))
     for band in bands:
         top = band.start - band.start % CHUNK_ROWS
@@ -90,13 +97,17 @@ def _write_bands(work: Work, item: tuple[int, ViewCopy, list[slice]]) -> bool:
         while row < band.stop:
             raw = raw if len(raw) else next(blocks)
             piece, raw = raw[: band.stop - row], raw[band.stop - row :]
+            place = slice(row - top, row - top + len(piece))
             try:
-                view.encode(piece, view.label(source), row - copy.first, chunk[row - top :][: len(piece)])
+                view.encode(piece, view.label(source), row - copy.first, histograms[place])
             except NegativeValue:
                 if copy.may_split:
                     return False
                 raise
+            if view.vectors:
+                chunk[place] = piece
             row += len(piece)
         array[top : band.stop] = chunk[: band.stop - top]
-        save(_digests(work, copy, band), row_digests(chunk[band.start - top : band.stop - top]))
+        # Of the histograms, so that an image has one key however it is stored.
+        save(_digests(work, copy, band), row_digests(histograms[band.start - top : band.stop - top]))
     return True

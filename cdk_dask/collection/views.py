@@ -1,4 +1,4 @@
-"""A view (one kind of feature) as it is stored, and a block of images as the scorers take it."""
+"""A view, which is one kind of feature, and how its rows are stored."""
 
 from __future__ import annotations
 
@@ -13,12 +13,11 @@ from cdk_dask.errors import InputError
 from cdk_dask.kernels.histograms import TOTAL, fill_histograms
 from cdk_dask.kernels.intersection import SLAB, add_intersections
 from cdk_dask.readers.features import FeatureSource
-from cdk_dask.tags import TagLists
 
 CHUNK_ROWS, CHUNK_COLUMNS = 4096, 256
 KERNEL_COLUMNS = SLAB  # read at a time for a kernel; more could overflow its 16-bit sums
 _WIDEST_ROUNDED = 6000  # rounding errs by sqrt(bins / 12) / TOTAL: wider views keep their floats
-Reader = Callable[[int, slice], np.ndarray]  # some images' stored rows, by view number and columns
+Reader = Callable[[int, slice], np.ndarray]  # some images' histograms, by view number and columns
 
 
 class NegativeValue(InputError):
@@ -27,13 +26,19 @@ class NegativeValue(InputError):
 
 @dataclass(frozen=True)
 class View:
+    """A `signed` view is an embedding. As a histogram, it has its positive parts beside its negative ones."""
+
     name: str
     columns: int
     signed: bool
     headings: str = field(default="", repr=False)  # as a table named its columns
+    vectors: bool = field(default=False, compare=False)  # whether its rows are stored as they were given
+    model: str | None = field(default=None, compare=False)  # the pretrained model that they came from
+    weights: str | None = field(default=None, compare=False)  # identifies that model's files
 
     @property
     def width(self) -> int:
+        """Its bins as a histogram. `dtype` and `unit` speak of that histogram too."""
         return self.columns * (2 if self.signed else 1)
 
     @property
@@ -46,9 +51,11 @@ class View:
         return 1 / TOTAL if self.dtype == np.uint16 else 1.0
 
     def encode(self, raw: np.ndarray, label: str, first_row: int = 0, out: Any = None) -> np.ndarray:
-        """Raw rows as stored ones. `label` and `first_row` place a bad value for the user."""
+        """Raw rows as histograms. `label` and `first_row` place a bad value for the user."""
         out = np.empty((len(raw), self.width), self.dtype) if out is None else out
         row = fill_histograms(out, raw)
+        if row < 0 and self.vectors and not (fits := (np.abs(raw) < 1e38).all(axis=1)).all():
+            row = int(fits.argmin())
         if row < 0:
             return out
         finite = np.isfinite(raw[row])
@@ -58,23 +65,20 @@ class View:
             raise NegativeValue(f"{place}, but the view {self.name!r} was stored with no negative values")
         raise InputError(f"{place}; features must be finite, and so must their sum")
 
+    def unit_vectors(self, rows: np.ndarray) -> np.ndarray:
+        """Rows as given, or their histograms, scaled to length 1. An empty row stays empty."""
+        vectors = rows[:, : self.columns].astype(np.float32)
+        if rows.shape[1] > self.columns:
+            vectors -= rows[:, self.columns :]
+        lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=float))
+        vectors /= np.where(lengths > 0, lengths, 1)[:, None]
+        return vectors
+
     def label(self, source: FeatureSource) -> str:
         return source.label if source.location else f"the view {self.name!r}"
 
     def __str__(self) -> str:
         return f"{self.name} ({self.columns:,}{' signed' if self.signed else ''})"
-
-
-@dataclass(frozen=True)
-class Images:
-    """A block of images. `keys` stand for their ids and features, so that a model knows its own."""
-
-    read: Reader
-    tags: TagLists
-    keys: np.ndarray
-
-    def take(self, rows: np.ndarray) -> Images:
-        return Images(rows_of(self.read, rows), self.tags.take(rows), self.keys[rows])
 
 
 def rows_of(read: Reader, rows: np.ndarray) -> Reader:
@@ -104,6 +108,11 @@ def add_visual_kernel(out: np.ndarray, views: Sequence[View], left: Reader, righ
         for columns in spans(view.width, KERNEL_COLUMNS):
             others = None if right is None else right(number, columns)
             add_intersections(out, left(number, columns), others, view.unit / len(views))
+
+
+def same_weights(one: str | None, other: str | None) -> bool:
+    """Unknown weights pass. What follows an @ is the revision that a hub had them under."""
+    return not (one and other) or one.partition("@")[0] == other.partition("@")[0]
 
 
 def check_same_views(given: dict[str, int], expected: Sequence[View], label: str, owner: str) -> None:

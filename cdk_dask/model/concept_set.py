@@ -8,7 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from cdk_dask.collection.views import Images, View
+from cdk_dask.collection.view_rows import Images
+from cdk_dask.collection.views import View
 from cdk_dask.learning.cutoffs import easing
 from cdk_dask.matching import Matcher, keywords
 from cdk_dask.model.evidence import Observed, keyword_keys

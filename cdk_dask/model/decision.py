@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cdk_dask.annotations import Annotations
-from cdk_dask.collection.views import Images
+from cdk_dask.collection.view_rows import Images
 from cdk_dask.errors import InputError
 from cdk_dask.model.concept_set import Scored
 from cdk_dask.model.model import Model

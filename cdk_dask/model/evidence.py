@@ -10,7 +10,8 @@ from msgspec import Struct
 from scipy import sparse
 from xxhash import xxh3_64_intdigest
 
-from cdk_dask.collection.views import Images, View
+from cdk_dask.collection.view_rows import Images
+from cdk_dask.collection.views import View
 from cdk_dask.matching import Concept, Matcher
 from cdk_dask.store.array_cache import ArrayCache
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 import cdk_dask
 from cdk_dask.collection.stored import Stored
-from cdk_dask.collection.views import Images
+from cdk_dask.collection.view_rows import Images
 from cdk_dask.matching import Matcher
 from cdk_dask.model import format_1
 from cdk_dask.model.answers import Answer, Answers

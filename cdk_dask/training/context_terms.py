@@ -100,4 +100,6 @@ def _gather_references(labelling: Labelling, cluster: Cluster, job: SvmTraining)
 
 def _gather(job: SvmTraining, slab: tuple[int, slice]) -> None:
     view, columns = slab
-    reference_arrays(job)[view][:, columns] = job.arrays[view].take(load(job.scratch / "references"), columns)
+    reference_arrays(job)[view][:, columns] = job.arrays[view].histograms(
+        load(job.scratch / "references"), columns
+    )

@@ -84,9 +84,9 @@ def _gather_view(job: SvmTraining, slab: tuple[list[ViewTerm], slice]) -> dict[s
     """Returns the unit that each term with context was rounded to."""
     ((plain, *mapped), columns), rows = slab, load(job.scratch / "members" / "rows")
     if not mapped:
-        job.support(plain)[:, columns] = job.arrays[plain.view].take(rows, columns)
+        job.support(plain)[:, columns] = job.arrays[plain.view].histograms(rows, columns)
         return {}
-    values, units = job.arrays[plain.view][:, columns], {}
+    values, units = job.arrays[plain.view].histograms(bins=columns), {}
     job.support(plain)[:, columns] = values[rows]
     powers = _powers(job, mapped, values * np.float32(plain.unit(columns)), columns)
     del values  # the slab is large

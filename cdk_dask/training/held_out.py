@@ -8,6 +8,7 @@ import numpy as np
 
 from cdk_dask.cluster import Cluster
 from cdk_dask.cluster.plan import Cost
+from cdk_dask.collection.view_rows import reader
 from cdk_dask.collection.views import CHUNK_COLUMNS, spans
 from cdk_dask.model.svm_scores import Links, scoring_memory
 from cdk_dask.store import Array, load
@@ -52,7 +53,7 @@ def _score(job: SvmTraining, span: slice) -> None:
     rows = span.start + order
     links = _links(job, rows)
     scorer = job.evidence[0].scorer(ArrayCache(job.data), ArrayCache(job.scratch), job.concepts)
-    scores = scorer.scores(lambda view, columns: job.arrays[view].take(rows, columns), links, members)
+    scores = scorer.scores(reader(job.arrays, rows), links, members)
     if job.map_terms:
         _add_context(job, scores[:, job.concepts :], rows, links, members)
     for head, part in zip(HEADS, np.hsplit(scores, job.heads), strict=False):

@@ -9,8 +9,7 @@ import numpy as np
 
 from cdk_dask.cluster import Cluster
 from cdk_dask.cluster.plan import Cost
-from cdk_dask.collection.collection import reader
-from cdk_dask.collection.views import CHUNK_ROWS, KERNEL_COLUMNS, add_visual_kernel, spans
+from cdk_dask.collection.views import CHUNK_ROWS, KERNEL_COLUMNS, Reader, add_visual_kernel, spans
 from cdk_dask.kernels import nystrom
 from cdk_dask.kernels.intersection import mirror
 from cdk_dask.store import Array, load, save
@@ -58,9 +57,13 @@ def keyword_weights(cluster: Cluster, job: SvmTraining) -> SvmTraining:
     return job
 
 
+def _landmarks(job: SvmTraining) -> Reader:
+    return lambda view, bins: reference_arrays(job)[view][: job.landmarks, bins]
+
+
 def _write_basis(job: SvmTraining) -> None:
     gram = np.zeros((job.landmarks, job.landmarks), np.float32)
-    add_visual_kernel(gram, job.views, reader(reference_arrays(job), slice(job.landmarks)), None)
+    add_visual_kernel(gram, job.views, _landmarks(job), None)
     save(job.scratch / "basis", nystrom.landmark_basis(mirror(gram)))
 
 
@@ -69,11 +72,11 @@ def _map_rows(job: SvmTraining, rows: slice) -> None:
     diagonal = np.zeros(len(kernel), np.float32)
 
     def read_and_sum(view: int, columns: slice) -> np.ndarray:
-        values = job.arrays[view][rows, columns]
+        values = job.arrays[view].histograms(rows, columns)
         diagonal[:] += values.sum(axis=1, dtype=np.float32) * (job.views[view].unit / len(job.views))
         return values
 
-    add_visual_kernel(kernel, job.views, read_and_sum, reader(reference_arrays(job), slice(job.landmarks)))
+    add_visual_kernel(kernel, job.views, read_and_sum, _landmarks(job))
     target, random = job.landmark_map(), np.random.default_rng([job.settings.seed, 4, rows.start])
     signs = target.shape[1] - job.landmarks
     target[rows] = nystrom.landmark_map(kernel, load(job.scratch / "basis"), diagonal, signs, random)

@@ -8,9 +8,10 @@ from typing import Any
 
 from cdk_dask.cluster import Cluster
 from cdk_dask.cluster.plan import Cost, Plan
+from cdk_dask.collection.view_rows import ViewArray
 from cdk_dask.collection.views import View
 from cdk_dask.settings import Settings
-from cdk_dask.store import Array, Folder, Work
+from cdk_dask.store import Folder, Work
 
 _ADVICE = "use more than one fold, or lower --pool, --positives, --landmarks or --max-keywords"
 _SMALLEST = {"extras": 2000, "columns": 8, "rows": 1024}
@@ -42,7 +43,7 @@ class Training:
     settings: Settings
     sizes: Sizes
     views: list[View]
-    arrays: list[Array]
+    arrays: list[ViewArray]
     concepts: int
     folds: int
     keywords: int
@@ -57,7 +58,7 @@ class Training:
 
     @property
     def images(self) -> int:
-        return self.arrays[0].shape[0]
+        return len(self.arrays[0])
 
     @property
     def data(self) -> Folder:

@@ -132,7 +132,7 @@ def test_ingest_of_pictures_then_an_append(collection, tmp_path, monkeypatch, re
         assert recorded == tasks + tasks
         assert resumed.ids == undisturbed.ids and len(resumed) == names.stop
         for ours, expected in zip(resumed.arrays(), undisturbed.arrays(), strict=True):
-            np.testing.assert_array_equal(ours[:], expected[:])
+            np.testing.assert_array_equal(ours.histograms(), expected.histograms())
 
 
 @pytest.mark.parametrize("change", ["seed", "concepts", "synonyms", "tags", "features"])

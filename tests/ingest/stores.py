@@ -6,7 +6,7 @@ import numpy as np
 
 
 def histograms(collection):
-    return {view.name: collection.features(view.name).compute(scheduler="sync") for view in collection.views}
+    return {array.view.name: array.histograms() * array.view.unit for array in collection.arrays()}
 
 
 def assert_same(one, other):

@@ -36,6 +36,13 @@ def test_stored_histograms_equal_numpy_across_chunks(tmp_path):
     for name, stored in histograms(collection).items():
         np.testing.assert_allclose(stored, scaled(views[name]), atol=STEP, rtol=0)
     assert not histograms(collection)["counts"][5].any()
+    np.testing.assert_allclose(collection.features("counts"), scaled(counts), atol=STEP, rtol=0)
+    np.testing.assert_array_equal(collection.features("late"), late_sign.astype(np.float32))
+    rows, units = np.array([CHUNK_ROWS + 6, 2, 9]), late_sign / np.linalg.norm(late_sign, axis=1)[:, None]
+    np.testing.assert_allclose(collection.images(rows).vectors(1), units[rows], atol=1e-6)
+    np.testing.assert_array_equal(
+        collection.images(rows).read(1, slice(2, 5)) * STEP, histograms(collection)["late"][rows, 2:5]
+    )
 
 
 def test_a_very_wide_view_keeps_its_floats(tmp_path):

@@ -57,7 +57,7 @@ def test_the_collection_takes_more_images(tmp_path):
     after = cdk_dask.ingest(store, **more.inputs(), append=True)
     np.testing.assert_array_equal(after.features("view1")[:60].compute(), before)
     plain = zarr.open_group(store, mode="r")[after.manifest.arrays[1]]
-    np.testing.assert_array_equal(plain[:], after.arrays()[1][:])
+    np.testing.assert_array_equal(plain[:], after.arrays()[1].histograms())
 
 
 def test_a_model_takes_another_concept(tmp_path):
