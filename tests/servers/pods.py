@@ -42,6 +42,16 @@ class Node:
             Container(self, pod, spec, folder) for spec in pod.get("initContainers", []) + pod["containers"]
         ]
 
+    def port(self, number):
+        return self.ports.get(number) or free_ports(1)[0]
+
+    def address(self, pod):
+        return LOOPBACK
+
+    def entry(self, pod):
+        """The words that run a command inside the pod."""
+        return []
+
     def secret(self, name):
         return {k: base64.b64decode(v).decode() for k, v in self.objects["Secret", name]["data"].items()}
 
@@ -50,9 +60,8 @@ class Container:
     def __init__(self, node, pod, spec, folder):
         self.node, self.spec, self.log = node, spec, folder / f"{spec['name']}.log"
         volumes = {volume["name"]: volume for volume in pod["volumes"]}
-        self.ports = {
-            p["name"]: node.ports.get(p["containerPort"]) or free_ports(1)[0] for p in spec.get("ports", [])
-        }
+        self.entry, self.address = node.entry(folder.name), node.address(folder.name)
+        self.ports = {p["name"]: node.port(p["containerPort"]) for p in spec.get("ports", [])}
         self.swaps = node.hosts | {
             str(p["containerPort"]): str(self.ports[p["name"]]) for p in spec.get("ports", [])
         }
@@ -66,16 +75,18 @@ class Container:
             for name, text in self._files(volume).items():
                 (self.swaps[path] / name).write_text(text)
         self.env = {entry["name"]: self._value(entry) for entry in spec["env"]}
+        for source in spec.get("envFrom", []):
+            self.env |= node.secret(source["secretRef"]["name"])
         self.options = {"env": self.env, "cwd": self.swaps[spec["workingDir"]]}
         self.command = [
             re.sub(r"\$\((\w+)\)", lambda m: self.env[m[1]], self._moved(w)) for w in spec["command"]
         ]
 
     def run(self):
-        return call(*self.command, **self.options)
+        return call(*self.entry, *self.command, **self.options)
 
     def serve(self):
-        return serving(self.log, *self.command, **self.options)
+        return serving(self.log, *self.entry, *self.command, **self.options)
 
     def passes(self, probe):
         return call(*map(self._moved, self.spec[probe]["exec"]["command"]), check=False).returncode == 0
@@ -98,7 +109,7 @@ class Container:
             case None:
                 return self._moved(entry["value"])
             case {"fieldRef": {"fieldPath": "status.podIP"}}:
-                return LOOPBACK
+                return self.address
             case {"resourceFieldRef": {"resource": "limits.cpu"}}:
                 return str(int(limits["cpu"]))
             case {"resourceFieldRef": {"resource": "limits.memory"}}:
