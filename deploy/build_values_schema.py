@@ -13,6 +13,10 @@ COUNT = {"type": "integer", "minimum": 0}
 # Kubernetes would read 4m as four thousandths of a byte.
 BYTES = {"type": "string", "pattern": r"^[1-9][0-9]*(\.[0-9]+)?[MGT]i?$"}
 CPUS = {"type": ["number", "string"], "exclusiveMinimum": 0, "pattern": r"^[0-9]*\.?[0-9]+m?$"}
+PLACEMENT = {
+    "nodeSelector": {"type": "object", "additionalProperties": TEXT},
+    "tolerations": {"type": "array", "items": ANY_MAPPING},
+}
 
 
 def section(**keys: Any) -> dict[str, Any]:
@@ -42,7 +46,12 @@ def values_schema() -> dict[str, Any]:
         job={"type": "object", "if": {"minProperties": 1}, "then": job},
         runner=section(prepare=list_of(TEXT), overwrite=FLAG, retries=COUNT, resources=resources),
         scheduler=section(resources=resources),
-        worker=section(replicas=COUNT, resources=resources),
+        worker=section(
+            replicas=COUNT,
+            resources=resources,
+            gpu=section(count=COUNT, resource=TEXT | {"pattern": "./."}, runtimeClassName=TEXT),
+            **PLACEMENT,
+        ),
         jupyter=section(enabled=FLAG, existingSecret=TEXT, resources=resources),
         storage=section(
             volume=section(
@@ -53,6 +62,7 @@ def values_schema() -> dict[str, Any]:
                 storageClass=TEXT,
                 group={"type": ["integer", "null"], "minimum": 0},
             ),
+            models=section(existingClaim=TEXT, offline=FLAG),
             s3=section(existingSecret=TEXT, endpoint=TEXT | {"not": {"pattern": "[@?]"}}, region=TEXT),
         ),
         tls=section(existingSecret=TEXT),
@@ -65,8 +75,7 @@ def values_schema() -> dict[str, Any]:
         },
         user={"type": ["integer", "null"], "minimum": 1},
         serviceAccountName=TEXT,
-        nodeSelector={"type": "object", "additionalProperties": TEXT},
-        tolerations=list_of(ANY_MAPPING),
+        **PLACEMENT,
     )
     values["properties"]["global"] = ANY_MAPPING  # Helm adds it to a subchart's values
     return {"$schema": dialect, **values, "definitions": definitions}

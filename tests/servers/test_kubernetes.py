@@ -151,6 +151,26 @@ def test_every_option_is_accepted_under_an_awkward_release_name(api, tmp_path):
     ]["env"]
 
 
+def test_only_workers_get_gpus_and_all_pods_share_the_models(api):
+    values = ["worker.gpu.count=1", "worker.gpu.runtimeClassName=nvidia", "worker.nodeSelector.pool=gpu"]
+    values += ["nodeSelector.pool=cpu", "nodeSelector.zone=a", "storage.models.existingClaim=models"]
+    values += ["storage.models.offline=true"]
+    objects = Namespace(api).helm(
+        "install", "dask", CHART, "-f", HELM / "values-small.yaml", "--set", ",".join(values)
+    )
+    pods = [each["spec"]["template"]["spec"] for each in of_kind(objects, "Deployment", "Job").values()]
+    assert len(pods) == 3
+    for pod in pods:
+        (container,) = pod["containers"]
+        is_worker = container["name"] == "worker"
+        assert container["resources"]["limits"].get("nvidia.com/gpu") == ("1" if is_worker else None)
+        assert pod["nodeSelector"] == {"pool": "gpu" if is_worker else "cpu", "zone": "a"}
+        assert ("runtimeClassName" in pod) == ("tolerations" in pod) == is_worker
+        env = {entry["name"]: entry.get("value") for entry in container["env"]}
+        assert {"name": "models", "mountPath": env["HF_HUB_CACHE"]} in container["volumeMounts"]
+        assert env["HF_HUB_OFFLINE"] == "1"
+
+
 @pytest.mark.parametrize(
     ("setting", "named"),
     [

@@ -25,6 +25,13 @@ worker:
   # A worker has a thread for each CPU of its limit, and tasks are sized to its memory limit.
   resources:
     limits: {cpu: 2, memory: 4Gi}
+  gpu:
+    count: 0  # for each worker. It speeds up a pretrained model, and needs an image with CUDA
+    resource: nvidia.com/gpu
+    runtimeClassName: ""
+  # For the workers, on top of those for every pod.
+  nodeSelector: {}
+  tolerations: []
 
 jupyter:
   enabled: false
@@ -45,6 +52,10 @@ storage:
     existingSecret: ""  # with the keys AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY
     endpoint: ""  # empty for AWS
     region: ""
+  # Where pods keep pretrained models. By default on the shared volume; without one, each pod downloads its own.
+  models:
+    existingClaim: ""  # a volume for them alone
+    offline: false  # never download: the models are there already
 
 tls:
   existingSecret: ""  # with the keys ca.crt, tls.crt and tls.key. Empty: a certificate is generated

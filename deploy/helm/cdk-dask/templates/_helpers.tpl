@@ -66,6 +66,10 @@ volumes:
     secret:
       secretName: {{ .Values.tls.existingSecret | default (printf "%s-tls" (include "cdk.name" .)) | quote }}
       defaultMode: 288  # 0440
+  {{- with .Values.storage.models.existingClaim }}
+  - name: models
+    persistentVolumeClaim: {claimName: {{ quote . }}}
+  {{- end }}
   {{- if .Values.storage.volume.enabled }}
   - name: data
     persistentVolumeClaim:
@@ -89,6 +93,9 @@ envFrom:
 volumeMounts:
   - {name: scratch, mountPath: /scratch}
   - {name: tls, mountPath: /etc/cdk-dask/tls, readOnly: true}
+  {{- if .Values.storage.models.existingClaim }}
+  - {name: models, mountPath: /models}
+  {{- end }}
   {{- if .Values.storage.volume.enabled }}
   - {name: data, mountPath: {{ quote .Values.storage.volume.mountPath }}}
   {{- end }}
@@ -100,6 +107,16 @@ volumeMounts:
 - {name: HOME, value: /scratch}
 - {name: TMPDIR, value: /scratch}
 - {name: NUMBA_CACHE_DIR, value: /scratch/numba}
+{{- with .Values.storage }}
+{{- if .models.existingClaim }}
+- {name: HF_HUB_CACHE, value: /models}
+{{- else if .volume.enabled }}
+- {name: HF_HUB_CACHE, value: {{ printf "%s/.models" (clean .volume.mountPath) | quote }}}
+{{- end }}
+{{- if .models.offline }}
+- {name: HF_HUB_OFFLINE, value: "1"}
+{{- end }}
+{{- end }}
 - {name: DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION, value: "True"}
 - {name: DASK_DISTRIBUTED__COMM__TLS__CA_FILE, value: /etc/cdk-dask/tls/ca.crt}
 {{- range list "SCHEDULER" "WORKER" "CLIENT" }}

@@ -1,4 +1,13 @@
 {{- $labels := include "cdk.labels" (list . "worker") -}}
+{{- $worker := .Values.worker -}}
+{{- $resources := deepCopy $worker.resources -}}
+{{- $pod := deepCopy .Values -}}
+{{- $_ := set $pod "nodeSelector" (merge (dict) $worker.nodeSelector .Values.nodeSelector) -}}
+{{- $_ := set $pod "tolerations" (concat .Values.tolerations $worker.tolerations) -}}
+{{- if $worker.gpu.count -}}
+{{- $_ := set $resources.limits $worker.gpu.resource (int64 $worker.gpu.count) -}}
+{{- $_ := set $pod "tolerations" (append $pod.tolerations (dict "key" $worker.gpu.resource "operator" "Exists")) -}}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -13,7 +22,10 @@ spec:
     metadata:
       labels: {{- $labels | nindent 8 }}
     spec:
-      {{- include "cdk.pod" . | nindent 6 }}
+      {{- with $worker.gpu.runtimeClassName }}
+      runtimeClassName: {{ quote . }}
+      {{- end }}
+      {{- include "cdk.pod" (dict "Values" $pod "Release" .Release) | nindent 6 }}
       containers:
         - name: worker
           command:
@@ -29,7 +41,7 @@ spec:
             - --dashboard-address=127.0.0.1:8790
           ports:
             - {name: health, containerPort: 8790}
-          resources: {{ toJson .Values.worker.resources }}
+          resources: {{ toJson $resources }}
           env:
             - name: THREADS
               valueFrom: {resourceFieldRef: {resource: limits.cpu}}
