@@ -41,8 +41,12 @@ inputs = together(
     repeatable(
         "--features", "[NAME=]FILE", "One view, a row an image. Repeatable. NAME defaults to the file's stem."
     ),
+    repeatable(
+        "--embedded-by", "[VIEW=]MODEL_NAME", "The pretrained model whose embeddings the features are."
+    ),
     option("--ids", metavar="FILE", help="The id of each row of the features."),
     option("--tags", metavar="FILE", help="A table of ids and their tags."),
+    option("--captions", metavar="FILE", help="A table of ids and free text, beside or in place of --tags."),
     option("--images", metavar="DIR", help="A folder of pictures, in place of features."),
     option("--imageclef", metavar="DIR", help="The ImageCLEF collection, as distributed."),
     option("--split", type=click.Choice(["train", "devel", "test"]), help="Which part of --imageclef."),
@@ -50,7 +54,7 @@ inputs = together(
 describing = together(
     option("--views", metavar="NAMES", help="With --images: views to compute, with commas; or all, or none."),
     option(
-        "--embed", metavar="MODEL_NAME", help="With --images: a pretrained vision model as one more view."
+        "--embed", metavar="MODEL_NAME", help="With --images: a pretrained model as one more view, or none."
     ),
 )
 concepts = option("--concepts", required=True, metavar="FILE", help="One concept a line.")

@@ -52,5 +52,5 @@ def search(as_json: bool, **arguments: Any) -> None:
 @options.as_json
 def explain(as_json: bool, **arguments: Any) -> None:
     """Show the parts of one image's score for one concept."""
-    explanation = cdk_dask.explain(**arguments)
+    explanation = cdk_dask.explain(**options.given(arguments))
     return show_json(explanation.to_dict()) if as_json else say(explanation)

@@ -22,7 +22,7 @@ from cdk_dask.cli.printing import say
 @options.cluster
 def ingest(**arguments: Any) -> None:
     """Store features or pictures, ids and tags as a COLLECTION."""
-    say(cdk_dask.ingest(**arguments))
+    say(cdk_dask.ingest(**options.given(arguments)))
 
 
 @click.command()
@@ -63,7 +63,7 @@ def train(**arguments: Any) -> None:
 @options.cluster
 def annotate(**arguments: Any) -> None:
     """Annotate a COLLECTION, or inputs, with a MODEL."""
-    cdk_dask.annotate(**arguments, collect=False)
+    cdk_dask.annotate(**options.given(arguments), collect=False)
     say(f"Wrote {arguments['out']}")
 
 

@@ -14,7 +14,7 @@ from cdk_dask.errors import InputError
 from cdk_dask.jobs.schema import faults
 
 _LONGEST, _DEEPEST = 100_000, 10
-_PLACES = {"features", "ids", "tags", "images", "imageclef"}
+_PLACES = {"features", "ids", "tags", "captions", "images", "imageclef"}
 _PLACES |= {"corrections", "directory", "truth", "scheduler_file"}
 
 

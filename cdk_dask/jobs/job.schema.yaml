@@ -72,7 +72,8 @@ definitions:
     additionalProperties: false
     oneOf: [{required: [features]}, {required: [images]}, {required: [imageclef]}]
     description: a mapping with just one of features, images and imageclef
-    dependencies: {imageclef: [split], split: [imageclef], ids: [features], embed: [images], views: [images]}
+    dependencies:
+      {imageclef: [split], split: [imageclef], ids: [features], embedded_by: [features], embed: [images], views: [images]}
     properties:
       features:
         type: [object, array]
@@ -82,6 +83,8 @@ definitions:
         items: {$ref: "#/definitions/place"}
       ids: {$ref: "#/definitions/place"}
       tags: {$ref: "#/definitions/place"}
+      captions: {$ref: "#/definitions/place"}
+      embedded_by: {type: [string, object], minLength: 1, additionalProperties: {$ref: "#/definitions/line"}}
       images: {$ref: "#/definitions/place"}
       embed: {$ref: "#/definitions/line"}
       views: {$ref: "#/definitions/lines"}
