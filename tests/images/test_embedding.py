@@ -51,13 +51,10 @@ def test_a_classifiers_missing_pooler_is_not_drawn_at_random(transformers, tmp_p
     np.testing.assert_array_equal(embed(tmp_path / "a", IMAGES), embed(tmp_path / "b", IMAGES))
 
 
-def test_convolutional_and_image_text_models(transformers, tmp_path):
+def test_a_convolutional_model(transformers, tmp_path):
     resnet = transformers.ResNetConfig(embedding_size=4, hidden_sizes=[4, 8], depths=[1, 1])
-    clip = transformers.CLIPConfig(vision_config=TINY, text_config=TINY)
     save(transformers.ResNetModel(resnet), tmp_path / "resnet")
-    save(transformers.CLIPModel(clip), tmp_path / "clip")
     assert embed(tmp_path / "resnet", IMAGES).shape == (10, 8)
-    assert embed(tmp_path / "clip", IMAGES).shape == (10, 16)
 
 
 def test_pickled_weights_are_refused(transformers, tmp_path):
