@@ -49,10 +49,10 @@ def describe(
 
 
 def _describer(view: str, codebooks: Mapping[str, np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:
-    from cdk_dask.descriptors import gist, histograms, sift, words
+    from cdk_dask.descriptors import colour_texture, gist, sift, words
 
     if not needs_codebook(view):
-        return {"colour": histograms.colour, "gist": gist.gist, "texture": histograms.texture}[view]
+        return {"colour": colour_texture.colour, "gist": gist.gist, "texture": colour_texture.texture}[view]
     if view not in codebooks:
         raise InputError(f"the view {view!r} needs a codebook")
     vocabulary = words.Vocabulary(codebooks[view])

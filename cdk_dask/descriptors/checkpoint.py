@@ -115,7 +115,13 @@ def _from_hub(name: str, revision: str) -> Path:
         if revision:
             with suppress(OSError):  # If it has gone, the present revision may still hold the same weights.
                 return _cached(name, revision) or _download(name, revision)
-        return _cached(name, "main") or _download(name, "main")
+        try:
+            return _cached(name, "main") or _download(name, "main")
+        except OSError as error:
+            raise InputError(
+                f"{name} is no folder, and cannot be fetched from Hugging Face. With no network, give --embed "
+                f"a folder that holds the model, or none. The cause: {' '.join(str(error).split())}"
+            ) from None
 
 
 def _cached(name: str, revision: str) -> Path | None:

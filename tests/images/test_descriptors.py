@@ -7,7 +7,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from cdk_dask import descriptors
-from cdk_dask.descriptors import ALL_VIEWS, describe, gist, histograms, learn_codebook, sift, words
+from cdk_dask.descriptors import ALL_VIEWS, colour_texture, describe, gist, learn_codebook, sift, words
 from cdk_dask.errors import InputError
 
 WIDTHS = {"colour": 1728, "gist": 512, "texture": 1536} | dict.fromkeys(ALL_VIEWS[3:], 2048)
@@ -98,7 +98,7 @@ def test_word_counts_equal_a_full_nearest_neighbour_search(codebooks):
 
 def test_binary_patterns_equal_a_pixel_by_pixel_computation():
     grey = np.random.default_rng(0).integers(240, 256, (9, 11), dtype=np.uint8)
-    for (y, x), pattern in np.ndenumerate(histograms.binary_patterns(grey)):
+    for (y, x), pattern in np.ndenumerate(colour_texture.binary_patterns(grey)):
         around = grey[y : y + 3, x : x + 3].ravel().astype(int)
         assert pattern == (around[[0, 1, 2, 5, 8, 7, 6, 3]] - around[4] > 3) @ 2 ** np.arange(8)
 
@@ -106,7 +106,7 @@ def test_binary_patterns_equal_a_pixel_by_pixel_computation():
 def test_colour_counts_each_pixel_in_its_band():
     image = np.full((30, 10, 3), (255, 0, 0), np.uint8)
     image[20:] = (0, 20, 255)
-    counts = histograms.colour(image).reshape(3, 12, 4, 4, 3) ** 2
+    counts = colour_texture.colour(image).reshape(3, 12, 4, 4, 3) ** 2
     expected = np.zeros_like(counts)
     expected[0, 0, 3, 3], expected[1, 0, 3, 3], expected[2, 7, 3, 3] = (100, 0, 0), (90, 0, 10), (90, 0, 10)
     np.testing.assert_allclose(counts, expected, rtol=1e-5)
