@@ -119,8 +119,8 @@ def _from_hub(name: str, revision: str) -> Path:
             return _cached(name, "main") or _download(name, "main")
         except OSError as error:
             raise InputError(
-                f"{name} is no folder, and cannot be fetched from Hugging Face. With no network, give --embed "
-                f"a folder that holds the model, or none. The cause: {' '.join(str(error).split())}"
+                f"{name} is no folder, and cannot be fetched from Hugging Face. With no network, give "
+                f"--embed a folder that holds the model, or none. The cause: {' '.join(str(error).split())}"
             ) from None
 
 

@@ -180,6 +180,8 @@ def merge_tokens(x: Tensor, sizes: Tensor, merges: int) -> tuple[Tensor, Tensor]
 
 def _attend(queries: Tensor, keys: Tensor, values: Tensor, sizes: Tensor, heads: int) -> Tensor:
     """Attention in which a merged token weighs as much as all of its patches."""
-    by_head = (part.unflatten(-1, (heads, -1)).transpose(1, 2) for part in (queries, keys, values))
-    attended = functional.scaled_dot_product_attention(*by_head, attn_mask=sizes.log()[:, None, None])
+    queries, keys, values = (
+        part.unflatten(-1, (heads, -1)).transpose(1, 2) for part in (queries, keys, values)
+    )
+    attended = functional.scaled_dot_product_attention(queries, keys, values, sizes.log()[:, None, None])
     return attended.transpose(1, 2).flatten(2)
