@@ -13,22 +13,27 @@ import numpy as np
 from PIL import ExifTags, Image, ImageCms, ImageFile, TiffImagePlugin, UnidentifiedImageError
 
 from cdk_dask.errors import InputError
+from cdk_dask.readers.photos_jpeg import START, Jpeg
 
 EXTENSIONS = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".gif", ".bmp", ".tif", ".tiff", ".webp"),
     *(".avif", ".heic", ".heif", ".hif", ".jp2", ".pbm", ".pgm", ".ppm"),
 )
-# Pixels that we decode. A JPEG is decoded at up to an eighth of its side, so only Pillow's limit binds it.
-MAX_PIXELS = 64_000_000
+# Pixels that we decode. A JPEG is decoded at up to an eighth of its side, so it may have more.
+MAX_PIXELS, MAX_JPEG_PIXELS = 64_000_000, 256_000_000
 # Each row costs memory of its own, however short it is.
 MAX_SIDE = 65_535
 
 # Content decides the format, whatever the extension. The list keeps out EPS, which would run Ghostscript.
-_FORMATS = ("JPEG", "PNG", "GIF", "BMP", "TIFF", "WEBP", "AVIF", "HEIF", "JPEG2000", "PPM")
+_FORMATS = ("PNG", "GIF", "BMP", "TIFF", "WEBP", "AVIF", "HEIF", "JPEG2000", "PPM")
 _HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypmif1", b"ftypmsf1")
-_BROKEN = (
+BROKEN = (
     *(OSError, ValueError, SyntaxError, EOFError, RuntimeError),
     *(LookupError, TypeError, ArithmeticError, struct.error),
+)
+_TOO_LARGE = (
+    f"too large: the limit is {MAX_JPEG_PIXELS // 10**6} megapixels for JPEG "
+    f"and {MAX_PIXELS // 10**6} for other formats"
 )
 _SAMPLE_KINDS = {1: "whole-number", 2: "signed", 3: "floating-point"}
 _UPRIGHT = {
@@ -49,22 +54,30 @@ class UnreadableImage(InputError):
 @contextmanager
 def open_image(file: IO[bytes]) -> Iterator[ImageFile.ImageFile]:
     """Read the header. A decoder's error, here or inside the `with` block, becomes `UnreadableImage`."""
-    try:
-        with Image.open(file, formats=_formats()) as image:
+    with blaming_the_image(file):
+        formats = _formats()
+        file.seek(0)
+        is_jpeg = file.read(3) == START
+        file.seek(0)
+        with Jpeg(file) if is_jpeg else Image.open(file, formats=formats) as image:
             _check_claim(image, file)
             yield image
+
+
+@contextmanager
+def blaming_the_image(file: IO[bytes]) -> Iterator[None]:
+    """Turn what a parser raises about `file` into `UnreadableImage`."""
+    try:
+        yield
     except UnreadableImage:
         raise
     except UnidentifiedImageError:
         raise UnreadableImage(_why_unidentified(file)) from None
     except Image.DecompressionBombError:
-        limit = 2 * (Image.MAX_IMAGE_PIXELS or 0) // 10**6
-        raise UnreadableImage(
-            f"too large: the limit is {limit} megapixels for JPEG and {MAX_PIXELS // 10**6} for other formats"
-        ) from None
+        raise UnreadableImage(_TOO_LARGE) from None
     except MemoryError:
         raise UnreadableImage("too large: decoding it needs more memory than there is") from None
-    except _BROKEN as error:
+    except BROKEN as error:
         # A failing disk or network is not the image's fault, and must not drop it from a collection.
         if getattr(error, "errno", None) not in (None, errno.EINVAL) or isinstance(
             error, ConnectionError | TimeoutError
@@ -90,9 +103,17 @@ def to_rgb(image: Image.Image, longest: int) -> np.ndarray:
     small = _in_srgb(small, image.info.get("icc_profile"))
     if small.mode == "RGBA":
         small = Image.alpha_composite(Image.new("RGBA", small.size, "white"), small)
-    with suppress(*_BROKEN):  # Damaged EXIF does not spoil the pixels.
-        small = small.transpose(_UPRIGHT[image.getexif()[ExifTags.Base.Orientation]])
+    if (orientation := orientation_of(image)) != 1:
+        small = small.transpose(_UPRIGHT[orientation])
     return np.asarray(small.convert("RGB"))
+
+
+def orientation_of(image: Image.Image) -> int:
+    """The EXIF code for how to turn the `image`; 1 leaves it as it is."""
+    with suppress(*BROKEN):  # Damaged EXIF does not spoil the pixels.
+        if (orientation := image.getexif()[ExifTags.Base.Orientation]) in _UPRIGHT:
+            return int(orientation)
+    return 1
 
 
 @cache
@@ -101,7 +122,7 @@ def _formats() -> tuple[str, ...]:
         import pillow_heif
 
         pillow_heif.register_heif_opener(decode_threads=1)
-    # MAX_PIXELS takes the place of this warning, which a phone's 108-megapixel JPEG would set off.
+    # MAX_PIXELS takes the place of this warning.
     warnings.simplefilter("ignore", Image.DecompressionBombWarning)
     Image.init()
     return tuple(name for name in _FORMATS if name in Image.OPEN)
@@ -118,7 +139,9 @@ def _check_claim(image: ImageFile.ImageFile, file: IO[bytes]) -> None:
         )
         if width * height > MAX_PIXELS:
             raise UnreadableImage(f"broken image: it claims tiles of {width} x {height} pixels")
-    if image.format in ("JPEG", "MPO"):
+    if isinstance(image, Jpeg):
+        if image.width * image.height > MAX_JPEG_PIXELS:
+            raise UnreadableImage(_TOO_LARGE)
         place, size = file.tell(), file.seek(0, io.SEEK_END)
         file.seek(place)
         if image.width * image.height > 512 * size:  # Even a blank block of 64 pixels takes a bit.
@@ -132,7 +155,7 @@ def _why_unidentified(file: IO[bytes]) -> str:
         return "the file is empty"
     if start[4:] in _HEIC_BRANDS and "HEIF" not in _formats():
         return "HEIC needs the heic extra: pip install pillow-heif"
-    with suppress(*_BROKEN):
+    with suppress(*BROKEN):
         tags = tiff_tags(file)
         bits, kind = tags[ExifTags.Base.BitsPerSample][0], tags.get(ExifTags.Base.SampleFormat, (1,))[0]
         channels = tags.get(ExifTags.Base.SamplesPerPixel, 1)

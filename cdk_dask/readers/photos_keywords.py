@@ -1,72 +1,112 @@
-"""The keywords that photo managers keep in an image (XMP, IPTC) or beside it (`.xmp` sidecars)."""
+"""What people wrote about a photo, inside it and beside it, apart from the keywords that we added."""
 
-import posixpath
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
-from xml.etree import ElementTree
+from functools import partial
+from typing import NamedTuple
 
-from defusedxml.ElementTree import fromstring
-from PIL import ImageFile, IptcImagePlugin
+from cdk_dask.readers import photos_xmp as xmp
+from cdk_dask.readers.photos import PhotoFile, UnreadableImage, open_file
+from cdk_dask.readers.photos_ledger import recorded_keywords
+from cdk_dask.readers.photos_metadata import embedded_fields
+from cdk_dask.readers.photos_raw import RAW_EXTENSIONS
+from cdk_dask.readers.photos_xmp import Fields, Levels
+from cdk_dask.readers.sources import PathLike
 
-from cdk_dask.readers.photos import Folder, UnreadableImage, open_file
-from cdk_dask.readers.photos_decoding import open_image
-
-# Our sidecars file their keywords under this parent, which photo managers keep when they rewrite a file.
+# Our keywords are filed under this parent. As a plain keyword, it says that a file holds some of ours.
 KEYWORD_ROOT = "cdk-dask (machine-made)"
-MAX_XMP_BYTES = 16 * 2**20
-MAX_XMP_ELEMENTS = 200_000
-
-_SUBJECT = "{http://purl.org/dc/elements/1.1/}subject"
-_ITEM = "{http://www.w3.org/1999/02/22-rdf-syntax-ns#}li"
-_HIERARCHY = "{http://ns.adobe.com/lightroom/1.0/}hierarchicalSubject"
-_IPTC_KEYWORDS, _IPTC_CHARSET, _IPTC_UTF8 = (2, 25), (1, 90), b"\x1b%G"
 
 
-def embedded_keywords(folder: Folder, id: str) -> list[str]:
-    """The distinct keywords of the image and its sidecars. Whatever is broken contributes none."""
-    keywords = []
-    with suppress(UnreadableImage), open_file(folder, id) as file, open_image(file) as image:
-        keywords += _people_made(_xmp_packet(image), _iptc_keywords(image))
-    for stem in (id, posixpath.splitext(id)[0]):
-        for extension in (".xmp", ".XMP"):
-            with suppress(UnreadableImage), open_file(folder, stem + extension) as file:
-                keywords += _people_made(file.read(MAX_XMP_BYTES + 1), [])
-    return list(dict.fromkeys(keywords))
+class PhotoText(NamedTuple):
+    tags: list[str]
+    caption: str  # the distinct titles and captions, a line each
 
 
-def _people_made(packet: bytes, iptc: list[str]) -> list[str]:
-    """One file's keywords, less our own annotations: a model must not learn from its predictions."""
-    root = _parse(packet)
-    paths = [path.split("|") for path in _items(root, _HIERARCHY)]
-    ours = {word for path in paths if path[0] == KEYWORD_ROOT for word in path}
-    theirs = {word for path in paths if path[0] != KEYWORD_ROOT for word in path}
-    machine_made = ours - theirs
-    keywords = _items(root, _SUBJECT) + iptc
-    return [word for word in keywords if word and word.replace("|", "/") not in machine_made]
+class Keywords(NamedTuple):
+    """One file's keywords, by who made them."""
+
+    flat: list[str]
+    paths: list[Levels]
+    ours: set[str]
+
+    @property
+    def tags(self) -> list[str]:
+        """People's keywords, with every level of a hierarchy."""
+        return list(dict.fromkeys([*self.flat, *(level for path in self.paths for level in path)]))
 
 
-def _xmp_packet(image: ImageFile.ImageFile) -> bytes:
-    packet = image.info.get("xmp")
-    return packet.rstrip(b"\0") if isinstance(packet, bytes) else b""  # Cameras pad it with zero bytes.
+class Source(NamedTuple):
+    """A picture or a sidecar. `fields` leaves out what we copied from another source."""
+
+    file: PhotoFile
+    fields: Fields
+    keywords: Keywords
 
 
-def _iptc_keywords(image: ImageFile.ImageFile) -> list[str]:
-    try:
-        fields = IptcImagePlugin.getiptcinfo(image) or {}
-    except (OSError, SyntaxError, LookupError, TypeError):
-        return []
-    values = fields.get(_IPTC_KEYWORDS) or []
-    encoding = "utf-8" if fields.get(_IPTC_CHARSET) == _IPTC_UTF8 else "cp1252"
-    listed = values if isinstance(values, list) else [values]
-    return [value.decode(encoding, "replace").strip("\0 ") for value in listed if value]
+def photo_text(folder: PathLike, photo: PhotoFile) -> PhotoText:
+    """People's keywords and captions for the `photo` below `folder`. Whatever is broken contributes none."""
+    sources = read_sources(folder, photo)
+    tags = [tag for source in sources for tag in source.keywords.tags]
+    captions = [text for source in sources for field in xmp.CAPTIONS for text in source.fields.get(field, ())]
+    return PhotoText(list(dict.fromkeys(tags)), "\n".join(dict.fromkeys(captions)))
 
 
-def _parse(packet: bytes) -> ElementTree.Element:
-    """XMP has no document type. Refusing one rules out entities, internal and external."""
-    if len(packet) <= MAX_XMP_BYTES and packet.count(b"<") + packet.count(b"=") <= 2 * MAX_XMP_ELEMENTS:
-        with suppress(ElementTree.ParseError, ValueError, LookupError):
-            return fromstring(packet.lstrip(), forbid_dtd=True)
-    return ElementTree.Element("empty")
+def embedded_keywords(folder: PathLike, id: str) -> list[str]:
+    """The tags of the photo `id` below `folder`, for a caller that has no listing."""
+    names = [stem + end for stem in (id, id.rpartition(".")[0]) for end in (".xmp", ".XMP")]
+    return photo_text(folder, PhotoFile(id, 0, 0, tuple(PhotoFile(name, 0, 0) for name in names))).tags
 
 
-def _items(root: ElementTree.Element, name: str) -> list[str]:
-    return [(item.text or "").strip() for item in root.iterfind(f".//{name}/*/{_ITEM}")]
+def people_tags(flat: Sequence[str], paths: Iterable[Sequence[str]]) -> list[str]:
+    """The tags for a table's row with these `flat` keywords and hierarchical `paths`, less our own."""
+    return sort_keywords(flat, [tuple(path) for path in paths]).tags
+
+
+def read_sources(folder: PathLike, photo: PhotoFile) -> list[Source]:
+    """The `photo` below `folder`, its raw twin and its sidecars."""
+    sources = []
+    for file in (photo, *photo.companions):
+        if in_picture := file is photo or file.is_a(RAW_EXTENSIONS):
+            fields = embedded_fields(folder, file)
+        elif file.is_a(".xmp"):
+            fields = xmp.originals(xmp.read_fields(xmp.parse_xmp(read_sidecar(folder, file) or b"")))
+        else:
+            continue
+        paths = [field.levels(value) for field in xmp.HIERARCHIES for value in fields.get(field, ())]
+        recorded = partial(recorded_keywords, folder, photo, in_picture)
+        sources.append(Source(file, fields, sort_keywords(fields.get(xmp.SUBJECT, []), paths, recorded)))
+    return sources
+
+
+def read_sidecar(folder: PathLike, file: str | PhotoFile) -> bytes | None:
+    """The `file` below `folder`, or just enough to show that it is too large. None if it cannot be read."""
+    with suppress(UnreadableImage), open_file(folder, file) as opened:
+        return opened.read(xmp.MAX_XMP_BYTES + 1)
+    return None
+
+
+def sort_keywords(
+    flat: Sequence[str], paths: Sequence[Levels], recorded: Callable[[], Collection[str]] = tuple
+) -> Keywords:
+    """Tell people's keywords from ours, since a model must not learn from its own predictions.
+
+    `flat` and `paths` are one file's. `recorded` is asked which are ours if the hierarchy no longer says.
+    """
+    counts, flattened = Counter(map(spelling, flat)), (KEYWORD_ROOT,) in paths
+    ours = {path[-1] for path in paths if KEYWORD_ROOT in path[:-1]}
+    if not ours and (flattened or counts[KEYWORD_ROOT]):
+        ours = set(map(spelling, recorded())) & {*counts, *(level for path in paths for level in path)}
+    # A program that makes a hierarchy from plain keywords puts ours at the top, beside their parent.
+    strays = {(word,) for word in ours if flattened}
+    their_paths = [path for path in paths if path and KEYWORD_ROOT not in path and path not in strays]
+    theirs = {level for path in their_paths for level in path}
+    # Each copy of our keywords brings one parent along, so a word that is there more often is a person's too.
+    theirs |= {word for word in ours if counts[word] > counts[KEYWORD_ROOT] > 0}
+    left_out = (ours - theirs) | {KEYWORD_ROOT}
+    return Keywords([word for word in flat if spelling(word) not in left_out], their_paths, ours)
+
+
+def spelling(keyword: str) -> str:
+    """The `keyword` as a level of a hierarchy reads."""
+    return keyword.replace("|", "/")

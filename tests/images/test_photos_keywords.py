@@ -64,7 +64,7 @@ def test_machine_made_keywords_stay_out_after_a_photo_manager_merged_them(tmp_pa
     hierarchy = [f"{KEYWORD_ROOT}|sky", f"{KEYWORD_ROOT}|dog", "pets|dog"]
     packet = xmp([KEYWORD_ROOT, "sky", "dog", "Rex"], hierarchy)
     PICTURE.save(tmp_path / "a.jpg", xmp=packet, extra=iptc_segment([b"sky"]))
-    assert embedded_keywords(tmp_path, "a.jpg") == ["dog", "Rex"]
+    assert embedded_keywords(tmp_path, "a.jpg") == ["dog", "Rex", "pets"]
 
 
 def test_entities_are_not_expanded(tmp_path):

@@ -13,7 +13,7 @@ from PIL import Image
 READ_UNDER_A_CAP = """
 import json, resource, sys, psutil
 from cdk_dask.readers.photos import UnreadableImage, list_images, load_image
-from cdk_dask.readers.photos_keywords import embedded_keywords
+from cdk_dask.readers.photos_keywords import photo_text
 
 load_image(sys.argv[1], "plain.png", 8)
 cap = psutil.Process().memory_info().vms + 200 * 2**20
@@ -22,15 +22,16 @@ found = {}
 for photo in list_images(sys.argv[1]):
     try:
         load_image(sys.argv[1], photo.id, 192)
-        found[photo.id] = embedded_keywords(sys.argv[1], photo.id)
+        found[photo.id] = photo_text(sys.argv[1], photo).tags
     except UnreadableImage as error:
         found[photo.id] = str(error)
 print(json.dumps(found))
 """
 OPENING = (
-    b'<r xmlns:dc="http://purl.org/dc/elements/1.1/" xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">'
-    b"<dc:subject><rdf:Bag><rdf:li>dog</rdf:li></rdf:Bag></dc:subject>"
+    b'<rdf:RDF xmlns:dc="http://purl.org/dc/elements/1.1/" xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">'
+    b"<rdf:Description><dc:subject><rdf:Bag><rdf:li>dog</rdf:li></rdf:Bag></dc:subject>"
 )
+CLOSING = b"</rdf:Description></rdf:RDF>"
 LAUGHS = b"".join(b'<!ENTITY e%d "%s">' % (n + 1, b"&e%d;" % n * 10) for n in range(12))
 
 
@@ -68,11 +69,11 @@ def test_huge_claims_and_huge_sidecars_are_refused_in_little_memory(tmp_path):
         "tiles.tif": (tiled_tiff(40_000), "tiles of 40000 x 40000"),
     }
     sidecars = {
-        "plain": OPENING + b"</r>",
-        "laughs": b'<!DOCTYPE r [<!ENTITY e0 "ha">' + LAUGHS + b"]>" + OPENING + b"&e12;</r>",
-        "crowded": OPENING + b"<a/>" * 4_000_000 + b"</r>",
-        "deep": OPENING + b"<dc:subject>" * 100_000 + b"</dc:subject>" * 100_000 + b"</r>",
-        "endless": OPENING + b"</r>",
+        "plain": OPENING + CLOSING,
+        "laughs": b'<!DOCTYPE r [<!ENTITY e0 "ha">' + LAUGHS + b"]>" + OPENING + b"&e12;" + CLOSING,
+        "crowded": OPENING + b"<a/>" * 4_000_000 + CLOSING,
+        "deep": OPENING + b"<dc:subject>" * 100_000 + b"</dc:subject>" * 100_000 + CLOSING,
+        "endless": OPENING + CLOSING,
     }
     for name, (content, _) in pictures.items():
         (tmp_path / name).write_bytes(content)
@@ -87,5 +88,5 @@ def test_huge_claims_and_huge_sidecars_are_refused_in_little_memory(tmp_path):
     found = json.loads(result.stdout)
     for name, (_, reason) in pictures.items():
         assert reason in found[name]
-    assert found["plain.png"] == found["deep.png"] == ["dog"]
-    assert found["laughs.png"] == found["crowded.png"] == found["endless.png"] == []
+    assert found["plain.png"] == ["dog"]
+    assert found["laughs.png"] == found["deep.png"] == found["crowded.png"] == found["endless.png"] == []
