@@ -13,7 +13,8 @@ _SIDE = 384
 def picture_digest(folder: PathLike, photo: str | PhotoFile) -> str:
     """A digest of the `photo` below `folder`.
 
-    Of its metadata, only orientation and colour profile count. A JPEG is not decoded. Raises `UnreadableImage`.
+    Of its metadata, only orientation and colour profile count. A JPEG is not decoded.
+    Raises `UnreadableImage`.
     """
     with open_picture(folder, photo) as (image, file):
         if not isinstance(image, Jpeg):

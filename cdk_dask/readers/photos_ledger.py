@@ -28,6 +28,7 @@ class LedgerEntry(msgspec.Struct, frozen=True, omit_defaults=True):
     ever: tuple[str, ...] = ()  # also those withdrawn since, which a copy may still hold
     refused: tuple[str, ...] = ()  # removed by a person
     embedded: tuple[str, ...] = ()  # which a person had copied into the picture
+    sidecars: tuple[str, ...] = ()  # the endings of those that hold `written`, such as `.jpg.xmp`
 
 
 Ledger = dict[str, LedgerEntry]  # by the photo's id

@@ -89,7 +89,7 @@ def _png_blocks(file: IO[bytes]) -> list[Found]:
     def profile(name: str) -> bytes:
         """ImageMagick's way to keep another format's block: a name, a length, then hexadecimal digits."""
         with suppress(ValueError):
-            return bytes.fromhex("".join(text.get(f"Raw profile type {name}", "").split()[2:]))
+            return bytes.fromhex(text.get(f"Raw profile type {name}", "").lstrip().split("\n", 2)[-1])
         return b""
 
     plain = [(field, text.get(key, "")) for key, field in _PNG.items()]

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO
+from typing import IO, BinaryIO, cast
 
 from PIL import ExifTags, Image
 
@@ -33,7 +33,7 @@ def open_preview(file: IO[bytes]) -> Iterator[tuple[Image.Image, IO[bytes]]]:
     file.seek(0)
     try:
         with rawpy.RawPy() as raw:
-            raw.open_buffer(file)
+            raw.open_buffer(cast(BinaryIO, file))
             thumb = raw.extract_thumb()
             flip = raw.sizes.flip
     except (rawpy.LibRawNoThumbnailError, rawpy.LibRawUnsupportedThumbnailError):

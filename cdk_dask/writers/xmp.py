@@ -4,51 +4,57 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from xml.sax.saxutils import escape
 
 import xxhash
 from fsspec.implementations.local import LocalFileSystem
 
 from cdk_dask.annotations import Annotations
 from cdk_dask.errors import InputError
-from cdk_dask.readers.photos_keywords import KEYWORD_ROOT
+from cdk_dask.readers.photos import PhotoFile, list_images
+from cdk_dask.readers.photos_keywords import read_sidecar, read_sources
 from cdk_dask.readers.sources import PathLike, label_of, locate
 from cdk_dask.store import Folder
 from cdk_dask.writers.atomic import LEDGER, Output, naming
+from cdk_dask.writers.sidecar import as_keyword, is_editable, merged
+from cdk_dask.writers.sidecar_plan import first_content, sidecar_names
 
-_SIDECAR = """\
-<x:xmpmeta xmlns:x="adobe:ns:meta/" x:xmptk="cdk-dask">
- <rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">
-  <rdf:Description rdf:about=""
-    xmlns:dc="http://purl.org/dc/elements/1.1/"
-    xmlns:lr="http://ns.adobe.com/lightroom/1.0/"
-    xmlns:cdk="urn:cdk-dask:xmp:1/"
-    cdk:MachineMade="True">
-   <dc:subject><rdf:Bag>{flat}</rdf:Bag></dc:subject>
-   <lr:hierarchicalSubject><rdf:Bag>{nested}</rdf:Bag></lr:hierarchicalSubject>
-  </rdf:Description>
- </rdf:RDF>
-</x:xmpmeta>
-"""
-_NOT_IN_XML = re.compile("[\x00-\x1f\ufffe\uffff]")
 _SEAL_BYTES = 35
 
 
 class Sidecars:
-    def __init__(self, folder: Path) -> None:
+    """Fills `folder`. A photo in one of `picture_folders` keeps its own keywords and sidecar."""
+
+    def __init__(self, folder: Path, picture_folders: Sequence[str] = ()) -> None:
         self.folder = folder
+        self._photos: dict[str, tuple[str, PhotoFile]] = {}
+        for pictures in reversed(picture_folders):
+            with suppress(InputError):  # A collection outlives its pictures.
+                self._photos |= {photo.id: (pictures, photo) for photo in list_images(pictures)}
 
     def write(self, block: Annotations) -> None:
         for image, concepts in zip(block.ids, block.assigned_lists(), strict=True):
             path = self.folder / sidecar_name(image)
+            content = self._content(image, [as_keyword(concept) for concept in concepts])
             try:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 with path.open("xb") as file:
-                    file.write(_sidecar(concepts))
+                    file.write(content + _seal(content))
             except (FileExistsError, NotADirectoryError):
                 raise InputError(f"The sidecar of {image!r} would have the same name as another's.") from None
+
+    def _content(self, image: str, keywords: list[str]) -> bytes:
+        """What can take the place of the photo's present sidecar without loss."""
+        if image not in self._photos:
+            return merged(None, "", [], keywords, mark=False)
+        folder, photo = self._photos[image]
+        name = sidecar_names(photo)[0]
+        present = read_sidecar(folder, name)
+        start = present if present and is_editable(present) else first_content(folder, photo)
+        return merged(start, name, read_sources(folder, photo), keywords, mark=False)
 
 
 def sidecar_name(image: str) -> str:
@@ -78,14 +84,6 @@ def check_folder(path: PathLike, overwrite: bool) -> None:
                 )
             if not overwrite:
                 raise InputError(f"{label} exists. Choose another name, or pass --overwrite.")
-
-
-def _sidecar(concepts: list[str]) -> bytes:
-    names = [escape(_NOT_IN_XML.sub(" ", name)) for name in concepts]
-    flat = "".join(f"<rdf:li>{name}</rdf:li>" for name in names)
-    nested = "".join(f"<rdf:li>{KEYWORD_ROOT}|{name.replace('|', '/')}</rdf:li>" for name in names)
-    body = _SIDECAR.format(flat=flat, nested=nested).encode()
-    return body + _seal(body)
 
 
 def _seal(body: bytes) -> bytes:

@@ -17,6 +17,8 @@ from PIL import Image, ImageCms, ImageOps
 from cdk_dask.errors import InputError
 from cdk_dask.readers.photos import UnreadableImage, list_images, load_image
 from cdk_dask.readers.photos_decoding import open_image, to_rgb
+from cdk_dask.readers.photos_digest import picture_digest
+from tests.images.archive import dng, packet, picture
 
 QUARTERS = np.array([[[200, 30, 30], [30, 200, 30]], [[30, 30, 200], [220, 220, 40]]], np.uint8)
 PICTURE = Image.fromarray(QUARTERS.repeat(32, axis=0).repeat(48, axis=1))
@@ -44,6 +46,7 @@ def ids(folder):
 
 
 NAMES = ["b.JPG", "a/z.png", "a/deep/[1] é::x.tiff", "._b.JPG", ".cache/c.jpg", "@eaDir/t.jpg", "notes.txt"]
+NAMES += ["#recycle/a.jpg", "a/#snapshot/1/a.jpg", "@Recently-Snapshot/a.jpg", "My Previews.lrdata/a.jpg"]
 LISTED = ["a/deep/[1] é::x.tiff", "a/z.png", "b.JPG"]
 
 
@@ -161,6 +164,57 @@ def test_heic_without_the_extra_says_what_to_install(tmp_path):
 )
 def test_images_are_reduced_but_never_enlarged(tmp_path, size, shape):
     assert loaded(tmp_path, encoded(Image.new("RGB", size), "JPEG"), 100).shape == (*shape, 3)
+
+
+def test_a_200_megapixel_jpeg_is_read(tmp_path):
+    """Each block of this flat grey picture takes two bits."""
+    content = encoded(Image.new("L", (16, 16), 128), "JPEG", optimize=True)
+    shape, scan = content.index(b"\xff\xc0") + 5, content.index(b"\xff\xda") + 10
+    header = content[:shape] + struct.pack(">HH", 12_240, 16_320) + content[shape + 4 : scan]
+    pixels = loaded(tmp_path, header + bytes(12_240 * 16_320 // 256) + b"\xff\xd9", 192)
+    assert_looks_like(pixels, np.full((144, 192, 3), 128))
+
+
+@pytest.mark.parametrize(
+    ("format", "options", "end"),
+    [("JPEG", {}, 2), ("JPEG", {"progressive": True}, 2), ("JPEG", {}, 1), ("PNG", {}, 12), ("GIF", {}, 1)],
+)
+def test_a_file_that_lacks_only_its_end_marker_is_whole(tmp_path, format, options, end):
+    for seed in range(10):
+        content = encoded(picture(seed), format, **options)
+        assert np.array_equal(loaded(tmp_path, content[:-end]), loaded(tmp_path, content))
+        with pytest.raises(UnreadableImage, match="truncated"):
+            loaded(tmp_path, content[: len(content) * 2 // 3])
+
+
+@pytest.mark.parametrize(("orientation", "angle"), [(1, 0), (3, 180), (6, -90), (8, 90)])
+def test_a_raw_file_is_read_from_its_preview(tmp_path, orientation, angle):
+    pytest.importorskip("rawpy")
+    (tmp_path / "a.dng").write_bytes(dng(PICTURE, orientation))
+    assert_looks_like(load_image(tmp_path, "a.dng", 500), PICTURE.rotate(angle, expand=True))
+    (tmp_path / "b.nef").write_bytes(b"not raw")
+    with pytest.raises(UnreadableImage, match="not a raw file"):
+        load_image(tmp_path, "b.nef", 500)
+
+
+def test_a_raw_file_without_the_extra_says_what_to_install(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "rawpy", None)
+    (tmp_path / "a.dng").write_bytes(dng(PICTURE))
+    with pytest.raises(UnreadableImage, match="needs the raw extra"):
+        load_image(tmp_path, "a.dng", 500)
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP"])
+def test_the_digest_ignores_keywords_but_not_pixels_or_orientation(tmp_path, format):
+    def digest(image, trailer=b"", **options):
+        (tmp_path / "a.img").write_bytes(encoded(image, format, **options) + trailer)
+        return picture_digest(tmp_path, "a.img")
+
+    turned, edited = Image.Exif(), PICTURE.copy()
+    turned[0x0112] = 3
+    edited.paste("black", (80, 56, 96, 64))
+    assert digest(PICTURE) == digest(PICTURE, b"a video", xmp=packet(["dog"]))
+    assert len({digest(PICTURE), digest(edited), digest(PICTURE, exif=turned)}) == 3
 
 
 def png_claiming(side):

@@ -1,0 +1,56 @@
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from PIL import Image
+
+import cdk_dask
+from cdk_dask.cli import main
+from tests.images.archive import contents, packet, tags
+
+
+def command(*words):
+    return CliRunner().invoke(main, list(map(str, words)))
+
+
+@pytest.fixture(scope="module")
+def place(tmp_path_factory):
+    """A run over reddish and bluish photos, of which every fifth has no keyword."""
+    place, rng = tmp_path_factory.mktemp("archive"), np.random.default_rng(0)
+    (place / "photos").mkdir()
+    for number in range(60):
+        name, colour = (("red", (200, 30, 30)), ("blue", (30, 30, 200)))[number % 2]
+        pixels = (colour + rng.integers(-25, 25, (24, 24, 3))).astype(np.uint8)
+        own = packet([name] if number % 5 else [])
+        Image.fromarray(pixels).save(place / f"photos/{name}-{number}.jpg", xmp=own)
+    cdk_dask.run(images=place / "photos", views="colour", concepts=["red", "blue"], out=place / "result")
+    return place
+
+
+def test_write_back_adds_what_the_run_assigned_and_undo_takes_it_back(place):
+    photos, result = place / "photos", place / "result"
+    before, own = contents(photos), tags(photos)
+    assigned = pd.read_csv(result / "annotations.csv").dropna()
+    expected = {
+        f"{id}: +{name}" for id, name in zip(assigned.id, assigned.concepts, strict=True) if not own[id]
+    }
+    shown = command("write-back", result, "--dry-run", "--confidence", 0).stdout.splitlines()
+    assert set(shown[:-1]) == expected and len(expected) == 12 and contents(photos) == before
+    assert "Changed 12 sidecars: 12 keywords added" in command("write-back", result, "--confidence", 0).stdout
+    assert tags(photos) == own
+    assert "12 withdrawn" in command("write-back", result, "--undo").stdout
+    assert contents(photos) == before
+
+
+@pytest.mark.parametrize(
+    ("folder", "options", "message"),
+    [
+        ("photos", [], "not a folder that `run` has written"),
+        ("result", ["--undo"], "no write-back to undo"),
+        ("result", ["--undo", "--put-back"], "has no effect with --undo"),
+        ("result", ["--confidence", "80"], "from 0 to 1"),
+    ],
+)
+def test_refusals(place, folder, options, message):
+    result = command("write-back", place / folder, *options)
+    assert result.exit_code == 1 and message in result.stderr
