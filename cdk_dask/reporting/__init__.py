@@ -7,13 +7,16 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from cdk_dask.readers.alignment import choose_ids
 from cdk_dask.readers.sources import PathLike, label_of
 from cdk_dask.readers.tables import read_tags
-from cdk_dask.reporting.concepts import concept_rows
+from cdk_dask.reporting import concepts
 from cdk_dask.reporting.featured import named_sources, open_job, paths_of
 from cdk_dask.reporting.gallery import build_gallery
 from cdk_dask.reporting.page import render
 from cdk_dask.reporting.runs import TAGS_ALONE, charts, summarise
+from cdk_dask.reporting.summary import FEW, cautions, verdict
+from cdk_dask.reporting.truth import Truth
 from cdk_dask.writers import Output, check_apart, write_text
 
 __all__ = ["report"]
@@ -39,6 +42,7 @@ def report(
     from names to them. The first is featured, and all are compared. A folder brings its own `model`,
     `collection`, `truth` and `seconds`. Doubtful tags need the model and the annotated collection. `images`
     is the pictures' folder, by default the collection's. `note` is a line for the top of the page.
+    `seconds` maps stages to their times. `overwrite` allows replacing a file at `out`.
     """
     Output(out).check_file(overwrite)
     sources = named_sources(annotations)
@@ -46,7 +50,7 @@ def report(
     check_apart(out, [*inputs, model, collection, truth])
     (name, first), *others = sources.items()
     job = open_job(first, model, collection, truth, seconds)
-    known = None if job.truth is None else read_tags(job.truth, truth=True)
+    known = None if job.truth is None else choose_ids(read_tags(job.truth, truth=True), job.annotations.ids)
 
     runs = [summarise(name, job.annotations, job.annotations, known)]
     if known is not None and known.ids is None:  # its rows follow the first run's images, in any other too
@@ -55,8 +59,11 @@ def report(
         runs.append(summarise(other, job.read(source), job.annotations, known))
     if job.tag_matches is not None:
         runs.append(summarise(TAGS_ALONE, job.tag_matches, job.annotations, known, is_baseline=True))
-    rows = concept_rows(job, runs[0].measures)
-    gallery = build_gallery(job, rows, known, images)
-    page = render(job=job, runs=runs, charts=charts(runs), rows=rows, gallery=gallery, note=note)
+    table = concepts.concept_table(job, runs)
+    rows = table.head(concepts.MOST_ROWS).to_dict("records")
+    aligned = None if known is None else Truth(known, job.annotations)
+    gallery = build_gallery(job, rows, aligned, images)
+    summary = {"verdict": verdict(job, aligned), "cautions": cautions(table), "few": FEW}
+    page = render(gallery, job=job, runs=runs, charts=charts(runs), rows=rows, note=note, **summary)
     write_text(page, out, overwrite)
     log.info("Wrote the report %s", label_of(out))

@@ -10,15 +10,23 @@ import numpy as np
 import pandas as pd
 
 from cdk_dask.api.review import shortlists
-from cdk_dask.readers.alignment import match_rows
 from cdk_dask.readers.sources import PathLike
-from cdk_dask.readers.tables import TagTable
-from cdk_dask.readers.truth import concept_matrix
 from cdk_dask.reporting.featured import Featured
 from cdk_dask.reporting.thumbnails import thumbnails
+from cdk_dask.reporting.truth import Truth
 
 MOST_CARDS = 1600
 LONGEST_LIST, SHORTEST_LIST = 6, 2
+MOST_CHARACTERS = 1000  # of an image's other tags, beside those that name the concept
+
+
+@dataclass(frozen=True)
+class CardTags:
+    """An image's tags: all that name the concept, as many whole others as fit, and how many did not."""
+
+    naming: list[str]
+    others: list[str]
+    left_out: int
 
 
 @dataclass(frozen=True)
@@ -28,7 +36,7 @@ class Card:
     id: str
     score: float
     is_assigned: bool
-    tags: list[str] | None
+    tags: CardTags | None
     is_confirmed: bool | None
 
 
@@ -41,31 +49,35 @@ class Gallery:
 
 
 def build_gallery(
-    job: Featured, rows: Sequence[dict[str, Any]], truth: TagTable | None, images: PathLike | None
+    job: Featured, rows: Sequence[dict[str, Any]], truth: Truth | None, images: PathLike | None
 ) -> Gallery:
     """Lists for as many of `rows` as fit. The more concepts, the shorter their lists."""
     kinds = ["top"] if job.tag_matches is None else ["top", "missing", "wrong"]
     length = int(np.clip(MOST_CARDS // (len(kinds) * len(rows)), SHORTEST_LIST, LONGEST_LIST))
     columns = {row["name"]: row["column"] for row in rows[: MOST_CARDS // (len(kinds) * length)]}
-    found = _candidates(job, list(columns), length)
-    ids = list(dict.fromkeys(image for frame in found.values() for image in frame["id"]))
     position = {image: row for row, image in enumerate(job.annotations.ids)}
-    places = np.array([position[image] for image in ids], int)
-    tags = (
-        {}
-        if job.collection is None
-        else dict(zip(ids, job.collection.tags.take(places).to_lists(), strict=True))
-    )
-    true = {} if truth is None else _true_concepts(job, truth, places)
+    cells = [
+        (kind, name, position[image], columns[name])
+        for kind, frame in _candidates(job, list(columns), length).items()
+        for name, image in frame[["concept", "id"]].itertuples(index=False)
+        # Where the annotations agree with the tags, nothing is in doubt.
+        if kind == "top" or job.annotations.assigned[position[image], columns[name]] == (kind == "missing")
+    ]
+    places = np.unique([row for _, _, row, _ in cells]).astype(int)
+    tags, annotations = _tags(job, places), job.annotations
 
     lists: dict[str, dict[str, list[Card]]] = {name: {kind: [] for kind in kinds} for name in columns}
-    for kind in kinds:
-        for name, image, score in found[kind][["concept", "id", "score"]].itertuples(index=False):
-            is_assigned = bool(job.annotations.assigned[position[image], columns[name]])
-            if kind == "wrong" and is_assigned and any(card.id == image for card in lists[name]["top"]):
-                continue  # A rare concept's lowest scores may be its highest too.
-            is_confirmed = bool(true[image][columns[name]] == (kind != "wrong")) if image in true else None
-            lists[name][kind].append(Card(image, score, is_assigned, tags.get(image), is_confirmed))
+    for kind, name, row, column in cells:
+        is_true = None if truth is None else truth.says(row, column)
+        card = Card(
+            id=annotations.ids[row],
+            score=float(annotations.scores[row, column]),
+            is_assigned=bool(annotations.assigned[row, column]),
+            tags=_card_tags(tags[row], column) if tags else None,
+            is_confirmed=None if is_true is None else is_true == (kind != "wrong"),
+        )
+        lists[name][kind].append(card)
+    ids = [annotations.ids[row] for row in places]
     return Gallery(lists, thumbnails(ids, images, job.picture_folders))
 
 
@@ -77,9 +89,20 @@ def _candidates(job: Featured, names: list[str], length: int) -> dict[str, pd.Da
     return {kind: frame[frame["concept"].isin(names)] for kind, frame in found.items()}
 
 
-def _true_concepts(job: Featured, truth: TagTable, places: np.ndarray) -> dict[str, np.ndarray]:
-    """A row of the truth for each of these images that it lists."""
-    ids = job.annotations.ids
-    rows = match_rows(truth, ids)
-    true, _ = concept_matrix(truth.tags, job.annotations.concepts, truth.label)
-    return {ids[place]: true[rows[place]] for place in places if rows[place] >= 0}
+def _tags(job: Featured, places: np.ndarray) -> dict[int, dict[str, np.ndarray]]:
+    """For each of these images, its tags and the columns of the concepts that each one names."""
+    if job.collection is None:
+        return {}
+    tags = job.collection.tags.take(places)
+    names = dict.fromkeys(tags.vocabulary, np.zeros(0, int))
+    if job.model is not None:
+        naming = job.model.matcher.match_tags(tags.vocabulary)
+        names = dict(zip(tags.vocabulary, np.split(naming.indices, naming.indptr[1:-1]), strict=False))
+    return {row: {tag: names[tag] for tag in own} for row, own in zip(places, tags.to_lists(), strict=True)}
+
+
+def _card_tags(tags: dict[str, np.ndarray], column: int) -> CardTags:
+    naming = [tag for tag, columns in tags.items() if column in columns]
+    others = [tag for tag in tags if tag not in naming]
+    count = int((np.cumsum([len(tag) for tag in others]) <= MOST_CHARACTERS).sum())
+    return CardTags(naming, others[:count], len(others) - count)

@@ -15,10 +15,10 @@ from cdk_dask.readers.tables import TagTable
 TAGS_ALONE = "tags alone"
 # The paper's three figures, then the measure that tells how good a search by concept is.
 MEANINGS = {
-    "mf_samples": "F1 of each image’s concepts",
-    "mf_concepts": "F1 of each concept’s images",
-    "map_by_image": "Ranking of each image’s concepts",
-    "map_by_concept": "Ranking of each concept’s images",
+    "mf_samples": "How right each image’s concepts are",
+    "mf_concepts": "How right each concept’s images are",
+    "map_by_image": "Whether an image’s true concepts score highest",
+    "map_by_concept": "Whether a search shows the right images first",
 }
 
 

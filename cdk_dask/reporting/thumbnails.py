@@ -31,7 +31,7 @@ def thumbnails(ids: Sequence[str], chosen: PathLike | None, ingested: Sequence[s
     files: dict[str, _Place] = {}
     for folder in folders:
         try:
-            files = _files(folder, ids) | files
+            files = picture_files(folder, ids) | files
         except InputError as error:  # A collection may outlive its pictures, or be read far from them.
             if chosen is not None:
                 raise
@@ -47,7 +47,7 @@ def thumbnails(ids: Sequence[str], chosen: PathLike | None, ingested: Sequence[s
     return found
 
 
-def _files(folder: PathLike, ids: Sequence[str]) -> dict[str, _Place]:
+def picture_files(folder: PathLike, ids: Sequence[str]) -> dict[str, _Place]:
     """An id may lack its file's extension. Only listed files are opened, so no id leads out of the folder."""
     files = [photo.id for photo in list_images(folder)]
     rows = match_rows(TagTable(list(ids), TagLists.empty(len(ids)), "the annotations"), files)

@@ -9,6 +9,13 @@ QUIET = [
 ]
 
 
+def expect(locator):
+    """Playwright is imported late, so that these tests can be collected without it."""
+    from playwright import sync_api
+
+    return sync_api.expect(locator)
+
+
 @contextmanager
 def chromium():
     from playwright.sync_api import sync_playwright

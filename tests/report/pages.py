@@ -24,7 +24,7 @@ class Page(HTMLParser):
 
     def handle_starttag(self, tag, attrs):
         self._tree.start(tag, dict(attrs))
-        if tag in ("meta", "link"):
+        if tag in ("meta", "link", "br"):
             self._tree.end(tag)
 
     def handle_endtag(self, tag):
@@ -44,7 +44,8 @@ class Page(HTMLParser):
 
     def table(self):
         """By concept, then by heading."""
-        titles, *rows = ([text(cell) for cell in row] for row in self.section("concepts").iter("tr"))
+        lines = (row for row in self.section("concepts").iter("tr") if row.get("class") != "groups")
+        titles, *rows = ([text(cell) for cell in row] for row in lines)
         return {row[0]: dict(zip(titles[1:], row[1:], strict=True)) for row in rows}
 
     def lists(self):
@@ -70,7 +71,7 @@ def bars(element):
 
 
 def id_of(item):
-    return item[0].get("title").split("\n")[0]
+    return item[0].get("title")
 
 
 def random_annotations(ids, concepts):

@@ -5,8 +5,8 @@ import pytest
 
 from cdk_dask import Annotations
 from cdk_dask.reporting import report
-from tests.report.browser import chromium
-from tests.report.pages import MARKUP, NAMES
+from tests.report.browser import chromium, expect
+from tests.report.pages import MARKUP, NAMES, random_annotations
 
 pytestmark = pytest.mark.servers
 
@@ -58,9 +58,11 @@ def test_markup_stays_text(job, full, visit):
         assert page.locator(selector).first.inner_text() == MARKUP
 
     page.locator(".wrong .picture").first.click()
-    image, tags = page.locator("dialog p").inner_text().split("\nTags: ")
-    assert sorted(tags.split(", ")) == sorted(job.tags[image]) and MARKUP in tags
-    assert page.locator("img, i, [onclick], [onerror]").count() == 0 and page.locator("script").count() == 1
+    image, tags = page.locator("dialog p").inner_text().split("\n")[::2]
+    assert sorted(tags.removeprefix("Tags: ").split(", ")) == sorted(job.tags[image]) and MARKUP in tags
+    assert (
+        page.locator("img, bdi i, [onclick], [onerror]").count() == 0 and page.locator("script").count() == 1
+    )
     page.get_by_role("button", name="Close").click()
     assert page.locator("dialog").is_hidden()
 
@@ -82,8 +84,40 @@ def test_thumbnails_decode_and_links_lead_to_their_concepts(full, visit):
         }))"""
     )
     assert set(widths) == {24}
-    page.get_by_role("link", name=NAMES[2]).click()
+    page.locator(".sortable").get_by_role("link", name=NAMES[2]).click()
     assert page.locator(":target h3 bdi").inner_text() == NAMES[2]
+    page.locator(":target").get_by_role("link", name="Back to the table").click()
+    assert page.locator("tr:target th").inner_text() == NAMES[2]
+    expect(page.locator("tr:target")).to_be_in_viewport()
+
+
+def test_a_double_click_leaves_the_picture_open(full, visit):
+    page = visit(full)
+    page.locator("li .picture").first.dblclick()
+    assert page.locator("dialog").is_visible()
+    page.mouse.click(5, 5)
+    assert page.locator("dialog").is_hidden()
+
+
+def test_every_column_is_printed(job, visit, tmp_path):
+    report(job.annotations, tmp_path / "r.html", truth=dict(list(job.truth.items())[:40]), **job.stores)
+    page = visit(tmp_path / "r.html", width=680)  # A4, less its margins
+    page.emulate_media(media="print")
+    last = page.locator(".headings th").last.bounding_box()
+    page.emulate_media(media="screen")
+    assert last["x"] + last["width"] <= 680
+
+
+def test_names_stay_in_sight_on_a_phone_and_sorting_shows_the_top(visit, tmp_path):
+    annotations = random_annotations([str(n) for n in range(50)], 60)
+    truth = dict(zip(annotations.ids, annotations.assigned_lists(), strict=True))
+    report(annotations, tmp_path / "r.html", truth=truth)
+    page = visit(tmp_path / "r.html", width=360)
+    page.locator(".scroll").scroll_into_view_if_needed()
+    page.locator(".scroll").evaluate("box => box.scrollTo(9999, 9999)")
+    expect(page.locator(".sortable tbody th").last).to_be_in_viewport()
+    page.get_by_role("button", name="AP", exact=True).click()
+    expect(page.locator(".sortable tbody th").first).to_be_in_viewport()
 
 
 def test_a_phone_needs_no_sideways_scrolling(full, visit):

@@ -8,6 +8,7 @@ from sklearn.metrics import average_precision_score, f1_score
 from cdk_dask import Annotations
 from cdk_dask.reporting import concepts, gallery, report, thumbnails
 from tests.report.pages import MARKUP, NAMES, Page, bars, id_of, random_annotations, text
+from tests.synthetic import CONCEPTS
 
 
 @pytest.fixture(scope="module")
@@ -44,26 +45,60 @@ def test_lists_with_their_decisions_and_verdicts(job, page):
     for column, name in enumerate(NAMES):
         scores, tagged = job.annotations.scores[:, column], job.matches[:, column]
         order = np.argsort(-scores)
+        given = job.annotations.assigned[:, column]
         wanted = {
-            "top": (order, "", "unassigned"),
-            "missing": (order[(has_tags & ~tagged)[order]], "added", "not added"),
-            "wrong": (order[tagged[order]][::-1], "kept", "dropped"),
+            "top": order[:6],
+            "missing": [row for row in order[(has_tags & ~tagged)[order]][:6] if given[row]],
+            "wrong": [row for row in order[tagged[order]][::-1][:6] if not given[row]],
         }
-        for kind, (rows, assigned, unassigned) in wanted.items():
+        for kind, rows in wanted.items():
             items = page.lists()[name][kind]
-            assert [id_of(item) for item in items] == [ids[row] for row in rows[:6]]
-            for item, row in zip(items, rows[:6], strict=True):
+            assert [id_of(item) for item in items] == [ids[row] for row in rows]
+            for item, row in zip(items, rows, strict=True):
                 mark = "✗" if job.true[row, column] == (kind == "wrong") else "✓"
-                fate = assigned if job.annotations.assigned[row, column] else unassigned
-                assert text(item).replace("−", "-") == f"{mark} {scores[row]:.2f} {fate}".strip()
+                assert text(item[1]).replace("−", "-") == f"{mark} score {scores[row]:.2f}"
+                assert [text(tag) for tag in item.iter("mark")] == [CONCEPTS[column]] * int(tagged[row])
+    assert any(lists["wrong"] for lists in page.lists().values())
 
 
-def test_a_top_image_is_not_doubted_too(job, tmp_path):
-    scores = np.where(job.matches, 1.0, 0.0)  # all tied, so both ends of the order begin alike
-    tied = Annotations(job.annotations.ids, NAMES, scores, job.matches)
-    report(tied, tmp_path / "r.html", **job.stores)
+def test_nothing_is_doubted_where_the_annotations_agree_with_the_tags(job, tmp_path):
+    agreeing = Annotations(job.annotations.ids, NAMES, job.annotations.scores, job.matches)
+    report(agreeing, tmp_path / "r.html", **job.stores)
     for lists in Page(tmp_path / "r.html").lists().values():
-        assert len(lists["top"]) == 6 and not set(map(id_of, lists["top"])) & set(map(id_of, lists["wrong"]))
+        assert [len(items) for items in lists.values()] == [6, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("quality", "words"),
+    [("perfect", "are better than"), ("opposite", "are worse than"), ("one more", "not clearly better")],
+)
+def test_the_page_opens_with_whether_the_tags_were_beaten(job, tmp_path, quality, words):
+    one_more = job.matches.copy()
+    one_more[tuple(np.argwhere(job.true > job.matches)[0])] = True
+    given = {"perfect": job.true, "opposite": ~job.true, "one more": one_more}[quality]
+    run = Annotations(job.annotations.ids, NAMES, given, given)
+    report(run, tmp_path / "r.html", truth=job.truth, **job.stores)
+    summary, rows = Page(tmp_path / "r.html").root.find(".//main")[0], job.true.any(axis=1)
+    ours, tags = (f1_score(job.true[rows], x[rows], average="samples") for x in (given, job.matches))
+    assert words in text(summary[0]) and f"{ours:.1%} where the tags score {tags:.1%}" in text(summary[0])
+    worse = [text(name) for name in summary.findall("p[@class='worse']//bdi")]
+    assert sorted(worse) == sorted(NAMES) * (quality == "opposite")
+
+
+def test_a_concept_that_the_truth_never_names_is_not_judged(job, tmp_path):
+    truth = {image: [name for name in names if name != NAMES[1]] for image, names in job.truth.items()}
+    report(job.annotations, tmp_path / "r.html", truth=truth, **job.stores)
+    page = Page(tmp_path / "r.html")
+    marked = {name for name, lists in page.lists().items() if lists["top"][0][1].find("span") is not None}
+    assert marked == set(NAMES) - {NAMES[1]} and page.table()[NAMES[1]]["True"] == "–"
+    assert [text(name) for name in page.root.findall(".//p[@class='unnamed']//bdi")] == [NAMES[1]]
+
+
+def test_the_tag_in_question_is_shown_however_many_others_there_are():
+    tags = {f"tag number {n}": np.array([], int) for n in range(500)} | {"sky " * 400: np.array([3])}
+    shown = gallery._card_tags(tags, 3)
+    assert shown.naming == ["sky " * 400] and shown.others == list(tags)[: 500 - shown.left_out]
+    assert 400 < shown.left_out < 450
 
 
 def test_each_image_has_its_own_thumbnail_once(job, page):
@@ -95,16 +130,22 @@ def test_without_truth_or_pictures(job, tmp_path):
     }
     assert {"ingest", "SVMs"} <= set(bars(page.section("time")))
     assert {item[0].text == id_of(item) for item in page.root.iter("li")} == {True}
-    assert "✓" not in page.source
+    assert "✓" not in page.source and "has not been measured" in text(page.section("summary"))
 
 
 def test_a_truth_of_some_images_judges_only_those(job, tmp_path):
-    truth = dict(list(job.truth.items())[:40])
+    truth = dict(list(job.truth.items())[:30])
     report(job.annotations, tmp_path / "r.html", truth=truth)
     page = Page(tmp_path / "r.html")
-    assert "does not list the other 50 images" in text(page.section("measures"))
-    marks = {(id_of(item) in truth, item.find("span") is not None) for item in page.root.iter("li")}
+    assert "does not list the other 60 images" in text(page.section("measures"))
+    marks = {(id_of(item) in truth, item[1].find("span") is not None) for item in page.root.iter("li")}
     assert marks == {(True, True), (False, False)}
+    assert "All 90 images The 30 that the truth lists" in text(page.section("concepts"))
+    given, true = job.annotations.assigned[:, 0], job.true[:30, 0]
+    wanted = {"Assigned": given.sum(), "Assigned here": given[:30].sum(), "True": true.sum()}
+    assert page.table()[NAMES[0]].items() >= {title: str(count) for title, count in wanted.items()}.items()
+    rare = {name for name, count in zip(NAMES, job.true[:30].sum(axis=0), strict=True) if count < 10}
+    assert {text(name) for name in page.root.findall(".//p[@class='few_true']//bdi")} == rare != set()
 
 
 def test_a_truth_without_ids_follows_the_first_run(job, tmp_path):

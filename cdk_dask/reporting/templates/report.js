@@ -1,5 +1,5 @@
 const table = document.querySelector(".sortable");
-const headings = [...table.tHead.rows[0].cells];
+const headings = [...table.querySelector(".headings").cells];
 
 function sortBy(column) {
   const first = column === 0 ? "ascending" : "descending";
@@ -13,6 +13,7 @@ function sortBy(column) {
   const byNumber = (a, b) => isNaN(number(a)) - isNaN(number(b)) || sign * (number(a) - number(b)) || 0;
   table.tBodies[0].append(...[...table.tBodies[0].rows].sort(column === 0 ? byName : byNumber));
   headings.forEach((heading, at) => (heading.ariaSort = at === column ? order : null));
+  table.parentElement.scrollTop = 0;
 }
 
 headings.forEach((heading, column) => heading.addEventListener("click", () => sortBy(column)));
@@ -21,7 +22,11 @@ const dialog = document.querySelector("dialog");
 document.querySelector("#images").addEventListener("click", ({ target }) => {
   if (!target.matches(".picture")) return;
   dialog.querySelector(".picture").className = target.className;
-  dialog.querySelector("p").textContent = target.title;
+  dialog.querySelector("p").replaceChildren(...target.parentElement.querySelector("p").cloneNode(true).childNodes);
   dialog.showModal();
 });
-dialog.addEventListener("click", ({ target }) => target === dialog && dialog.close());
+dialog.addEventListener("click", (event) => {
+  // The second half of a double click lands on the dialog that the first half opened.
+  if (event.detail > 1) event.preventDefault();
+  else if (event.target === dialog) dialog.close();
+});

@@ -1,0 +1,58 @@
+"""What a reader wants first: whether the annotations beat the tags, and which concepts to be wary of."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from cdk_dask import measures
+from cdk_dask.reporting.featured import Featured
+from cdk_dask.reporting.truth import Truth
+
+FEW = 10  # images
+_WORSE = 0.01  # a smaller fall in a concept's F1 is not worth a reader's time
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The mean F1 of `images` images, from the annotations and from the tags alone."""
+
+    outcome: Literal["better", "worse", "unclear"]
+    ours: float
+    tags: float
+    images: int
+
+
+def verdict(job: Featured, truth: Truth | None) -> Verdict | None:
+    """A difference counts when it is beyond the 95% interval of the images' paired differences."""
+    if truth is None or job.tag_matches is None:
+        return None
+    true, rows = truth.true, truth.true.any(axis=1)
+    ours, tags = (
+        measures.f1_by_image(run.assigned[rows], true[rows]) for run in (job.annotations, job.tag_matches)
+    )
+    gains = ours - tags
+    margin = stats.t.ppf(0.975, len(gains) - 1) * stats.sem(gains) if len(gains) > 1 else np.inf
+    outcome: Literal["better", "worse", "unclear"] = (
+        "better" if gains.mean() > margin else "worse" if gains.mean() < -margin else "unclear"
+    )
+    return Verdict(outcome, float(ours.mean()), float(tags.mean()), len(gains))
+
+
+def cautions(table: pd.DataFrame) -> dict[str, Sequence[dict]]:
+    """The rows of the concepts' table that deserve each warning, the gravest first."""
+    found = {}
+    if "tags_f1" in table:
+        gains = table.assign(gain=table["f1"] - table["tags_f1"]).sort_values("gain", kind="stable")
+        found["worse"] = gains[gains["gain"] <= -_WORSE]
+    if "tagged" in table:
+        found["few_tags"] = table[table["tagged"] < FEW].sort_values("tagged", kind="stable")
+    if "true" in table:
+        found["few_true"] = table[table["true"] < FEW].sort_values("true", kind="stable")
+        found["unnamed"] = table[table["true"].isna()]
+    return {kind: rows.to_dict("records") for kind, rows in found.items() if len(rows)}
