@@ -2,24 +2,33 @@
 
 python -m benchmarks.matching DATA
 
-DATA holds `nuswide` and `flickr-tags`, each with `tags.csv`, `truth.csv` and `concepts.txt`.
+DATA holds `nuswide` and `flickr-tags`, each with `tags.csv`, `truth.csv` and `concepts.txt`; and `coco`, with
+`captions.csv` in place of the tags.
 """
 
 import argparse
 import csv
+import re
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
 from cdk_dask.matching import Concept, Matcher, keywords
 from cdk_dask.readers.concept_file import read_concepts
+from cdk_dask.readers.tables import read_tags
 from cdk_dask.tags import TagLists
 
 
 def read_lists(path: Path) -> dict[str, list[str]]:
     with path.open(encoding="utf-8", newline="") as file:
         return {image: list(filter(None, items.split(";"))) for image, items in list(csv.reader(file))[1:]}
+
+
+def words_and_pairs(caption: str) -> list[str]:
+    words = re.findall(r"\w+", caption.lower())
+    return words + [" ".join(pair) for pair in pairwise(words)]
 
 
 def exact_match(lists: list[list[str]], concepts: list[Concept]) -> np.ndarray:
@@ -29,12 +38,14 @@ def exact_match(lists: list[list[str]], concepts: list[Concept]) -> np.ndarray:
 
 def print_quality(folder: Path) -> None:
     concepts = read_concepts(folder / "concepts.txt")
-    tags, true_concepts = read_lists(folder / "tags.csv"), read_lists(folder / "truth.csv")
-    lists = list(tags.values())
-    truth = np.array([[concept.name in true_concepts[image] for concept in concepts] for image in tags])
+    table = read_tags(folder / ("tags.csv" if (folder / "tags.csv").exists() else "captions.csv"))
+    true_concepts, lists = read_lists(folder / "truth.csv"), table.tags.to_lists()
+    truth = np.array([[concept.name in true_concepts[image] for concept in concepts] for image in table.ids])
+    if table.tags.captions:
+        lists = list(map(words_and_pairs, table.tags.captions))
     matches = {
         "exact": exact_match(lists, concepts),
-        "cdk-dask": Matcher.from_concepts(concepts).match(TagLists.from_lists(lists)).toarray(),
+        "cdk-dask": Matcher.from_concepts(concepts).match(table.tags).toarray(),
     }
     for method, found in matches.items():
         right = (found & truth).sum()
@@ -75,7 +86,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     data = parser.parse_args().data
     print("| data | match | precision | recall | F1 |\n|---|---|---|---|---|")
-    for name in ("nuswide", "flickr-tags"):
+    for name in ("nuswide", "flickr-tags", "coco"):
         print_quality(data / name)
     print_cost(read_concepts(data / "nuswide" / "concepts.txt"))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from copy import deepcopy
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -11,28 +12,33 @@ from scipy import sparse
 
 from cdk_dask.matching.concept import Concept
 from cdk_dask.matching.forms import alternatives, forms
+from cdk_dask.matching.meaning import IDIOMS, is_negated
 from cdk_dask.matching.text import UNSPACED, clauses, fold
 from cdk_dask.matching.vocabulary import is_free_text
 from cdk_dask.tags import TagLists
+
+# What an entry's forms mean. The last two are longer phrases, inside which its own forms do not count:
+# another concept's, unless they are the whole tag, and idioms always.
+_ROLES = _NAMES, _EXCLUDES, _CLAIMS, _IDIOMS = "forms", "excluded", "claimed", "idioms"
 
 
 class _Meaning(NamedTuple):
     form: str
     concept: int
-    excludes: bool
+    role: str
 
 
 class _Hit(NamedTuple):
-    """Words `start` to `stop` of a clause spell a form of a concept, or of one of its exclusions."""
+    """Words `start` to `stop` of a clause spell a form that has this role for the concept."""
 
     start: int
     stop: int
     concept: int
-    excludes: bool
+    role: str
 
 
 class Matcher:
-    """Each concept's forms, looked up by whole words. A concept's matches ignore the other concepts.
+    """Each concept's forms, looked up by whole words. An entry holds all that its matches depend on.
 
     >>> matcher = Matcher.from_concepts([Concept("cat", ("kitten",), ("tiger",))])
     >>> matcher.match(TagLists.from_lists([["Kittens"], ["cat", "tiger"]])).toarray().tolist()
@@ -40,34 +46,47 @@ class Matcher:
     """
 
     def __init__(self, entries: Iterable[dict[str, Any]]) -> None:
-        self._entries = [_copy(entry) for entry in entries]
+        self._entries = deepcopy(list(entries))
         # Keys have no spaces, so that polar bear, polar_bear and polarbear meet.
         self._meanings: dict[str, list[_Meaning]] = {}
         for concept, entry in enumerate(self._entries):
-            for field, excludes in (("forms", False), ("excluded", True)):
-                for form in entry[field]:
-                    meaning = _Meaning(form, concept, excludes)
+            for role in _ROLES:
+                for form in entry.get(role, ()):
+                    meaning = _Meaning(form, concept, role)
                     self._meanings.setdefault(form.replace(" ", ""), []).append(meaning)
         self._prefixes = {key[:end] for key in self._meanings for end in range(1, len(key) + 1)}
 
     @classmethod
     def from_concepts(cls, concepts: Iterable[Concept]) -> Matcher:
-        return cls(map(_expand, concepts))
+        entries = list(map(_expand, concepts))
+        alone = cls(entries)
+        phrases = {
+            _CLAIMS: {form for entry in entries for form in entry[_NAMES]},
+            _IDIOMS: _idiom_forms(alone),
+        }
+        for role, found in phrases.items():
+            for phrase in sorted(found):
+                inside = {hit.concept for hit in alone._hits(phrase.split()) if hit.role == _NAMES}
+                for entry in (entries[concept] for concept in inside):
+                    if phrase.replace(" ", "") not in (form.replace(" ", "") for form in entry[_NAMES]):
+                        entry.setdefault(role, []).append(phrase)
+        return cls(entries)
 
     @classmethod
     def from_json(cls, data: Iterable[dict[str, Any]]) -> Matcher:
         return cls(data)
 
     def to_json(self) -> list[dict[str, Any]]:
-        """An entry a concept: its `name`, its `forms` and its `excluded` forms."""
-        return [_copy(entry) for entry in self._entries]
+        """An entry a concept: its `name`, any `description`, and its forms under each role."""
+        return deepcopy(self._entries)
 
     @property
     def names(self) -> list[str]:
         return [entry["name"] for entry in self._entries]
 
     def match(self, tags: TagLists) -> sparse.csr_array:
-        """Images x concepts: some tag of the image names the concept, and none excludes it."""
+        """Images x concepts: some tag or caption of the image names the concept, and none excludes it."""
+        tags = tags.flattened()
         named, excluded = self.mentions(tags.vocabulary)
         positives = tags.incidence @ named
         if excluded.nnz:
@@ -93,21 +112,23 @@ class Matcher:
         for row, tag in enumerate(vocabulary):
             if tag.isascii() and tag.isalnum() and tag.lower() not in self._prefixes:
                 continue  # as most tags are: one plain word, which starts no form
-            for clause in clauses(fold(tag)):
+            parts = clauses(fold(tag))
+            for clause in parts:
                 hits = list(self._hits(clause))
+                whole = len(clause) if len(parts) == 1 else 0
                 for hit in hits:
-                    if not hit.excludes:
-                        named.append((row, hit.concept))
-                    elif not any(_shields(other, hit) for other in hits):
-                        excluded.append((row, hit.concept))
+                    if hit.role not in (_NAMES, _EXCLUDES) or is_negated(clause, hit.start):
+                        continue
+                    if not any(_overrides(other, hit, whole) for other in hits):
+                        (named if hit.role == _NAMES else excluded).append((row, hit.concept))
         shape = (len(vocabulary), len(self._entries))
         return _matrix(named, shape), _matrix(excluded, shape)
 
     def _pieces(self, tags: Sequence[str]) -> set[tuple[str, int]]:
         found: set[tuple[str, int]] = set()
         for clause in (c for tag in map(fold, tags) if is_free_text(tag) for c in clauses(tag)):
-            for start, stop, concept, excludes in self._hits(clause):
-                if not excludes:
+            for start, stop, concept, role in self._hits(clause):
+                if role == _NAMES:
                     # An unspaced sentence's keywords are pairs of characters, which overlap the name's ends.
                     pairs = map("".join, pairwise(clause[max(start - 1, 0) : stop + 1]))
                     words = [*clause[start:stop], *filter(UNSPACED.match, pairs)]
@@ -121,10 +142,10 @@ class Matcher:
                 key += clause[stop - 1]
                 if key not in self._prefixes:
                     break
-                for form, concept, excludes in self._meanings.get(key, ()):
+                for form, concept, role in self._meanings.get(key, ()):
                     # "a corn field" holds no acorn.
                     if first != "a" or form.partition(" ")[0] == "a":
-                        yield _Hit(start, stop, concept, excludes)
+                        yield _Hit(start, stop, concept, role)
 
 
 def _expand(concept: Concept) -> dict[str, Any]:
@@ -134,18 +155,26 @@ def _expand(concept: Concept) -> dict[str, Any]:
     # Where the two sides share a form, as in `rock: -rocks`, only the spelling given is excluded.
     spelled = {" ".join(phrase) for term in concept.excluded for phrase in alternatives(term)}
     excluded -= named - spelled
-    return {"name": concept.name, "forms": sorted(named - spelled), "excluded": sorted(excluded)}
+    entry = {"name": concept.name, _NAMES: sorted(named - spelled), _EXCLUDES: sorted(excluded)}
+    return entry | ({"description": concept.description} if concept.description else {})
 
 
-def _copy(entry: dict[str, Any]) -> dict[str, Any]:
-    return {"name": entry["name"], "forms": list(entry["forms"]), "excluded": list(entry["excluded"])}
+def _idiom_forms(matcher: Matcher) -> set[str]:
+    return {form for idiom in IDIOMS if any(matcher._hits(idiom.split())) for form in forms(idiom)}
 
 
-def _shields(hit: _Hit, exclusion: _Hit) -> bool:
-    """Whether the excluded words are only part of the concept's own phrase, as in `sea lion: -lion`."""
-    covers = hit.start <= exclusion.start and exclusion.stop <= hit.stop
-    longer = hit.stop - hit.start > exclusion.stop - exclusion.start
-    return hit.concept == exclusion.concept and not hit.excludes and covers and longer
+def _overrides(longer: _Hit, hit: _Hit, whole: int) -> bool:
+    """Whether `hit` is only part of a phrase that means something else. `whole` is the tag's length in words.
+
+    An exclusion yields to the concept's own phrase, as in `sea lion: -lion`.
+    """
+    length = longer.stop - longer.start
+    covers = longer.start <= hit.start and hit.stop <= longer.stop and length > hit.stop - hit.start
+    if not covers or longer.concept != hit.concept:
+        return False
+    if hit.role == _EXCLUDES:
+        return longer.role == _NAMES
+    return longer.role == _IDIOMS or (longer.role == _CLAIMS and length != whole)
 
 
 def _matrix(cells: list[tuple[int, int]], shape: tuple[int, int]) -> sparse.csr_array:

@@ -25,7 +25,7 @@ class ConceptSurvey:
 
 
 def survey(tags: TagLists, matcher: Matcher, top: int) -> Iterator[ConceptSurvey]:
-    folded, words = rewrite(tags, lambda tag: [fold(tag)]), keywords(tags)
+    folded, words = rewrite(tags.flattened(), lambda tag: [fold(tag)]), keywords(tags)
     named, excluded = matcher.mentions(folded.vocabulary)
     has_name, has_exclusion = folded.incidence @ named, folded.incidence @ excluded
     positives = sparse.csr_array((has_name > has_exclusion).T)

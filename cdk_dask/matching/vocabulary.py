@@ -23,12 +23,12 @@ STOP_WORDS = frozenset(_STOP_WORDS.split())
 
 
 def keywords(tags: TagLists) -> TagLists:
-    """The same images with their tags folded, and free text cut into words. The vocabulary is sorted.
+    """The same images with their tags folded and all free text cut into words. The vocabulary is sorted.
 
     >>> keywords(TagLists.from_lists([["New York", "A dog in the PARK."]])).to_lists()
     [['dog', 'new york', 'park']]
     """
-    return rewrite(tags, _tag_keywords)
+    return rewrite(tags.flattened(), _tag_keywords)
 
 
 def rewrite(tags: TagLists, replacements: Callable[[str], list[str]]) -> TagLists:

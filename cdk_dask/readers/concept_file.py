@@ -1,4 +1,4 @@
-"""Read a concept list: one concept a line, optionally `name: synonym, synonym, -excluded`."""
+"""Read a concept list: one concept a line, optionally `name: synonym, synonym, -excluded :: description`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from cdk_dask.matching import Concept
 from cdk_dask.matching.forms import alternatives
 from cdk_dask.matching.text import fold
 from cdk_dask.readers.concept_lines import SYNTAX, parse_line, split_terms, with_terms
-from cdk_dask.readers.concept_table import concepts_in_file
+from cdk_dask.readers.concept_table import concepts_in_file, next_line
 from cdk_dask.readers.sources import File, PathLike, is_path
 
 ConceptSource = PathLike | Iterable[str | Concept] | Mapping[str, Iterable[str] | str | None]
@@ -25,7 +25,7 @@ def read_concepts(source: ConceptSource) -> list[Concept]:
     """
     if is_path(source):
         file = File.at(source)
-        origin, placed = file.label, concepts_in_file(file)
+        origin, placed = file.label, concepts_in_file(file, file.lines())
     elif hasattr(source, "columns"):  # iterating over a DataFrame would give its headings
         raise InputError("concepts: pass the table's column of concepts, not the whole table.")
     else:
@@ -35,6 +35,26 @@ def read_concepts(source: ConceptSource) -> list[Concept]:
     if not concepts:
         raise InputError(f"{origin}: no concept is listed. {SYNTAX}")
     return concepts
+
+
+def text_with(path: PathLike, concept: Concept) -> bytes:
+    """The bytes of the concept file at `path`, with `concept` added at its end in the file's own layout."""
+    file = File.at(path)
+    if file.compression or file.name.lower().endswith(".xlsx"):
+        raise InputError(f"{file.label} is not plain text, so add {concept.name!r} to it yourself.")
+    before = read_concepts(path)
+    with file.open() as stream:
+        content = stream.read()
+    ending = b"\r\n" if b"\r\n" in content else b"\n"
+    content += (
+        (b"" if content.endswith((b"\n", b"\r")) else ending) + next_line(file, concept).encode() + ending
+    )
+    lines = enumerate((line.decode() for line in content.splitlines()), 1)
+    if _checked(concepts_in_file(file, lines)) != [*before, concept]:
+        raise InputError(
+            f"{file.label} cannot hold {concept.name!r} as it is written. Leave out its punctuation."
+        )
+    return content
 
 
 def _concepts_in_items(items: Iterable[str | Concept]) -> Iterator[tuple[str, Concept]]:
@@ -49,11 +69,13 @@ def _concepts_in_items(items: Iterable[str | Concept]) -> Iterator[tuple[str, Co
 def _concepts_in_mapping(mapping: Mapping[str, Iterable[str] | str | None]) -> Iterator[tuple[str, Concept]]:
     for name, given in mapping.items():
         place = f"concepts, key {name!r}"
+        terms, description = [], ""
         if isinstance(given, Iterable) and not isinstance(given, str):
             terms = [_text(term, place).strip() for term in given]
-        else:
-            terms = [] if given is None else split_terms(_text(given, place), place)
-        yield place, with_terms(Concept(_text(name, place).strip()), terms)
+        elif given is not None:
+            listed, _, description = _text(given, place).partition("::")
+            terms = split_terms(listed, place)
+        yield place, with_terms(Concept(_text(name, place).strip(), description=description.strip()), terms)
 
 
 def _text(value: object, place: str) -> str:

@@ -1,7 +1,8 @@
-"""The syntax of one concept: `name: synonym, synonym, -excluded`."""
+"""The syntax of one concept: `name: synonym, synonym, -excluded :: description`."""
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 from cdk_dask.errors import InputError
 from cdk_dask.matching import Concept
@@ -16,13 +17,19 @@ _QUOTED = re.compile(r"""^["“'‘](.*)["”'’]$""")
 
 
 def parse_line(line: str, place: str) -> Concept:
+    line, _, description = line.partition("::")
     name, *rest = _COLON.split(line, maxsplit=1)
     name = _unquote(name)
     if _SEPARATOR.search(name) or _STRAY_EXCLUSION.search(name):
         raise InputError(f"{place}: {name[:60]!r} could be one concept or several terms. {SYNTAX}")
     if name.startswith(tuple(_DASHES)):
         raise InputError(f"{place}: {name[:60]!r} starts with a dash, as only exclusions do. {SYNTAX}")
-    return with_terms(Concept(name), split_terms("".join(rest), place))
+    return with_terms(Concept(name, description=_unquote(description)), split_terms("".join(rest), place))
+
+
+def as_line(concept: Concept) -> str:
+    terms = ", ".join([*concept.synonyms, *(f"-{term}" for term in concept.excluded)])
+    return concept.name + (terms and f": {terms}") + (concept.description and f" :: {concept.description}")
 
 
 def split_terms(text: str, place: str) -> list[str]:
@@ -41,7 +48,7 @@ def with_terms(concept: Concept, terms: Iterable[str]) -> Concept:
             excluded.append(_unquote(term.lstrip(_DASHES)))
         else:
             synonyms.append(term)
-    return Concept(concept.name, tuple(synonyms), tuple(excluded))
+    return replace(concept, synonyms=tuple(synonyms), excluded=tuple(excluded))
 
 
 def _unquote(text: str) -> str:

@@ -1,13 +1,15 @@
 """The layout of a concept file: comments, a title, a header, columns, list marks."""
 
 import csv
+import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from cdk_dask.errors import InputError
 from cdk_dask.matching import Concept
 from cdk_dask.matching.text import fold
-from cdk_dask.readers.concept_lines import parse_line, split_terms, with_terms
+from cdk_dask.readers.concept_lines import as_line, parse_line, split_terms, with_terms
 from cdk_dask.readers.dialects import Dialect, Header, find_header
 from cdk_dask.readers.sources import File, Line
 
@@ -27,10 +29,31 @@ _LIST_MARK = re.compile(r"(?:[-*•]|(\d+)[.):]?)\s+(?=\S)")
 _TITLE_LINES = 5
 
 
-def concepts_in_file(file: File) -> Iterator[tuple[str, Concept]]:
-    """Each concept with its place in the file."""
+def concepts_in_file(file: File, numbered: Iterable[Line]) -> Iterator[tuple[str, Concept]]:
+    """Each concept in the `numbered` lines of `file`, with its place."""
+    lines, header = _lines_and_header(file, numbered)
+    kept = [line for line in lines if not _is_comment(line[1])]
+    try:
+        yield from _rows(file, kept, header) if header else _plain_list(file, kept, {n for n, _ in lines})
+    except csv.Error as error:
+        raise InputError(f"{file.label}: the concept file is not valid CSV ({error}).") from None
+
+
+def next_line(file: File, concept: Concept) -> str:
+    """`concept` as a further line of `file`: a row of its table, or an item of its list."""
+    lines, header = _lines_and_header(file, file.lines())
+    if header:
+        cells = [""] * len(header.names)
+        cells[_name_columns(_headings(header.names))[0]] = as_line(concept)
+        csv.writer(row := io.StringIO(), delimiter=header.delimiter, lineterminator="").writerow(cells)
+        return row.getvalue()
+    mark = _LIST_MARK.match(next((text for _, text in reversed(lines) if not _is_comment(text)), ""))
+    return (re.sub(r"\d+", lambda n: str(int(n[0]) + 1), mark[0]) if mark else "") + as_line(concept)
+
+
+def _lines_and_header(file: File, numbered: Iterable[Line]) -> tuple[list[Line], Header | None]:
     lines, characters = [], 0
-    for number, text in file.lines():
+    for number, text in numbered:
         if (characters := characters + len(text) + 1) > LARGEST_FILE:
             raise InputError(f"{file.label}: a concept file holds at most {LARGEST_FILE:,} characters.")
         if not re.fullmatch(r'[\s,;|"]*|"?sep=."?\s*', text := text.lstrip("\ufeff")):
@@ -40,12 +63,11 @@ def concepts_in_file(file: File) -> Iterator[tuple[str, Concept]]:
         (n, re.sub("[,;|]", " ", text) if _is_comment(text) else text)
         for n, text in lines[: _TITLE_LINES + 1]
     ]
-    header = find_header([line for line in head if ":" not in line[1]], _is_header)
-    kept = [line for line in lines if not _is_comment(line[1])]
-    try:
-        yield from _rows(file, kept, header) if header else _plain_list(file, kept, {n for n, _ in lines})
-    except csv.Error as error:
-        raise InputError(f"{file.label}: the concept file is not valid CSV ({error}).") from None
+    return lines, find_header([line for line in head if ":" not in line[1]], _is_header)
+
+
+def _headings(names: Sequence[str]) -> list[str]:
+    return [fold(name).lstrip("# ") for name in names]
 
 
 def _is_comment(text: str) -> bool:
@@ -53,7 +75,7 @@ def _is_comment(text: str) -> bool:
 
 
 def _is_header(names: Sequence[str]) -> bool:
-    return sum(map(bool, names)) > 1 and bool(_name_columns([fold(name).lstrip("# ") for name in names]))
+    return sum(map(bool, names)) > 1 and bool(_name_columns(_headings(names)))
 
 
 def _name_columns(headings: list[str]) -> list[int]:
@@ -70,7 +92,7 @@ def _below(file: File, lines: list[Line], header_line: int, delimiter: str) -> l
 
 
 def _rows(file: File, lines: list[Line], header: Header) -> Iterator[tuple[str, Concept]]:
-    headings = [fold(name).lstrip("# ") for name in header.names]
+    headings = _headings(header.names)
     lines, named = _below(file, lines, header.line, header.delimiter), _name_columns(headings)[0]
     reader = csv.reader((text + "\n" for _, text in lines), delimiter=header.delimiter, skipinitialspace=True)
     for cells in reader:
@@ -87,6 +109,8 @@ def _rows(file: File, lines: list[Line], header: Header) -> Iterator[tuple[str, 
                 concept = with_terms(concept, ("-" + term for term in split_terms(cell, place) if term))
             elif _SYNONYM_HEADING.fullmatch(heading):
                 concept = with_terms(concept, split_terms(cell, place))
+            elif heading == "description" and cell.strip():
+                concept = replace(concept, description=" ".join(cell.split()))
         yield place, concept
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from cdk_dask.errors import InputError
 from cdk_dask.matching import Concept, Matcher
-from cdk_dask.readers.concept_file import read_concepts
+from cdk_dask.readers.concept_file import read_concepts, text_with
 from cdk_dask.readers.concept_table import LARGEST_FILE
 
 EXPECTED = [Concept("cat", ("kitten",), ("tiger",)), Concept("polar bear"), Concept("sunrise/sunset")]
@@ -53,6 +53,31 @@ def test_imageclef_list(tmp_path):
         "aerial\tadj\t1\t01380267\thttp://example.org/Aerial\nsunrise/sunset\tnoun\t1,1\t1,2\t-\n"
     )
     assert read_concepts(path) == [Concept("aerial"), Concept("sunrise/sunset")]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "cat: kitten :: a pet: small, furry\ndog::\n",
+        'name,Description,synonyms\ncat,"a pet: small,\n furry",kitten\ndog,,\n',
+    ],
+)
+def test_a_description(text):
+    expected = [Concept("cat", ("kitten",), description="a pet: small, furry"), Concept("dog")]
+    assert read(text) == read_concepts({"cat": "kitten :: a pet: small, furry", "dog": None}) == expected
+
+
+@pytest.mark.parametrize(
+    "text", [CLEAN, "\ufeffcat\r\ndog", "1. cat\n2. dog\n", "- cat\n- dog", "id;name\n1;cat\n"]
+)
+def test_a_concept_is_added_in_the_file_s_own_layout(text):
+    before, new = read(text), Concept("red bus", description="a bus; red, and tall")
+    content = text_with("memory://concepts.txt", new)
+    assert content.startswith(text.encode())
+    assert read(content) == [*before, new]
+    for wrong, message in [(new, "already listed"), (Concept("a: b"), "cannot hold")]:
+        with pytest.raises(InputError, match=message):
+            text_with("memory://concepts.txt", wrong)
 
 
 def test_python_values():

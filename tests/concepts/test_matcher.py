@@ -109,6 +109,40 @@ def test_exclusions(line, tags, expected):
     assert is_positive(line, *tags) is expected
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("No dogs allowed", ""),
+        ("no_dogs", ""),
+        ("A cat, but no big dogs", "cat"),
+        ("A park with no cats or dogs", ""),
+        ("Neither a cat nor a dog", ""),
+        ("A cat without a dog", "cat"),
+        ("This isn't a dog", ""),
+        ("Not a cat but a dog", "dog"),
+        ("Not only dogs", "dog"),
+        ("No leash on the dog", "dog"),
+        ("No cats. A dog.", "dog"),
+        ("A cat or a dog", "cat dog"),
+        ("A man with no shirt walking dogs", "dog"),
+        ("A no parking sign", "sign"),
+        ("A cat and no tigers", "cat"),
+        ("hot dog", ""),
+        ("Two hot dogs and a dog", "dog"),
+        ("A polar bear on the ice", "polar"),
+        ("A bear and some polar bears", "bear polar"),
+        ("polar bear", "bear polar"),
+        ("A stop sign by a road", "sign stop"),
+    ],
+)
+@pytest.mark.parametrize("as_caption", [False, True])
+def test_negation_and_longer_phrases(text, expected, as_caption):
+    lines = ["cat: -tiger", "dog", "bear", "polar bear", "sign: stop sign", "stop sign"]
+    matcher = Matcher.from_json(json.loads(json.dumps(Matcher.from_concepts(read_concepts(lines)).to_json())))
+    tags = TagLists.from_lists([[]], [text]) if as_caption else TagLists.from_lists([[text]])
+    assert [matcher.names[at].split()[0] for at in matcher.match(tags).indices] == expected.split()
+
+
 def test_match_tags_marks_the_tags_that_name_a_concept():
     matcher = Matcher.from_concepts(read_concepts(["dog: puppy, -hot dog", "food: hot dog"]))
     found = matcher.match_tags(["puppies", "hot dog", "park"])
