@@ -6,7 +6,7 @@ import logging
 import os
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,12 @@ from cdk_dask.collection.views import View, check_same_views, same_weights
 from cdk_dask.descriptors import embedding
 from cdk_dask.errors import InputError
 from cdk_dask.readers.alignment import align_tags
-from cdk_dask.readers.features import FeatureSource, open_features
+from cdk_dask.readers.features import FeatureSource, open_features, refuse_parts_as_views
 from cdk_dask.readers.features.headings import in_order
 from cdk_dask.readers.ids import read_ids
 from cdk_dask.readers.imageclef import find_split
-from cdk_dask.readers.tables import TagTable, read_tags
+from cdk_dask.readers.sources import File
+from cdk_dask.readers.tables import TagTable, read_text
 from cdk_dask.store import Folder
 from cdk_dask.tags import TagLists
 
@@ -46,6 +47,7 @@ class Inputs:
         imageclef: str | os.PathLike[str] | None = None,
         split: str | None = None,
         embedded_by: str | Sequence[str] | Mapping[str, str] | None = None,
+        captions: Any = None,
     ) -> Inputs:
         if sum(given is not None for given in (features, images, imageclef)) != 1:
             raise InputError("give exactly one of --features, --images and --imageclef")
@@ -55,16 +57,18 @@ class Inputs:
             raise InputError("--ids goes with --features; pictures and ImageCLEF lists bring their own")
         if embedded_by and features is None:
             raise InputError("--embedded-by goes with --features; for pictures, give --embed")
-        table = None if tags is None else read_tags(tags)
+        table = read_text(tags, captions)
         if images is not None:
-            return cls({}, None, table, str(Folder.at(images)), [tags])
-        files = [ids, tags]
+            return cls({}, None, table, str(Folder.at(images)), [tags, captions])
+        files = [ids, tags, captions]
         if imageclef is not None:
             found = find_split(imageclef, str(split))
-            features, ids, table = found.features, found.ids, table or found.tags
+            features, ids = found.features, found.ids
+            if tags is None and found.tags:
+                table = replace(found.tags, captions=table)
             files += found.files
         sources = _named_sources(features)
-        files += [source.location for source in sources.values()]
+        files += [file.location for source in sources.values() for file in source.files]
         return cls(
             sources, _agreed_ids(sources, ids), table, None, files, _models_by_view(embedded_by, sources)
         )
@@ -114,23 +118,22 @@ def tags_for(table: TagTable, ids: Sequence[str]) -> TagLists:
     tags, matched = align_tags(table, ids)
     if table.ids is not None:
         log.info("%s of %s images have a row in %s", f"{matched:,}", f"{len(ids):,}", table.label)
-    return tags
+    return tags.flattened()
 
 
 def file_version(source: FeatureSource) -> Any:
     """Changes whenever the source may have. An array in memory is never taken for unchanged."""
-    if source.file is not None:
-        with source.file.reading():
-            filesystem, path = source.file.filesystem()
-            filesystem.invalidate_cache()
-            files = filesystem.find(path, detail=True)  # a Zarr array is many files
-        stamps = ("size", "mtime", "created", "ETag", "CRC")
-        return [
-            source.label,
-            source.location,
-            [[str(f.get(k)) for k in stamps] for _, f in sorted(files.items())],
-        ]
-    return uuid.uuid4().hex
+    if not source.files:
+        return uuid.uuid4().hex
+    return [source.label, source.location, [stamp for file in source.files for stamp in _stamps(file)]]
+
+
+def _stamps(file: File) -> list[list[str]]:
+    with file.reading():
+        filesystem, path = file.filesystem()
+        found = filesystem.find(path, detail=True)  # a Zarr array is many files
+    keys = ("size", "mtime", "created", "ETag", "CRC")
+    return [[str(details.get(key)) for key in keys] for _, details in sorted(found.items())]
 
 
 def _named_sources(features: Any) -> dict[str, FeatureSource]:
@@ -151,6 +154,7 @@ def _named_sources(features: Any) -> dict[str, FeatureSource]:
         sources[name] = source
     if not sources:
         raise InputError("the list of features is empty")
+    refuse_parts_as_views([s for (given, _), s in zip(pairs, sources.values(), strict=True) if not given])
     return sources
 
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import logging
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -31,7 +32,7 @@ _ROUNDED_NUMBER = re.compile(r"\d[.,]\d+E\+\d\d")
 
 def align_tags(table: TagTable, ids: Sequence[str]) -> tuple[TagLists, int]:
     """A row of tags for each of `ids`, empty where `table` has none, and how many of them it had."""
-    table = choose_ids(table, ids)
+    captions, table = table.captions, choose_ids(table, ids)
     rows = match_rows(table, ids)
     matched = int((rows >= 0).sum())
     if table.ids is not None and matched < MIN_MATCHED_SHARE * min(len(ids), len(table.ids)):
@@ -41,7 +42,8 @@ def align_tags(table: TagTable, ids: Sequence[str]) -> tuple[TagLists, int]:
             f"Only {matched:,} of the {len(table.ids):,} ids in {table.label} match the {len(ids):,} images. "
             f"The table has ids such as {listed!r}; the images have ids such as {image!r}."
         )
-    return take_rows(table.tags, rows), matched
+    tags = take_rows(table.tags, rows)
+    return tags.plus(align_tags(captions, ids)[0]) if captions else tags, matched
 
 
 def take_rows(tags: TagLists, rows: np.ndarray) -> TagLists:
@@ -76,7 +78,9 @@ def _refuse_rival(
     if (rows >= 0).sum() > (other_rows >= 0).sum() and not all(map(str.isdecimal, table.ids or ())):
         return
     both = np.flatnonzero((rows >= 0) & (other_rows >= 0))
-    differs = (table.tags.incidence[rows[both]] != other.tags.incidence[other_rows[both]]).nonzero()[0]
+    one, two = table.tags.flattened(), other.tags.flattened()
+    columns = {tag: column for column, tag in enumerate(one.vocabulary)}
+    differs = (one.incidence[rows[both]] != two.over(columns)[other_rows[both]]).nonzero()[0]
     images = [*both[differs[:1]], *np.flatnonzero((rows < 0) & (other_rows >= 0))[:1]]
     if images:
         raise InputError(
@@ -98,16 +102,48 @@ def match_rows(table: TagTable, ids: Sequence[str]) -> np.ndarray:
     rows = np.fromiter((row_of.pop(image, -1) for image in ids), np.int64, len(ids))
     if row_of:
         _match_other_spellings(row_of, table.ids, ids, rows, table.label)
+    if rows.max(initial=-1) < 0:
+        _match_across_folders(table.ids, ids, rows, table.label)
     return rows
 
 
+def _match_across_folders(listed: Sequence[str], ids: Sequence[str], rows: np.ndarray, label: str) -> None:
+    """One side may have folders that the other lacks: exiftool puts its own argument before each path."""
+    paths, stems = [_path(name) for name in listed], {_parts(image)[0] for image in ids}
+    if not any("/" in path for path in paths):  # Keys, against pictures in the folders or archives of shards.
+        _match_other_spellings(
+            {name: row for row, name in enumerate(listed)}, listed, ids, rows, label, by_name=True
+        )
+        return
+    folders: Counter[str] = Counter()
+    for path in paths:
+        ends = (slash.end() for slash in re.finditer("/", path))
+        folders.update(islice((path[:end] for end in ends if _parts(path[end:])[0] in stems), 1))
+    if not folders:
+        return
+    (folder, count), *others = folders.most_common(2)
+    if others and others[0][1] >= MIN_MATCHED_SHARE * count and not others[0][0].startswith(folder):
+        raise InputError(
+            f"{label}: the images could be those in {folder!r} or in {others[0][0]!r}. Give the folder above "
+            "them as the images, or keep only the rows of one."
+        )
+    inside = {path.removeprefix(folder): row for row, path in enumerate(paths) if path.startswith(folder)}
+    _match_other_spellings(inside, listed, ids, rows, label)
+
+
 def _match_other_spellings(
-    left: dict[str, int], listed: Sequence[str], ids: Sequence[str], rows: np.ndarray, label: str
+    left: dict[str, int],
+    listed: Sequence[str],
+    ids: Sequence[str],
+    rows: np.ndarray,
+    label: str,
+    by_name: bool = False,
 ) -> None:
+    """Fill `rows` from the names `left`. With `by_name`, the images' folders do not count."""
     by_stem = defaultdict(list)
     for position, image in enumerate(ids):
         stem, extension = _parts(image)
-        by_stem[stem].append((position, extension))
+        by_stem[stem.rpartition("/")[2] if by_name else stem].append((position, extension))
     unmatched = []
     for name, row in left.items():
         stem, extension = _parts(name)
@@ -141,8 +177,13 @@ def _refuse_mangled(names: list[str], images: list[str], label: str) -> None:
             raise InputError(f"{label}: the id {name!r} looks like {padded[name]!r} without zeros. {advice}")
 
 
+def _path(image: str) -> str:
+    """One spelling for an id, however its owner's system spells paths and accents."""
+    return unicodedata.normalize("NFC", unescape(image).strip()).replace("\\", "/").removeprefix("./")
+
+
 def _parts(image: str) -> tuple[str, str]:
-    """An id's stem and image extension, however its owner's system spells paths and accents."""
-    path = unicodedata.normalize("NFC", unescape(image).strip()).replace("\\", "/").removeprefix("./")
+    """An id's stem and image extension."""
+    path = _path(image)
     extension = _EXTENSION.search(path)
     return (path[: extension.start()], extension[0].lower()) if extension else (path, "")

@@ -12,13 +12,16 @@ from cdk_dask.errors import InputError
 _ID = (
     *("id", "ids", "imageid", "imageids", "imgid", "photoid", "iid", "filename", "filenames", "filepath"),
     *("imagepath", "imagename", "imagefile", "sourcefile", "file", "path", "image", "img", "photo", "name"),
+    "originalfilename",
 )
 _KEY = "key"  # img2dataset's ids. It is also a plain word, so it comes last.
 _INDEX = re.compile(r"|index|unnamed\d+|indexlevel\d+")  # how pandas, R or a spreadsheet heads the row names
-_TAGS = re.compile(r"(user)?(tag|keyword|subject)s?\d*")
+_TAGS = re.compile(r"(user|xp)?(tag|keyword|subject)s?\d*|hierarchicalsubject|tagslist")
 _CLASS_NAMES = re.compile(r"(label|class|category)names?")
 _TRUTH = re.compile(r"(true)?(concept|label)s?\d*|(ground)?truth|class(es)?|categor(y|ies)")
-_CAPTIONS = re.compile(r"(caption|description|title|text|alt|alttext)s?\d*")
+_CAPTIONS = re.compile(
+    r"(caption|description|title|text|alt|alttext)s?\d*|imagedescription|captionabstract|objectname|headline|xptitle"
+)
 _ONE_TAG = re.compile(r"(tag|keyword|concept|label|class|category)(name|\d*)")
 _NO_FEATURE = re.compile(r"(label|class|target|category)(s|es|id)?|split|fold|tags?|keywords?|caption")
 

@@ -1,11 +1,8 @@
 """A user's table, whatever its format, as Arrow columns with row numbers for messages."""
 
-import json
-import re
 import sys
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,10 +13,11 @@ from cdk_dask.errors import InputError
 from cdk_dask.readers import delimited
 from cdk_dask.readers.columns import as_text, names_id, plain, tag_columns
 from cdk_dask.readers.dialects import HeaderTest, find_header, first_lines
-from cdk_dask.readers.sources import LONGEST_LINE, File, is_path
+from cdk_dask.readers.json_tables import json_columns
+from cdk_dask.readers.parts import TABLE_SUFFIXES, find_parts
+from cdk_dask.readers.sources import File, is_path
 
-LONGEST_JSON_LINE = 512 << 20  # A .json file is often one line.
-_NOT_SPACE = re.compile(r"\S")
+_PICTURE_COLUMNS = ("image", "img", "jpg", "jpeg", "png", "webp", "bytes")
 
 
 class NoHeader(InputError):
@@ -41,13 +39,21 @@ class Sheet:
     table: pa.Table
     rows: np.ndarray
     is_delimited: bool = False  # If so, a cell may be guarded against a spreadsheet's formulas.
+    origins: Sequence[tuple[int, str]] = ()  # of several files: where each one's rows start, and its label
 
     @property
     def names(self) -> list[str]:
         return list(self.table.column_names)
 
     def place(self, index: int) -> str:
-        return f"{self.label}, row {self.rows[index]}"
+        label = max((origin for origin in self.origins if origin[0] <= index), default=(0, self.label))[1]
+        return f"{label}, row {self.rows[index]}"
+
+    def places(self, one: int, other: int) -> str:
+        first, second = (self.place(index).rpartition(", row ") for index in (one, other))
+        if first[0] == second[0]:
+            return f"{first[0]}, rows {first[2]} and {second[2]}"
+        return f"{self.place(one)} and {self.place(other)}"
 
     def lacks(self, wanted: str, advice: str = "") -> InputError:
         return InputError(f"{self.label} needs {wanted}. Its header has {self.names[:10]}. {advice}".strip())
@@ -87,24 +93,47 @@ def is_frame(source: Any) -> bool:
 
 
 def read_sheet(source: Any, layout: Layout) -> Sheet:
-    parts = list(read_pieces(source, layout))
-    table = pa.concat_tables(part.table for part in parts)
-    return Sheet(parts[0].label, table, np.concatenate([part.rows for part in parts]), parts[0].is_delimited)
+    """A DataFrame, a file, or a folder or pattern of files, as one table."""
+    pieces = list(read_pieces(source, layout))
+    pieces = [piece for piece in pieces if piece.table.num_rows] or pieces[:1]
+    first, starts = pieces[0], np.cumsum([0, *(piece.table.num_rows for piece in pieces)]).tolist()
+    for piece in pieces:
+        if sorted(piece.names) != sorted(first.names):
+            raise piece.lacks(f"the same columns as {first.label}, {first.names[:10]}")
+    try:
+        is_alike = all(piece.table.schema == first.table.schema for piece in pieces)
+        table = pa.concat_tables(
+            (p.table for p in pieces), promote_options="none" if is_alike else "permissive"
+        )
+    except pa.ArrowException as error:
+        raise InputError(
+            f"{first.label} and the other parts hold different kinds of values ({error})."
+        ) from None
+    label = first.label if is_frame(source) else _as_file(source).label
+    origins = [(start, piece.label) for start, piece in zip(starts, pieces, strict=False)]
+    return replace(
+        first, label=label, table=table, rows=np.concatenate([p.rows for p in pieces]), origins=origins
+    )
 
 
 def read_pieces(source: Any, layout: Layout) -> Iterator[Sheet]:
-    """A file or a DataFrame in one or more runs of rows, so that a wide table need not be held as text."""
-    file = File.at(source) if is_path(source) else source
+    """The same in one or more runs of rows, so that a wide table need not be held as text."""
     if is_frame(source):
         yield from_frame(source)
-    elif not isinstance(file, File):
+        return
+    for file in find_parts(_as_file(source), TABLE_SUFFIXES) or [_as_file(source)]:
+        if _is_parquet(file):
+            yield _from_parquet(file)
+        elif file.name.lower().endswith((".jsonl", ".ndjson", ".json")):
+            yield from_columns(file.label, json_columns(file).items())
+        else:
+            yield from _from_text(file, layout)
+
+
+def _as_file(source: Any) -> File:
+    if not (is_path(source) or isinstance(source, File)):
         raise InputError(f"Expected a file or a DataFrame, not a {type(source).__name__}.")
-    elif _is_parquet(file):
-        yield _from_parquet(file)
-    elif file.name.lower().endswith((".jsonl", ".ndjson", ".json")):
-        yield _from_json(file)
-    else:
-        yield from _from_text(file, layout)
+    return source if isinstance(source, File) else File.at(source)
 
 
 def from_columns(label: str, columns: Iterable[tuple[str, Sequence[Any]]]) -> Sheet:
@@ -160,48 +189,27 @@ def _from_parquet(file: File) -> Sheet:
         try:
             parquet = pq.ParquetFile(stream)
             file.check_claim(parquet.metadata.num_rows, parquet.metadata.num_columns)
-            return _numbered(file.label, parquet.read())
+            return _numbered(file.label, _without_pictures(parquet, file.name))
         except pa.ArrowException as error:
             raise InputError(f"{file.label} is not a whole Parquet file: {error}") from None
 
 
-def _from_json(file: File) -> Sheet:
-    """JSON Lines, one array of records, or one object from ids to tags."""
-    with file.text() as stream:
-        limit = LONGEST_JSON_LINE if file.name.lower().endswith(".json") else LONGEST_LINE
-        text = "".join(file.read_lines(stream, limit))
-    decoder = json.JSONDecoder(parse_int=str, parse_float=str, object_pairs_hook=_without_repeats)
-    values, end = [], 0
-    while start := _NOT_SPACE.search(text, end):
-        try:
-            value, end = decoder.raw_decode(text, start.start())
-        except (ValueError, RecursionError) as error:
-            line = getattr(error, "lineno", text.count("\n", 0, start.start()) + 1)
-            cause = (
-                "it is nested too deeply"
-                if isinstance(error, RecursionError)
-                else getattr(error, "msg", error)
-            )
-            raise file.error(line, f"not valid JSON ({cause})") from None
-        values.append(value)
-    if len(values) == 1 and isinstance(whole := values[0], list):
-        values = whole
-    elif len(values) == 1 and isinstance(whole, dict) and not any(map(names_id, whole)):
-        return from_mapping(file.label, whole)
-    for number, record in enumerate(values, 1):
-        if not isinstance(record, dict):
-            raise InputError(
-                f'{file.label}, row {number}: expected an object such as {{"id": "a", "tags": []}}.'
-            )
-    names = dict.fromkeys(name for record in values for name in record)
-    return from_columns(file.label, ((name, [record.get(name) for record in values]) for name in names))
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    record = dict(pairs)
-    if len(record) < len(pairs):
-        raise ValueError(f"the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} is repeated")
-    return record
+def _without_pictures(parquet: Any, name: str) -> pa.Table:
+    """Hugging Face keeps a picture as its bytes and its path. Read from a shard, its id is `SHARD/ROW`."""
+    schema = parquet.schema_arrow
+    pictures = [f.name for f in schema if pa.types.is_struct(f.type) and f.type.get_field_index("bytes") >= 0]
+    heavy = [f.name for f in schema if "binary" in str(f.type) and f.name.lower() in _PICTURE_COLUMNS]
+    wanted = [other for other in schema.names if other not in pictures + heavy]
+    if not pictures:
+        return parquet.read(wanted if heavy else None)
+    table = parquet.read([*wanted, f"{pictures[0]}.path"])
+    table = table.replace_schema_metadata(schema.metadata)
+    if pictures[0] in table.column_names:
+        paths, table = pc.struct_field(table[pictures[0]], "path"), table.drop_columns(pictures[0])
+        table = table if "path" in table.column_names else table.append_column("path", paths)
+    return table.append_column(
+        pictures[0], pa.array([f"{name}/{row}" for row in range(parquet.metadata.num_rows)], pa.string())
+    )
 
 
 def _from_text(file: File, layout: Layout) -> Iterator[Sheet]:

@@ -187,10 +187,16 @@ class File:
 
     @contextmanager
     def text(self) -> Iterator[IO[str]]:
-        if self.name.lower().endswith((".xlsx", ".xls", ".ods", ".numbers")):
-            raise InputError(f"{self.label} is a workbook. Save its sheet as CSV UTF-8.")
+        name = self.name.lower()
+        if name.endswith((".xls", ".ods", ".numbers")):
+            raise InputError(f"{self.label} is a workbook. Save its sheet as .xlsx or as CSV UTF-8.")
         with self.open() as stream:
-            yield io.TextIOWrapper(stream, encoding="utf-8-sig", newline="")
+            if name.endswith(".xlsx"):
+                from cdk_dask.readers.workbooks import sheet_as_text
+
+                yield sheet_as_text(stream, self.label)
+            else:
+                yield io.TextIOWrapper(stream, encoding="utf-8-sig", newline="")
 
     def lines(self, limit: int = LONGEST_LINE) -> Iterator[Line]:
         """Every line with its number, and without its ending. None may be over `limit` characters."""

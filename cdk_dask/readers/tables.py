@@ -10,18 +10,18 @@ import numpy as np
 from scipy import sparse
 
 from cdk_dask.errors import InputError
-from cdk_dask.readers import columns, sheets, word_lines
+from cdk_dask.readers import catalogues, columns, sheets, word_lines
 from cdk_dask.readers.dialects import DELIMITERS, first_lines
+from cdk_dask.readers.parts import TABLE_SUFFIXES
 from cdk_dask.readers.sheets import Layout, NoHeader, Sheet
 from cdk_dask.readers.sources import File, is_path
-from cdk_dask.readers.tag_rows import holds_ticks, tags_by_row
+from cdk_dask.readers.tag_rows import Wanted, holds_ticks, tags_by_row
 from cdk_dask.spreadsheet import unescape
 from cdk_dask.tags import TagLists
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".parquet", ".pq")
 # Beside one of these, `id` or `filename` often numbers the rows or lacks the folder.
 _SURER_IDS = ("imageid", "imgid", "photoid", "sourcefile", "filepath")
 
@@ -38,6 +38,7 @@ class TagTable:
     # The table by each other column that may hold the ids. `alignment.choose_ids` picks one.
     others: Sequence[TagTable] = field(default=(), repr=False)
     fault: str = ""  # why this column cannot serve as ids
+    captions: TagTable | None = None  # a second table, with ids of its own
 
     @property
     def columns_used(self) -> str:
@@ -50,26 +51,47 @@ class TagTable:
 def read_tags(source: Any, truth: bool = False) -> TagTable:
     """The tags of `source` as written, only trimmed.
 
-    `source` is a path or URL (`FILE#COLUMN` names the column of ids), a DataFrame, a Series, a mapping from
-    ids to tags, or a list with an entry an image. With `truth`, a column of concepts is preferred to tags.
+    `source` is a path or URL of a file, a folder or a pattern (`FILE#COLUMN` names the column of ids), a
+    DataFrame, a Series, a mapping from ids to tags, or a list with an entry an image. Columns of captions
+    are kept beside the tags. With `truth`, they are not, and a column of concepts is preferred to tags.
     """
+    return _read(source, "truth" if truth else "tags")
+
+
+def read_captions(source: Any) -> TagTable:
+    """The free text of `source`, which is given as for `read_tags`, and none of its tags."""
+    return _read(source, "captions")
+
+
+def read_text(tags: Any, captions: Any) -> TagTable | None:
+    """The user's `tags` and `captions` as one input for `align_tags`. Either or both may be None."""
+    texts = None if captions is None else read_captions(captions)
+    if tags is None:
+        return texts
+    return replace(read_tags(tags), captions=texts) if texts else read_tags(tags)
+
+
+def _read(source: Any, wanted: Wanted) -> TagTable:
     if isinstance(source, TagTable):
         return source
     if isinstance(source, TagLists):
         return TagTable(None, source, "the tags")
     if not is_path(source):
-        return _from_sheet(_as_sheet(source, "the truth" if truth else "the tags"), None, truth)
-    file = File.at(source, _SUFFIXES)
+        return _from_sheet(_as_sheet(source, f"the {wanted}"), None, wanted)
+    file = File.at(source, TABLE_SUFFIXES)
     name = file.name.lower()
     if name.endswith(".keywords"):
         return TagTable(None, word_lines.read_keyword_triples(file), file.label)
     if name.endswith(".scofeat"):
         return TagTable(*word_lines.read_scored_words(file), file.label)
     try:
-        return _from_sheet(sheets.read_sheet(file, _tag_layout(file.part)), file, truth)
+        return _from_sheet(sheets.read_sheet(file, _tag_layout(file.part)), file, wanted)
     except NoHeader:
-        head = "".join(text for _, text in first_lines(file, file.lines()))
-        if name.endswith(".txt") and ("gnd" in name or set(DELIMITERS).isdisjoint(head)):
+        if not name.endswith(".txt") or wanted == "captions":
+            raise
+        if "gnd" in name or all(
+            set(DELIMITERS).isdisjoint(text) for _, text in first_lines(file, file.lines())
+        ):
             return TagTable(*word_lines.read_word_lists(file), file.label)
         raise
 
@@ -97,18 +119,21 @@ def _tag_layout(id_name: str | None) -> Layout:
 
     return Layout(
         "id,tags",
-        certain=lambda names: has_id(names) and bool(columns.tag_columns(names)),
+        certain=lambda names: (
+            has_id(names) and bool(columns.tag_columns([name.rpartition(":")[2] for name in names]))
+        ),
         likely=lambda names: len(names) > 1 and (has_id(names) or not columns.plain(names[0])),
     )
 
 
-def _from_sheet(sheet: Sheet, file: File | None, truth: bool) -> TagTable:
+def _from_sheet(sheet: Sheet, file: File | None, wanted: Wanted) -> TagTable:
     if not sheet.table.num_rows:
         raise InputError(f"Found no rows in {sheet.label}.")
+    sheet = catalogues.without_groups(sheet)
     keys = [sheet.column(file.part)] if file and file.part else _id_candidates(sheet)
     if file and not keys:
         raise sheet.lacks("a column named 'id'", f"To name another, give the file as {sheet.label}#COLUMN")
-    tags, used = tags_by_row(sheet, keys, truth)
+    tags, used = tags_by_row(sheet, keys, wanted)
     by_row = TagTable(None, tags, sheet.label, tag_columns=used)
     first, *others = sorted((_by_id(by_row, sheet, key) for key in keys), key=lambda t: bool(t.fault)) or [
         by_row
@@ -135,12 +160,13 @@ def _by_id(by_row: TagTable, sheet: Sheet, key: int) -> TagTable:
     ids, owners, tags, fault = coded.dictionary.to_pylist(), coded.indices.to_numpy(), by_row.tags, ""
     if len(ids) < len(owners):
         rows = tags.incidence
-        are_lists = not all(map(columns.holds_one_tag, by_row.tag_columns))
-        if are_lists and np.mean(np.diff(rows.indptr) > len(by_row.tag_columns)) >= 0.1:
+        listing = [name for name in by_row.tag_columns if not columns.holds_captions(name)]
+        adds_up = all(map(columns.holds_one_tag, listing)) or sheet.names[key] == "SourceFile"
+        if not adds_up and np.mean(np.diff(rows.indptr) > len(listing)) >= 0.1:
             first = np.unique(owners, return_index=True)[1][owners]
             for row in (rows != rows[first]).nonzero()[0][:1]:
                 fault = (
-                    f"{sheet.label}, rows {sheet.rows[first[row]]} and {sheet.rows[row]}: the id "
+                    f"{sheet.places(first[row], row)}: the id "
                     f"{ids[owners[row]]!r} is repeated with other tags. Keep one row, or name the column "
                     "'tag' to add the rows up."
                 )

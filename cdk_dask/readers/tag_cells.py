@@ -2,8 +2,9 @@
 
 import ast
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from urllib.parse import unquote_plus
 
 import numpy as np
 import pyarrow as pa
@@ -18,17 +19,39 @@ from cdk_dask.tags import TagLists
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 # What pandas and JSON leave in a CSV cell that held a list.
 _PRINTED_LIST = rf"^[\[({{]\s*(?:(?:{_QUOTED})[,\s]*)*[\])}}]$"
+_ENCODED = re.compile(r"(?:[!-$&-~\n]|%[0-9A-Fa-f]{2})*")
 
 
-def tag_lists(sheet: Sheet, column: int) -> pa.ChunkedArray:
-    """A column as a list of tags for each row."""
+def captions(sheet: Sheet, texts: Sequence[int]) -> list[str] | None:
+    """Each row's distinct captions in the columns `texts`, a line each; None if there are none at all."""
+    texts = [column for column in texts if not re.search("struct|binary", str(sheet.table[column].type))]
+    cells = zip(*(tag_lists(sheet, column, whole=True).to_pylist() for column in texts), strict=True)
+    lines = ((" ".join(text.split()) for cell in row for text in cell or () if text) for row in cells)
+    found = ["\n".join(dict.fromkeys(filter(None, row))) for row in lines]
+    if are_percent_encoded(found):
+        found = list(map(unquote_plus, found))
+    return found if any(found) else None
+
+
+def are_percent_encoded(texts: Sequence[str]) -> bool:
+    """As in YFCC100M: some text has an escape such as %C3%A9, and none has what would have needed one."""
+    escaped = [text for text in texts if "%" in text]
+    return (
+        bool(escaped)
+        and all(map(_ENCODED.fullmatch, texts))
+        and "\ufffd" not in unquote_plus(" ".join(escaped))
+    )
+
+
+def tag_lists(sheet: Sheet, column: int, whole: bool = False) -> pa.ChunkedArray:
+    """A column as a list of tags for each row. With `whole`, only a printed list is split."""
     values, name = sheet.table.column(column), sheet.names[column]
     if hasattr(values.type, "value_field"):
         try:
             return values.cast(pa.list_(pa.string()))
         except pa.ArrowException:
             raise InputError(f"{sheet.label}: the column {name!r} holds {values.type}, not tags.") from None
-    chunks = [_split(cells, name) for cells in sheet.text(column).chunks]
+    chunks = [_split(cells, name, whole) for cells in sheet.text(column).chunks]
     return pa.chunked_array(chunks, pa.list_(pa.string()))
 
 
@@ -50,15 +73,16 @@ def collect(pieces: Iterable[tuple[np.ndarray, pa.Array]], images: int | None = 
     return TagLists(coded.dictionary.to_pylist(), incidence)
 
 
-def _split(cells: pa.Array, name: str) -> pa.Array:
-    if columns.holds_captions(name):
-        return pa.ListArray.from_arrays(np.arange(len(cells) + 1, dtype=np.int32), cells)
-    joined = cells
-    if not columns.holds_one_tag(name):
-        # Beside semicolons, a comma belongs to its tag: `washington, dc;usa`.
-        others = pc.replace_substring(pc.replace_substring(cells, ",", ";"), "|", ";")
-        joined = pc.if_else(pc.match_substring(cells, ";"), cells, others)
-    lists = pc.split_pattern(pc.replace_substring(joined, "\n", ";"), ";")
+def _split(cells: pa.Array, name: str, whole: bool) -> pa.Array:
+    if whole:
+        lists = pa.ListArray.from_arrays(np.arange(len(cells) + 1, dtype=np.int32), cells)
+    else:
+        joined = cells
+        if not columns.holds_one_tag(name):
+            # Beside semicolons, a comma belongs to its tag: `washington, dc;usa`.
+            others = pc.replace_substring(pc.replace_substring(cells, ",", ";"), "|", ";")
+            joined = pc.if_else(pc.match_substring(cells, ";"), cells, others)
+        lists = pc.split_pattern(pc.replace_substring(joined, "\n", ";"), ";")
     printed = pc.match_substring_regex(cells, _PRINTED_LIST)
     if not pc.any(printed).as_py():
         return lists

@@ -3,15 +3,21 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Literal
+from urllib.parse import unquote_plus
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from cdk_dask.errors import InputError
-from cdk_dask.readers import columns, tag_cells
+from cdk_dask.matching.vocabulary import rewrite
+from cdk_dask.readers import catalogues, columns, tag_cells
 from cdk_dask.readers.sheets import Sheet
 from cdk_dask.tags import TagLists
+
+Wanted = Literal["tags", "truth", "captions"]
 
 _YES, _NO = r"1|1\.0|true|yes|x", r"0|0[.,]0+|-1|false|no"
 _VERDICTS = re.compile(r"(is)?(present|relevant|correct|positive|true|truth|label|value|keep)")
@@ -21,28 +27,49 @@ _YEAR = re.compile(r"(18|19|20)\d\d")
 _ROWS_PER_PIECE = 2**16
 
 
-def tags_by_row(sheet: Sheet, keys: Sequence[int], truth: bool) -> tuple[TagLists, list[str]]:
-    """The tags of each row, and the columns that gave them. The columns `keys` hold ids."""
-    names = sheet.names
+def tags_by_row(sheet: Sheet, keys: Sequence[int], wanted: Wanted) -> tuple[TagLists, list[str]]:
+    """The tags and captions of each row, and the columns that gave them. The columns `keys` hold ids."""
+    names, rows = sheet.names, sheet.table.num_rows
     others = [column for column, name in enumerate(names) if column not in keys and name]
-    chosen = [column for column in columns.tag_columns(names, truth) if column not in keys]
-    # Beside other ticks, `text` or `sign` is a concept, not a column of captions.
-    named = any(not columns.holds_captions(names[column]) for column in chosen)
-    if not named and len(others) > 1 and all(holds_ticks(sheet, column) for column in others):
+    texts = [column for column in others if columns.holds_captions(names[column])]
+    chosen = [c for c in columns.tag_columns(names, wanted == "truth") if c not in keys and c not in texts]
+    if wanted == "captions":
+        chosen, texts = [], texts or others[:2]
+        if not texts or not (len(others) == 1 or columns.holds_captions(names[texts[0]])):
+            raise sheet.lacks("a column named 'caption'")
+    elif not chosen and len(others) > 1 and all(holds_ticks(sheet, column) for column in others):
+        # Beside other ticks, `text` or `sign` is a concept, not a column of captions.
         ticked = ((np.flatnonzero(_matches(sheet, column, _YES)), names[column]) for column in others)
-        pieces = ((rows, pa.repeat(pa.scalar([name]), len(rows))) for rows, name in ticked)
-        return tag_cells.collect(pieces, sheet.table.num_rows), [names[column] for column in others]
-    if not chosen and (len(others) != 1 or len(keys) > 1 or holds_ticks(sheet, others[0])):
-        raise sheet.lacks("a column named 'tags', 'concepts' or 'caption'", "If that is data, add a header.")
-    if not keys and len(others) > max(len(chosen), 1):
+        pieces = ((found, pa.repeat(pa.scalar([name]), len(found))) for found, name in ticked)
+        return tag_cells.collect(pieces, rows), [names[column] for column in others]
+    elif not (chosen or texts):
+        if len(others) != 1 or len(keys) > 1 or holds_ticks(sheet, others[0]):
+            raise sheet.lacks(
+                "a column named 'tags', 'concepts' or 'caption'", "If that is data, add a header."
+            )
+        chosen = others
+    if not keys and len(others) > len(chosen + texts):
         advice = "To match its rows to the images by order, pass the column of tags alone."
         raise sheet.lacks("a column named 'id'", advice)
-    chosen = chosen or others
-    _refuse_denials(sheet, [column for column in others if column not in chosen], names[chosen[0]])
+    if wanted == "truth":  # It must name a concept exactly, so a caption is at best a name.
+        chosen, texts = chosen or texts, []
+    tags = _tags(sheet, chosen, others, wanted) if chosen else TagLists.empty(rows)
+    tags = replace(tags, captions=tag_cells.captions(sheet, texts))
+    return tags, [names[column] for column in chosen + texts]
+
+
+def _tags(sheet: Sheet, chosen: list[int], others: list[int], wanted: Wanted) -> TagLists:
+    if set(chosen) & set(keywords := catalogues.keyword_columns(sheet)):
+        return catalogues.keywords_by_row(sheet, sorted({*chosen, *keywords}))
+    name = sheet.names[chosen[0]]
+    _refuse_denials(sheet, [column for column in others if column not in chosen], name)
     tags = tag_cells.collect(_pieces(sheet, chosen), sheet.table.num_rows)
-    if not truth:  # Truth must name a concept exactly, and a concept's name may be a number.
-        _refuse_codes(sheet, tags, names[chosen[0]])
-    return tags, [names[column] for column in chosen]
+    if wanted == "tags":  # In truth, a concept's name may be a number.
+        _refuse_codes(sheet, tags, name)
+    catalogues.refuse_our_keywords(tags, sheet.label)
+    if tag_cells.are_percent_encoded(tags.vocabulary):
+        return rewrite(tags, lambda tag: list(filter(None, [unquote_plus(tag).strip()])))
+    return tags
 
 
 def holds_ticks(sheet: Sheet, column: int) -> bool:

@@ -1,19 +1,23 @@
 """One view's features, from a file or an array, as dense blocks of rows."""
 
+import os
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from cdk_dask.errors import InputError
+from cdk_dask.readers.features.joined_parts import join_parts, refuse_parts_as_views
 from cdk_dask.readers.features.source import FORMATS, FeatureSource, split_name
+from cdk_dask.readers.parts import find_parts
 from cdk_dask.readers.sources import File, is_path
 
-__all__ = ["FeatureSource", "open_features"]
+__all__ = ["FeatureSource", "open_features", "refuse_parts_as_views"]
 
 
 def open_features(features: Any) -> FeatureSource:
     """Open `features`: a path or URL (`FILE#part` picks a part of it), an array or a DataFrame.
 
+    The path may be a folder or a pattern of files, which are joined end to end.
     Only the shape and the ids are kept. The values are read by `FeatureSource.blocks`.
     """
     if isinstance(features, FeatureSource):
@@ -22,10 +26,20 @@ def open_features(features: Any) -> FeatureSource:
         reader = "typed_tables.open_frame" if hasattr(features, "iloc") else "matrices.open_array"
         return _open_with(reader, features)
     file = File.at(features, tuple(FORMATS))
+    parts = [] if _is_zarr(file) else find_parts(file, tuple(FORMATS))
+    return join_parts(file, parts, _open_file) if parts else _open_file(file)
+
+
+def _is_zarr(file: File) -> bool:
+    marks = (Path(file.location, name) for name in ("zarr.json", ".zarray", ".zgroup"))
+    return ".zarr/" in f"{file.location}/" or (file.is_local and any(map(os.path.exists, marks)))
+
+
+def _open_file(file: File) -> FeatureSource:
     with file.reading():
         if file.is_local:
             Path(file.location).stat()
-        suffix = split_name(file)[1] or ".zarr" * (".zarr/" in file.location or Path(file.location).is_dir())
+        suffix = split_name(file)[1] or (".zarr" if _is_zarr(file) else "")
         if not suffix:
             raise InputError(
                 f"{file.label}: not a known kind of feature file. The name must end in {', '.join(FORMATS)}."

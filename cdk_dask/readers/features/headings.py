@@ -7,12 +7,21 @@ import numpy as np
 
 from cdk_dask.errors import InputError
 from cdk_dask.readers.features.source import FeatureSource
+from cdk_dask.readers.sources import File
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class _Reordered(FeatureSource):
     source: FeatureSource
     order: np.ndarray
+
+    @property
+    def files(self) -> list[File]:
+        return self.source.files
+
+    @property
+    def longest_stream(self) -> int:
+        return self.source.longest_stream
 
     def _blocks(self, size: int, start: int, stop: int) -> Iterator[np.ndarray]:
         return (block[:, self.order] for block in self.source.blocks(size, start, stop))

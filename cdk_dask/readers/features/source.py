@@ -35,6 +35,10 @@ MAX_WIDTH = 1_000_000
 BATCH_CHARACTERS = 1 << 22
 
 
+class NoRows(InputError):
+    """The file is sound, but empty."""
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class FeatureSource(ABC):
     """A matrix with a row an image. It holds no open file, so it can be sent to a worker."""
@@ -64,6 +68,16 @@ class FeatureSource(ABC):
     def location(self) -> str | None:
         return self.file.location if self.file else None
 
+    @property
+    def files(self) -> list[File]:
+        """All that it reads."""
+        return [self.file] if self.file else []
+
+    @property
+    def longest_stream(self) -> int:
+        """The most rows that must be read to reach a row. A task should take at least as many."""
+        return 1 if self.seekable else self.rows
+
     def widened(self, width: int) -> "FeatureSource":
         """This source with `width` columns, if its format leaves the width open."""
         return self
@@ -92,18 +106,7 @@ class StreamedSource(FeatureSource):
         """Every row, in order. Pieces of `size` rows are passed on without a copy."""
 
     def _blocks(self, size: int, start: int, stop: int) -> Iterator[np.ndarray]:
-        pieces = self._counted(self._pieces(size))
-        piece, first = np.empty((0, self.width)), 0
-        for low, high in row_ranges(size, start, stop):
-            parts, row = [], low
-            while row < high:
-                while row >= first + len(piece):
-                    first, piece = first + len(piece), next(pieces)
-                parts.append(piece[row - first : high - first])
-                row += len(parts[-1])
-            if high == self.rows:
-                next(pieces, None)  # reach the end, where surplus rows and a bad checksum show
-            yield parts[0] if len(parts) == 1 else np.concatenate(parts)
+        return reblocked(self._counted(self._pieces(size)), 0, size, start, stop, is_last=stop == self.rows)
 
     def _counted(self, pieces: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         seen = 0
@@ -114,6 +117,23 @@ class StreamedSource(FeatureSource):
             yield piece
         if seen < self.rows:
             raise InputError(f"{self.label}: ends after {seen:,} of the {self.rows:,} rows expected.")
+
+
+def reblocked(
+    pieces: Iterator[np.ndarray], first: int, size: int, start: int, stop: int, is_last: bool
+) -> Iterator[np.ndarray]:
+    """Rows `start` to `stop` in blocks of `size`, from `pieces` of any length that begin at row `first`."""
+    piece = np.empty((0, 0))
+    for low, high in row_ranges(size, start, stop):
+        parts, row = [], low
+        while row < high:
+            while row >= first + len(piece):
+                first, piece = first + len(piece), next(pieces)
+            parts.append(piece[row - first : high - first])
+            row += len(parts[-1])
+        if is_last and high == stop:
+            next(pieces, None)  # reach the end, where surplus rows and a bad checksum show
+        yield parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def split_name(file: File) -> tuple[str, str]:
@@ -154,7 +174,9 @@ def check_lengths(label: str, lengths: np.ndarray, width: int, first: int) -> No
 
 def _check_limits(label: str, rows: int, width: int) -> None:
     if rows < 1 or width < 1:
-        raise InputError(f"{label}: holds no features ({rows:,} rows of {width:,} values).")
+        raise (NoRows if width else InputError)(
+            f"{label}: holds no features ({rows:,} rows of {width:,} values)."
+        )
     if rows > MAX_ROWS:
         raise InputError(f"{label}: claims {rows:,} rows; the limit is {MAX_ROWS:,}.")
     if width > MAX_WIDTH:

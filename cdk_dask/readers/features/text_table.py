@@ -11,7 +11,7 @@ from cdk_dask.errors import InputError
 from cdk_dask.readers.columns import column_ids, feature_columns, feature_id_column, names_id, names_index
 from cdk_dask.readers.dialects import DELIMITERS, HEAD_LINES, Dialect, find_number_dialect, first_lines
 from cdk_dask.readers.features.libsvm import open_libsvm
-from cdk_dask.readers.features.source import FeatureSource, StreamedSource, batches, joined
+from cdk_dask.readers.features.source import FeatureSource, NoRows, StreamedSource, batches, joined
 from cdk_dask.readers.sources import File, Line
 
 _LIBSVM_PAIR = re.compile(r"(^|\s)\d+:[-+.\deE]+\s*(#.*)?$")
@@ -119,7 +119,7 @@ def _header_and_rows(file: File, head: list[Line], dialect: Dialect) -> tuple[li
         return None, rows
     names = rows.pop(0)[1]
     if not rows:
-        raise InputError(f"{file.label}: has a header but no rows.")
+        raise NoRows(f"{file.label}: has a header but no rows.")
     if all(len(row) == len(names) + 1 for _, row in rows) and not names_id(names[0]):
         names = ["", *names]  # R gives the row names no heading
     return names, rows
