@@ -12,7 +12,8 @@ from scipy import sparse
 
 from cdk_dask.annotations import Annotations, concept_column
 from cdk_dask.api.annotate import annotation_blocks
-from cdk_dask.api.review_result import JUDGED, LISTS, Review
+from cdk_dask.api.questions import Questions
+from cdk_dask.api.review_result import JUDGED, LISTS, QUESTION, Review
 from cdk_dask.collection.collection import Collection
 from cdk_dask.collection.views import spans
 from cdk_dask.errors import InputError
@@ -25,13 +26,15 @@ from cdk_dask.writers import check_apart, check_output, table_format
 
 _SIGNS = {"top": 1, "missing": 1, "wrong": -1}  # the lower its score, the likelier that a tag is wrong
 _BLOCK_ROWS = 16_384
+_ASKED_CELLS = 30_000_000  # of more images x concepts, the questions come from an even sample of the images
 
 
 def review(
     model: Model | PathLike,
     collection: Collection | PathLike,
     *,
-    limit: int = 100,
+    limit: int | None = None,
+    ask: int | None = None,
     out: PathLike | None = None,
     truth: Any = None,
     overwrite: bool = False,
@@ -39,25 +42,32 @@ def review(
 ) -> Review:
     """The tags of a `collection` that a `model` takes for missing or wrong, over all concepts.
 
-    `limit`: the length of each of the two lists.
+    `limit`: the length of each of the two lists; by default 100.
+    `ask`: in place of those lists, this many questions: those whose answers would help most.
     `out`: a CSV or Parquet file for the table, to fill in and give to `train` as `corrections`.
     `truth`: a table of true concepts. It only measures the lists.
     `overwrite`: replace `out`.
     `cluster`: the arguments of `connect`.
     """
     model, source = open_model(model), Collection(collection)
-    _check_length("limit", limit)
+    if ask is not None and (limit is not None or truth is not None):
+        raise InputError("--limit and --truth belong to the two lists, and have no effect with --ask")
+    limit = 100 if limit is None else limit
+    _check_length(*(("limit", limit) if ask is None else ("ask", ask)))
     if out is not None:
         check_apart(out, [model, source, truth])
         check_output(out, table_format(out), overwrite)
     elif overwrite:
         raise InputError("--overwrite has no effect without --out")
-    if not source.tags.tagged.any():
-        raise InputError(f"{source.store} has no tags to review")
+    if ask is None and not source.tags.tagged.any():
+        raise InputError(f"{source.store} has no tags to review; --ask N chooses questions without any")
     known = None if truth is None else truth_matrix(truth, source.ids, model.concepts)
     with closing(_annotated(model, source, cluster)) as blocks:
-        cells = _best_cells(blocks, model, source, max(limit, JUDGED), None)
-    parts = [cells[name].head(limit).assign(list=name, **{ANSWER: ""}) for name in LISTS]
+        if ask is None:
+            cells = _best_cells(blocks, model, source, max(limit, JUDGED), None)
+            parts = [cells[name].head(limit).assign(list=name, **{ANSWER: ""}) for name in LISTS]
+        else:
+            parts = [_questions(blocks, model, source, ask).assign(list=QUESTION, **{ANSWER: ""})]
     table = pd.concat([*parts, _earlier_answers(model, source)], ignore_index=True)
     named = _named(table, model, source).assign(tags=source.tags.take(table["row"].to_numpy()).to_lists())
     counts = {} if known is None else {name: _judged(name, cells[name], *known) for name in LISTS}
@@ -111,6 +121,17 @@ def _check_length(name: str, length: int) -> None:
 
 def _annotated(model: Model, source: Collection, cluster: dict[str, Any]) -> Generator[Annotations]:
     return annotation_blocks(model, source, Decision(), None, cluster)
+
+
+def _questions(blocks: Iterable[Annotations], model: Model, source: Collection, count: int) -> pd.DataFrame:
+    step, start, kept = -(-len(source) * len(model.concepts) // _ASKED_CELLS), 0, []
+    for block in blocks:
+        kept.append([part[-start % step :: step].copy() for part in (block.scores, block.assigned)])
+        start += len(block)
+    scores, assigned = map(np.vstack, zip(*kept, strict=True))
+    asked = Questions(model, source, scores, assigned, np.arange(0, len(source), step)).next(count)
+    row, column = np.array(asked, int).reshape(-1, 2).T
+    return pd.DataFrame({"row": row * step, "column": column, "score": scores[row, column]})
 
 
 def _best_cells(

@@ -12,6 +12,7 @@ from cdk_dask.readers.sources import PathLike
 from cdk_dask.writers import format_of, write_table
 
 LISTS = ("missing", "wrong")
+QUESTION = "question"
 JUDGED = 50
 _SHOWN = 10
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -25,7 +26,7 @@ _CONVERTED = re.compile(
 class Review:
     """`table` has the columns `list`, `id`, `concept`, `score`, `present` and `tags`.
 
-    The list is "missing" or "wrong", or "reviewed" for an answer that the model was trained with. `judged`
+    The list is "missing", "wrong", "question", or "reviewed" for an answer that the model holds. `judged`
     holds, for the first 50 rows of each list, how many were right and how many the truth covers.
     """
 
@@ -39,6 +40,10 @@ class Review:
     @property
     def wrong(self) -> pd.DataFrame:
         return self._list("wrong")
+
+    @property
+    def questions(self) -> pd.DataFrame:
+        return self._list(QUESTION)
 
     @property
     def precision(self) -> dict[str, float | None]:
@@ -57,6 +62,8 @@ class Review:
 
     def notes(self) -> list[str]:
         notes = [f"{len(self.missing):,} likely missing tags and {len(self.wrong):,} likely wrong ones."]
+        if len(self.questions):
+            notes = [f"{len(self.questions):,} questions, the most useful first."]
         if reviewed := len(self._list("reviewed")):
             notes.append(f"The table ends with the {reviewed:,} answers that the model holds.")
         for name, (right, known) in self.judged.items():
@@ -69,9 +76,9 @@ class Review:
 
     def _parts(self) -> list[str | pd.DataFrame]:
         parts: list[str | pd.DataFrame] = [*self.notes()]
-        for name in LISTS:
+        for name in (*LISTS, QUESTION):
             if len(rows := self._list(name).head(_SHOWN)):
-                parts += [f"The likeliest {name} tags:", rows]
+                parts += [f"The likeliest {name} tags:" if name in LISTS else "The first ones:", rows]
         return parts
 
     def __repr__(self) -> str:
