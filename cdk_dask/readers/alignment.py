@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cdk_dask.errors import InputError
+from cdk_dask.readers.photos_raw import RAW_EXTENSIONS
 from cdk_dask.spreadsheet import unescape
 from cdk_dask.tags import TagLists
 
@@ -24,9 +25,8 @@ if TYPE_CHECKING:
 log = logging.getLogger("cdk_dask")
 
 MIN_MATCHED_SHARE = 0.2
-_EXTENSION = re.compile(
-    r"\.(jpe?g|jpe|jfif|jp2|png|gif|bmp|tiff?|webp|hei[cf]|hif|avif|p[bgp]m)$", re.IGNORECASE
-)
+_PICTURES = r"\.(jpe?g|jpe|jfif|jp2|png|gif|bmp|tiff?|webp|hei[cf]|hif|avif|p[bgp]m)"
+_EXTENSION = re.compile(f"({'|'.join([_PICTURES, *map(re.escape, RAW_EXTENSIONS)])})$", re.IGNORECASE)
 _ROUNDED_NUMBER = re.compile(r"\d[.,]\d+E\+\d\d")
 
 

@@ -27,13 +27,15 @@ def find_parts(file: File, suffixes: tuple[str, ...]) -> list[File]:
         return []
     with file.reading():
         filesystem, path = file.filesystem()
+        if filesystem.isfile(path):  # Asked first, since a bucket may forbid listing.
+            return []
         if is_folder := filesystem.isdir(path):
             root, found = path, filesystem.find(path, maxdepth=1)
             if not any(name.lower().endswith(suffixes) for name in found):
                 found = filesystem.find(path, maxdepth=DEEPEST_PART)
-        elif WILDCARD.search(file.label) and not filesystem.exists(path):
-            root = _fixed_folder(filesystem, path)
-            found = _matching(filesystem, root, path[len(root) :])
+        elif WILDCARD.search(file.label):
+            root = fixed_folder(filesystem, path)
+            found = matching(filesystem, root, path[len(root) :])
         else:
             return []
     # Spark and its kin leave _SUCCESS and .crc files beside the parts.
@@ -50,19 +52,21 @@ def find_parts(file: File, suffixes: tuple[str, ...]) -> list[File]:
 
 def _of_one_series(folder: File, parts: list[File]) -> list[File]:
     """A folder may also hold other views or splits. Parquet parts lie beside their writers' notes."""
-    parts = [part for part in parts if part.name.lower().endswith((".parquet", ".pq"))] or parts
-    series = {(re.split(r"\d", part.name)[0], posixpath.splitext(part.name)[1]): part for part in parts}
+    if any(part.name.lower().endswith((".parquet", ".pq")) for part in parts):
+        parts = [part for part in parts if not part.name.lower().endswith((".json", ".txt"))]
+    below = len(folder.location.rstrip("/"))
+    series = {(re.split(r"[\d=]", p.location[below:])[0], posixpath.splitext(p.name)[1]): p for p in parts}
     if len(series) > 1:
-        (start, suffix), (one, other, *_) = next(iter(series)), series.values()
-        pattern = f"{posixpath.dirname(one.label)}/{start.removesuffix(suffix)}*{suffix}"
+        one, other, *_ = (part.location[below + 1 :] for part in series.values())
+        pattern = f"{folder.label.rstrip('/')}/" + re.sub(r"\d.*(?=\.)", "*", one)
         raise InputError(
-            f"{folder.label} holds {one.name} and {other.name}, which do not look like parts of one whole. "
+            f"{folder.label} holds {one} and {other}, which do not look like parts of one whole. "
             f"Name one file, or a pattern in quotes such as '{pattern}'"
         )
     return parts
 
 
-def _fixed_folder(filesystem: Any, pattern: str) -> str:
+def fixed_folder(filesystem: Any, pattern: str) -> str:
     """The longest folder above `pattern` that exists under its very name, brackets and all."""
     folder = posixpath.dirname(pattern)
     while WILDCARD.search(folder) and not filesystem.isdir(folder):
@@ -70,7 +74,8 @@ def _fixed_folder(filesystem: Any, pattern: str) -> str:
     return folder
 
 
-def _matching(filesystem: Any, root: str, pattern: str) -> list[str]:
+def matching(filesystem: Any, root: str, pattern: str) -> list[str]:
+    """The files below `root` whose path from there fits `pattern`."""
     fits = re.compile(glob_translate(pattern.lstrip("/"))).match
     depth = pattern.strip("/").count("/") + (DEEPEST_PART if "**" in pattern else 1)
     return [name for name in filesystem.find(root, maxdepth=depth) if fits(name[len(root) :].lstrip("/"))]

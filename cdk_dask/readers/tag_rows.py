@@ -82,7 +82,8 @@ def _matches(sheet: Sheet, column: int, pattern: str) -> np.ndarray:
 
 def _pieces(sheet: Sheet, chosen: list[int]) -> Iterator[tuple[np.ndarray, pa.Array]]:
     for column in chosen:
-        lists, classes = tag_cells.tag_lists(sheet, column), _class_names(sheet, column)
+        lists = tag_cells.tag_lists(sheet, column)
+        classes = class_names(sheet.table.schema, sheet.names[column])
         for start in range(0, len(lists), _ROWS_PER_PIECE):
             piece = lists.slice(start, _ROWS_PER_PIECE).combine_chunks()
             if classes:
@@ -91,12 +92,10 @@ def _pieces(sheet: Sheet, chosen: list[int]) -> Iterator[tuple[np.ndarray, pa.Ar
             yield np.arange(start, start + len(piece)), piece
 
 
-def _class_names(sheet: Sheet, column: int) -> dict[str, str]:
-    """The names that Hugging Face keeps for a ClassLabel column, by number. -1 means no label."""
+def class_names(schema: pa.Schema, column: str) -> dict[str, str]:
+    """The names that Hugging Face keeps for a ClassLabel `column`, by number. -1 means no label."""
     try:
-        about = json.loads(sheet.table.schema.metadata[b"huggingface"])["info"]["features"][
-            sheet.names[column]
-        ]
+        about = json.loads(schema.metadata[b"huggingface"])["info"]["features"][column]
         about = about[0] if isinstance(about, list) else about.get("feature", about)  # a list of labels
         return {"-1": ""} | {str(number): str(name) for number, name in enumerate(about["names"])}
     except (LookupError, TypeError, AttributeError, ValueError, RecursionError):

@@ -55,6 +55,15 @@ def test_parts_that_do_not_fit_are_named(tmp_path):
         open_features(tmp_path)
 
 
+@pytest.mark.parametrize("names", [("emb_0.npy", "meta_0.parquet"), ("gist/0.npy", "sift/0.npy")])
+def test_a_folder_of_different_things_is_not_joined(tmp_path, names):
+    for name in names:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        WRITERS[name.split(".")[1]](tmp_path / name, slice(0, 3))
+    with pytest.raises(InputError, match="do not look like parts of one whole"):
+        open_features(tmp_path)
+
+
 def test_parts_do_not_pass_for_views(tmp_path):
     def views(*names):
         for name in names:
