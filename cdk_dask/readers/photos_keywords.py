@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 from cdk_dask.readers import photos_xmp as xmp
-from cdk_dask.readers.photos import PhotoFile, UnreadableImage, open_file
+from cdk_dask.readers.photos import PhotoFile, read_small
+from cdk_dask.readers.photos_labels import read_labels
 from cdk_dask.readers.photos_ledger import recorded_keywords
 from cdk_dask.readers.photos_metadata import embedded_fields
 from cdk_dask.readers.photos_raw import RAW_EXTENSIONS
@@ -46,9 +46,11 @@ class Source(NamedTuple):
 
 def photo_text(folder: PathLike, photo: PhotoFile) -> PhotoText:
     """People's keywords and captions for the `photo` below `folder`. Whatever is broken contributes none."""
-    sources = read_sources(folder, photo)
-    tags = [tag for source in sources for tag in source.keywords.tags]
-    captions = [text for source in sources for field in xmp.CAPTIONS for text in source.fields.get(field, ())]
+    sources, (tags, captions) = read_sources(folder, photo), read_labels(folder, photo)
+    tags += [tag for source in sources for tag in source.keywords.tags]
+    captions += [
+        text for source in sources for field in xmp.CAPTIONS for text in source.fields.get(field, ())
+    ]
     return PhotoText(list(dict.fromkeys(tags)), "\n".join(dict.fromkeys(captions)))
 
 
@@ -81,9 +83,7 @@ def read_sources(folder: PathLike, photo: PhotoFile) -> list[Source]:
 
 def read_sidecar(folder: PathLike, file: str | PhotoFile) -> bytes | None:
     """The `file` below `folder`, or just enough to show that it is too large. None if it cannot be read."""
-    with suppress(UnreadableImage), open_file(folder, file) as opened:
-        return opened.read(xmp.MAX_XMP_BYTES + 1)
-    return None
+    return read_small(folder, file, xmp.MAX_XMP_BYTES)
 
 
 def sort_keywords(

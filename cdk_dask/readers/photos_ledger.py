@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from cdk_dask.errors import InputError
-from cdk_dask.readers.photos import PhotoFile, UnreadableImage
+from cdk_dask.readers.photos import PhotoFile, UnreadableImage, root_of
 from cdk_dask.readers.photos_digest import picture_digest
 from cdk_dask.readers.photos_listing import modified_at
 from cdk_dask.readers.sources import PathLike, locate
@@ -66,7 +66,7 @@ def recorded_keywords(folder: PathLike, photo: PhotoFile, in_picture: bool) -> s
 
 def _nearest(folder: PathLike, photo: PhotoFile) -> tuple[str, Ledger, dict[str, list[LedgerEntry]]] | None:
     """The folder being read may lie above or below the one that was written to."""
-    fs, root = locate(folder)
+    fs, root = locate(root_of(folder))
     parent = path = f"{root.rstrip('/')}/{photo.id}"
     while (parent := parent.rpartition("/")[0]) not in ("", "/"):
         with suppress(FileNotFoundError, PermissionError, NotADirectoryError):

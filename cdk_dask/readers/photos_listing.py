@@ -17,7 +17,7 @@ from cdk_dask.readers.photos_raw import RAW_EXTENSIONS
 from cdk_dask.readers.sources import PathLike, label_of, locate, reaching
 
 LOOP = "a link that leads back to itself"
-COMPANION_EXTENSIONS = (".xmp", ".txt", ".json", ".cls")
+PHOTO_EXTENSIONS = (*EXTENSIONS, *RAW_EXTENSIONS, ".xmp", ".txt", ".json", ".cls")  # with the companions'
 
 # Hidden files, and where systems, network drives and Lightroom keep thumbnails, bins and snapshots.
 _LEFT_OUT = re.compile(
@@ -35,6 +35,7 @@ class PhotoFile(NamedTuple):
     size: int  # bytes
     modified: float  # seconds since 1970; 0 where the file system keeps no time
     companions: tuple["PhotoFile", ...] = ()  # its raw twin, sidecars and caption
+    offset: int | None = None  # in a shard: its first byte, or its row
 
     @property
     def stem(self) -> str:
@@ -55,6 +56,13 @@ def list_files(folder: PathLike, extensions: tuple[str, ...]) -> list[PhotoFile]
             return sorted(_local_files(root, extensions) if local else _remote_files(fs, root, extensions))
         except PermissionError as error:
             raise InputError(f"{error.filename or shown}: no permission to list this folder") from None
+
+
+def file_at(folder: PathLike, id: str) -> PhotoFile:
+    """The one file `id` below `folder`."""
+    fs, root = locate(folder)
+    info = fs.info(f"{root}/{id}")
+    return PhotoFile(id, info["size"], modified_at(info))
 
 
 def as_photos(files: Iterable[PhotoFile]) -> list[PhotoFile]:

@@ -121,7 +121,7 @@ def _iptc(block: Any) -> Found:
             length = int.from_bytes(records.read(length - 0x8000))
         value = records.read(length)
         if head[1] == 2 and head[2] in _IPTC:
-            yield _IPTC[head[2]], _decoded(value)
+            yield _IPTC[head[2]], decoded(value)
 
 
 def _exif_block(block: bytes | None) -> Found:
@@ -140,7 +140,7 @@ def _exif(tags: Mapping[int, Any]) -> Found:
             yield field, _repaired(str(value))
 
 
-def _decoded(value: bytes) -> str:
+def decoded(value: bytes) -> str:
     """Programs write UTF-8 without declaring it. Text in the older encoding is almost never valid UTF-8."""
     try:
         return value.decode()
@@ -153,6 +153,6 @@ def _decoded(value: bytes) -> str:
 def _repaired(text: str) -> str:
     """Pillow takes the bytes of EXIF and plain PNG text for Latin-1."""
     try:
-        return _decoded(text.encode("latin-1"))
+        return decoded(text.encode("latin-1"))
     except UnicodeEncodeError:
         return text
