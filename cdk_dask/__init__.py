@@ -15,6 +15,7 @@ _HOMES = {
     "Model": "model.model",
     "Plan": "cluster.plan",
     "annotate": "api.annotate",
+    "concepts": "api.concepts",
     "connect": "cluster",
     "context_kernel": "kernels.context",
     "drop_concepts": "api.train",

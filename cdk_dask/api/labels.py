@@ -3,13 +3,22 @@
 from __future__ import annotations
 
 import logging
+from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from cdk_dask.collection.collection import Collection
 from cdk_dask.errors import InputError
 from cdk_dask.matching import Matcher
 from cdk_dask.matching.survey import survey
+from cdk_dask.readers.alignment import align_tags
 from cdk_dask.readers.concept_file import ConceptSource, read_concepts
-from cdk_dask.readers.tables import read_tags
+from cdk_dask.readers.photos import list_images
+from cdk_dask.readers.photos_keywords import photo_text
+from cdk_dask.readers.sources import PathLike, is_path
+from cdk_dask.readers.tables import read_text
+from cdk_dask.store import Folder, store_kind
+from cdk_dask.tags import TagLists
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,15 +26,25 @@ if TYPE_CHECKING:
 log = logging.getLogger("cdk_dask")
 
 
-def labels(tags: Any, concepts: ConceptSource, *, top: int = 8) -> pd.DataFrame:
-    """A row a concept, to check and improve the concept list. `tags` is a tag table or `TagLists`.
+def labels(
+    tags: Any = None,
+    concepts: ConceptSource = (),
+    *,
+    captions: Any = None,
+    images: PathLike | None = None,
+    top: int = 8,
+) -> pd.DataFrame:
+    """A row for each of the `concepts`, to check and improve the list.
+
+    `tags` is a tag table, `TagLists`, a collection or a local folder of pictures. `captions` is a table of
+    free text. `images` is a folder of pictures, as `ingest` takes it: tables are matched to them, and with
+    no table their own keywords and captions are read.
 
     Columns: `concept`; `positives`, its number of images; `excluded`, the images that its exclusions took
     away; `matched`, the tags that name it; `suggested`, co-occurring keywords that might be synonyms. The
     last two hold the `top` best as {text: images}: the positives that a tag gave, or that a keyword would
     add.
 
-    >>> from cdk_dask.tags import TagLists
     >>> labels(TagLists.from_lists([["Cats"], ["cat"], ["cats"]]), ["cat"]).matched[0]
     {'cats': 2, 'cat': 1}
     """
@@ -34,7 +53,28 @@ def labels(tags: Any, concepts: ConceptSource, *, top: int = 8) -> pd.DataFrame:
     if top < 1:
         raise InputError(f"top must be at least 1, not {top}.")
     matcher = Matcher.from_concepts(read_concepts(concepts))
-    table = read_tags(tags)
+    return pd.DataFrame(survey(_read(tags, captions, images), matcher, top))
+
+
+def _read(tags: Any, captions: Any, images: PathLike | None) -> TagLists:
+    if is_path(tags) and store_kind(Folder.at(tags)):
+        if not (captions is None and images is None):
+            raise InputError("a collection has its own text; leave out --captions and --images")
+        return Collection(tags).tags
+    if images is None and is_path(tags) and Path(tags).is_dir():
+        with suppress(InputError):  # With no pictures in it, it may be a table in parts.
+            return _read(None, captions, tags)
+    table = read_text(tags, captions)
+    if images is not None:
+        photos = list_images(images)
+        if table is not None:
+            return align_tags(table, [photo.id for photo in photos])[0]
+        texts = [photo_text(images, photo) for photo in photos]
+        return TagLists.from_lists((text.tags for text in texts), [text.caption for text in texts])
+    if table is None:
+        raise InputError("give a collection, a folder of pictures, --tags or --captions")
+    if table.captions is not None:
+        return align_tags(table, table.ids or [str(row) for row in range(len(table.tags))])[0]
     if table.id_column:
         log.info("%s", table.columns_used)
-    return pd.DataFrame(survey(table.tags, matcher, top))
+    return table.tags

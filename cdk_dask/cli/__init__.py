@@ -12,8 +12,9 @@ from typing import Any
 import click
 
 from cdk_dask import __version__
+from cdk_dask.cli.concept_commands import concepts, labels
 from cdk_dask.cli.printing import PrintableFormatter, printable
-from cdk_dask.cli.reading_commands import evaluate, inspect, labels, report
+from cdk_dask.cli.reading_commands import evaluate, inspect, report
 from cdk_dask.cli.review_commands import explain, review, search
 from cdk_dask.cli.run_commands import demo, run
 from cdk_dask.cli.stage_commands import annotate, drop, gram, ingest, train
@@ -25,6 +26,7 @@ _COMMANDS = [
     demo,
     run,
     write_back,
+    concepts,
     labels,
     ingest,
     train,

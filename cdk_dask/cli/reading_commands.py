@@ -14,22 +14,6 @@ from cdk_dask.errors import InputError
 
 
 @click.command()
-@click.option("--tags", required=True, metavar="FILE", help="A table of ids and their tags.")
-@options.concepts
-@click.option("--top", type=int, default=8, show_default=True, metavar="K", help="Tags listed a concept.")
-@options.as_json
-def labels(as_json: bool, **arguments: Any) -> None:
-    """Show each concept's positives, matching tags and possible synonyms."""
-    table = cdk_dask.labels(**arguments)
-    if as_json:
-        return show_json(table.to_dict("records"))
-    show_frame(table)
-    if empty := table.concept[table.positives == 0].tolist():
-        say(f"No positives, so never assigned: {', '.join(empty)}")
-    return None
-
-
-@click.command()
 @click.argument("annotations", metavar="FILE")
 @click.option("--truth", required=True, metavar="FILE", help="A table of ids and their true concepts.")
 @click.option("--concepts", metavar="FILE", help="The concepts to measure, and a run file's columns.")
