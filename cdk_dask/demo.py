@@ -8,7 +8,8 @@ from typing import Any
 
 from cdk_dask.demo_pictures import draw_collection
 from cdk_dask.errors import InputError
-from cdk_dask.workflow.run import Outcome, run
+from cdk_dask.workflow.results import Outcome
+from cdk_dask.workflow.run import run
 
 NOTE = "The demo's pictures and tags are synthetic. Its measures show that the job runs, not how good it is."
 _MARK = "SYNTHETIC.txt"
@@ -30,4 +31,4 @@ def run_demo(folder: str | os.PathLike[str], **cluster: Any) -> Outcome:
     except OSError as error:
         raise InputError(f"cannot draw the demo in {root}: {error.strerror}") from None
     tables = {"tags": root / "tags.csv", "concepts": root / "concepts.txt", "truth": root / "truth.csv"}
-    return run(images=root / "train", out=root, compare=True, note=NOTE, **tables, **cluster)  # type: ignore[arg-type]
+    return run(images=root / "train", out=root, embed="none", compare=True, note=NOTE, **tables, **cluster)  # type: ignore[arg-type]

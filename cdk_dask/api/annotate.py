@@ -86,6 +86,7 @@ def annotate(
     if scratch is not None:  # never the folder itself, which may hold a user's own `collection`
         place = f"{Folder.at(scratch)}/{fingerprint(str(model.store), place)}.work"
     origin = {"model": model.version, "collection": getattr(query, "version", None), "top": top}
+    folders = query.picture_folders if isinstance(query, Collection) else [*filter(None, [query.folder])]
     kept, total, visual_only = [], 0, 0
     nothing = np.empty((0, len(model.concepts)))
     with ExitStack() as stack:
@@ -94,7 +95,7 @@ def annotate(
         for block in blocks:
             if out is not None:
                 writer = writer or stack.enter_context(
-                    open_writer(out, format, model.concepts, overwrite, origin)
+                    open_writer(out, format, model.concepts, overwrite, origin, folders)
                 )
                 writer.write(block)
             kept.append(block if collect else Annotations([], model.concepts, nothing, nothing))

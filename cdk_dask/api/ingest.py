@@ -8,10 +8,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from cdk_dask.cluster import check_keywords
+from cdk_dask.collection import pictures
 from cdk_dask.collection.build import Build
 from cdk_dask.collection.collection import Collection, commit_rows
-from cdk_dask.collection.inputs import Inputs, tags_for
+from cdk_dask.collection.inputs import Inputs, model_address, tags_for
+from cdk_dask.collection.picture_build import PictureBuild
 from cdk_dask.collection.stored import Stored, is_finished
+from cdk_dask.descriptors.choice import choose_views
 from cdk_dask.errors import InputError
 from cdk_dask.readers.sources import PathLike, is_path
 from cdk_dask.readers.tables import TagTable, read_tags
@@ -35,6 +38,7 @@ def ingest(
     replace_tags: bool = False,
     overwrite: bool = False,
     reuse: bool = False,
+    update: bool = False,
     **cluster: Any,
 ) -> Collection:
     """Store images and their tags at the path or URL `collection`.
@@ -44,13 +48,15 @@ def ingest(
     `tags`: a table of ids and tags, as a file, a DataFrame or a mapping.
     `embedded_by`: the pretrained model whose image embeddings the features are; with several views, by view.
     `images`: a folder of pictures, in place of features.
-    `embed`, `views`: the pretrained model and the hand-made views that describe those pictures.
+    `embed`: the pretrained model that describes them, or `none`. By default SigLIP 2, with the embed extra.
+    `views`: the hand-made views that describe them. Given without `embed`, they are the only ones.
     `imageclef`, `split`: the ImageCLEF collection's folder and one of its parts, in place of features.
     `like`: a model or collection whose views and codebooks to use.
     `append`: add new images to a finished collection.
     `replace_tags`: give all its images these `tags`.
     `overwrite`: replace the collection.
     `reuse`: keep a collection that was made from the same inputs.
+    `update`: make an existing collection follow the inputs. Only new and edited pictures are described.
     `cluster`: the arguments of `connect`.
     """
     store = Folder.at(collection)
@@ -61,6 +67,8 @@ def ingest(
         )
     if append and (overwrite or like is not None):
         raise InputError("--append keeps the collection and its views; leave out --overwrite and --like")
+    if update and (append or overwrite):
+        raise InputError("--update follows the inputs by itself; leave out --append and --overwrite")
     if replace_tags and tags is None:
         raise InputError("--replace-tags needs --tags")
     if replace_tags and not append and any(given is not None for given in (features, images, imageclef)):
@@ -74,7 +82,7 @@ def ingest(
     inputs = Inputs.open(features, ids, tags, images, imageclef, split, embedded_by)
     template = None if like is None else Stored(like)
     return ingest_inputs(
-        store, inputs, views, embed, template, append, replace_tags, overwrite, reuse, **cluster
+        store, inputs, views, embed, template, append, replace_tags, overwrite, reuse, update, **cluster
     )
 
 
@@ -88,22 +96,48 @@ def ingest_inputs(
     replace_tags: bool = False,
     overwrite: bool = False,
     reuse: bool = False,
+    update: bool = False,
     **cluster: Any,
 ) -> Collection:
     if append:
         Collection(store.root)  # before a mistyped path becomes a new store
     with writing(store, Collection.kind) as writer:
-        old = Collection(store.root) if append else None
-        job = Build(writer, inputs, old, old if like is None else like, views, embed)
-        if append or not is_finished(writer, job.made_from, overwrite, reuse):
+        follows = append or (update and inputs.folder and writer.contents is not None)
+        old = Collection(store.root) if follows else None
+        template = like if old is None else old
+        job: Build | PictureBuild
+        if inputs.folder:
+            pixels = pictures.new_pixels(views, embed) if template is None else pictures.pixels_of(template)
+            if old is not None:
+                _check_same_views(old, like, views, embed)
+            job = PictureBuild(writer, inputs, pixels, old, template, append)
+        else:
+            job = Build(writer, inputs, old, template)
+        # Features are quick to read again. Pictures that were described are replaced only when asked.
+        overwrite = overwrite or (update and not (writer.contents or {}).get("pixels"))
+        if follows or not is_finished(writer, job.made_from, overwrite, reuse or update):
             try:
                 job.run(replace_tags, cluster)
             except InputError:
-                # A mended file starts afresh. But a download that failed may well resume.
-                if not any("://" in str(file) for file in filter(is_path, inputs.files)):
+                # A mended file starts afresh. But a download that failed may resume, and so may pictures.
+                resumable = inputs.folder and writer.work and pictures.any_described(writer.work)
+                if not (resumable or any("://" in str(file) for file in filter(is_path, inputs.files))):
                     writer.discard()
                 raise
     return Collection(store.root)
+
+
+def _check_same_views(old: Collection, like: Stored | None, views: Any, embed: str | None) -> None:
+    """An update keeps the way in which pictures are described, so it refuses a request for another."""
+    if like is not None:
+        like.check_same_pixels(old)
+    elif views or embed:
+        (names, model), held = choose_views(views, embed), pictures.pixels_of(old)
+        if (views and names != held.views) or (embed and (model and model_address(model)) != held.embed):
+            raise InputError(
+                f"{old.store} describes pictures with other --views or another --embed. "
+                "Leave these out, or give --overwrite to describe every picture again"
+            )
 
 
 def _replace_tags(store: Folder, table: TagTable) -> Collection:

@@ -15,6 +15,7 @@ from cdk_dask.collection.views import check_same_views, image_keys, row_digests
 from cdk_dask.errors import InputError
 from cdk_dask.model.model import Model
 from cdk_dask.readers.features.headings import column_order
+from cdk_dask.readers.photos import list_images
 from cdk_dask.readers.sources import is_path
 from cdk_dask.tags import TagLists
 
@@ -61,10 +62,12 @@ def read_inputs(model: Model, inputs: Inputs, files: Sequence[str]) -> tuple[lis
     ids = list(files) if inputs.folder else inputs.feature_ids()
     tags = TagLists.empty(len(ids)) if inputs.table is None else tags_for(inputs.table, ids)
     if inputs.folder:
-        pixels = pictures.pixels_of(model)
-        found = pictures.describe(inputs.folder, files, pixels, model.codebooks, inputs.table is None)
-        pictures.report_skipped(found, inputs.folder)
-        ids, tags = found.ids, found.tags(files, tags)
+        wanted = set(files)
+        photos = [photo for photo in list_images(inputs.folder) if photo.id in wanted]
+        found = pictures.describe(inputs.folder, photos, pictures.pixels_of(model), model.codebooks)
+        pictures.report_skipped(found.skipped, len(found.ids), inputs.folder)
+        tags = pictures.own_tags(inputs.folder, photos) if inputs.table is None else tags
+        ids, tags = found.ids, tags.take(np.flatnonzero([name not in found.skipped for name in files]))
         raw, labels = [found.views[view.name] for view in model.views], [inputs.folder] * len(model.views)
     else:
         sources = inputs.sources_for(model.views, str(model.store))

@@ -32,6 +32,7 @@ class StoredKernel(Struct, frozen=True):
 class CollectionManifest(Manifest, frozen=True, kw_only=True):
     arrays: list[str]  # the path of each view
     picture_folders: list[str] = []
+    catalogue: str | None = None  # the path of what is known of the picture files
     kernels: list[StoredKernel] = []
     # `commit_rows` fills in the rest.
     rows: str = ""  # the path of the ids, keys and tags
@@ -47,7 +48,8 @@ class CollectionManifest(Manifest, frozen=True, kw_only=True):
             raise ValueError("its views and arrays differ in number")
 
     def paths(self) -> list[str]:
-        return [*super().paths(), self.rows, *self.arrays, *(kernel.array for kernel in self.kernels)]
+        kernels = [kernel.array for kernel in self.kernels]
+        return [*super().paths(), self.rows, *self.arrays, *kernels, *filter(None, [self.catalogue])]
 
 
 class Collection(Stored):

@@ -13,20 +13,22 @@ import numpy as np
 from cdk_dask import descriptors
 from cdk_dask.collection.inputs import model_address
 from cdk_dask.collection.stored import Pixels, Stored
-from cdk_dask.collection.views import spans
 from cdk_dask.descriptors import embedding
+from cdk_dask.descriptors.choice import choose_views
 from cdk_dask.errors import InputError, StoreError
 from cdk_dask.readers.features import FeatureSource
-from cdk_dask.readers.photos import UnreadableImage, load_image
-from cdk_dask.readers.photos_keywords import embedded_keywords
+from cdk_dask.readers.photos import PhotoFile, UnreadableImage, batches, load_image
+from cdk_dask.readers.photos_digest import picture_digest
+from cdk_dask.readers.photos_keywords import PhotoText, photo_text
 from cdk_dask.readers.sources import reaching
-from cdk_dask.store import Array, Folder, Work, load, save
+from cdk_dask.store import Array, Folder, Work, fingerprint, load, save
 from cdk_dask.tags import TagLists
 
 if TYPE_CHECKING:
     from cdk_dask.cluster import Cluster
 
 EMBEDDING = "embedding"
+_BATCH = "batch-"  # starts the name of a described batch, and of its record
 log = logging.getLogger("cdk_dask")
 
 
@@ -35,29 +37,15 @@ class Described:
     """The pictures that could be read, in order, and why the others could not."""
 
     ids: list[str]
-    keywords: list[list[str]]
     skipped: dict[str, str]
     views: dict[str, Any]
 
-    def tags(self, listed: Sequence[str], given: TagLists) -> TagLists:
-        """The files' own keywords if they were read, or else `given`, which has a row for all `listed`."""
-        if self.keywords:
-            return TagLists.from_lists(self.keywords)
-        return given.take(np.flatnonzero([name not in self.skipped for name in listed]))
-
 
 def new_pixels(views: str | Sequence[str] | None, embed: str | None) -> Pixels:
-    if isinstance(views, str):
-        views = {"all": descriptors.ALL_VIEWS, "none": ()}.get(views, views.replace(",", " ").split())
-    names = list(dict.fromkeys(descriptors.DEFAULT_VIEWS if views is None else views))
-    for name in names:
-        descriptors.needs_codebook(name)  # refuses an unknown name
-    if not (names or embed):
-        raise InputError("with no views, give --embed")
-    embed = embed and model_address(embed)
-    return Pixels(
-        names, embed, descriptors.VERSION, weights=embedding.weights_digest(embed) if embed else None
-    )
+    names, model = choose_views(views, embed)
+    if model is None:
+        return Pixels(names, None, descriptors.VERSION)
+    return Pixels(names, model_address(model), descriptors.VERSION, weights=embedding.weights_digest(model))
 
 
 def pixels_of(stored: Stored) -> Pixels:
@@ -69,64 +57,101 @@ def pixels_of(stored: Stored) -> Pixels:
     return pixels
 
 
+def own_tags(folder: str, photos: Sequence[PhotoFile]) -> TagLists:
+    """People's keywords in these `photos` of the `folder`, and in their sidecars."""
+    with reaching(folder, failure=StoreError):
+        return _as_tags([photo_text(folder, photo) for photo in photos])
+
+
+def scan_on(
+    cluster: Cluster,
+    work: Work,
+    folder: str,
+    photos: list[PhotoFile],
+    with_tags: bool,
+    skipped: dict[str, str],
+) -> tuple[list[str], TagLists]:
+    """Each photo's digest and, `with_tags`, its own tags. One that cannot be opened is added to `skipped`."""
+    items = batches(photos, int(np.clip(len(photos) // 8, 32, 512)))
+    results = cluster.run("read picture files", _scan_batch, items, work, folder, with_tags) if photos else []
+    rows = [row for result in results for row in result]
+    skipped |= {photo.id: reason for photo, (_, reason, _) in zip(photos, rows, strict=True) if reason}
+    return [digest for digest, _, _ in rows], _as_tags([PhotoText(*text) for _, _, text in rows])
+
+
 def learn_codebooks(
-    cluster: Cluster, work: Work, folder: str, ids: Sequence[str], pixels: Pixels
+    cluster: Cluster, work: Work, folder: str, photos: Sequence[PhotoFile], pixels: Pixels
 ) -> dict[str, np.ndarray]:
+    """Once for the `work`, since what it has described depends on them."""
     views = [view for view in pixels.views if descriptors.needs_codebook(view)]
-    order = np.random.default_rng(0).permutation(len(ids))[: 4 * descriptors.CODEBOOK_IMAGES]
-    cluster.run("codebooks", _learn, views, work, work.scratch, folder, [ids[row] for row in order])
+    order = np.random.default_rng(0).permutation(len(photos))[: 4 * descriptors.CODEBOOK_IMAGES]
+    sample = [photos[row] for row in order]
+    work.once(
+        "codebooks", lambda: cluster.run("codebooks", _learn, views, work, work.scratch, folder, sample)
+    )
     return {view: load(work.scratch / "codebooks" / view) for view in views}
 
 
-def describe(
-    folder: str, ids: Sequence[str], pixels: Pixels, codebooks: Mapping, keywords: bool
-) -> Described:
-    """In this process. The views are arrays. `keywords` asks for those in the files and their sidecars."""
+def describe(folder: str, photos: Sequence[PhotoFile], pixels: Pixels, codebooks: Mapping) -> Described:
+    """In this process. The views are arrays."""
     skipped: dict[str, str] = {}
-    loaded = dict(_readable(folder, ids, skipped))
-    with reaching(folder, failure=StoreError):
-        own = [embedded_keywords(folder, name) for name in loaded] if keywords else []
+    loaded = dict(_readable(folder, photos, skipped))
     pictures = list(loaded.values())
     views = descriptors.describe(pictures, pixels.views, codebooks) if pictures else {}
     if pictures and pixels.embed:
-        views[EMBEDDING] = embedding.embed(pixels.embed, pictures, pixels.weights)
-    return Described(list(loaded), own, skipped, views)
+        views[EMBEDDING] = embedding.embed(
+            pixels.embed, pictures, pixels.weights, format_1=pixels.weights is None
+        )
+    return Described(list(loaded), skipped, views)
 
 
 def describe_on(
-    cluster: Cluster, work: Work, folder: str, ids: Sequence[str], pixels: Pixels, keywords: bool
+    cluster: Cluster, work: Work, folder: str, wanted: Mapping[str, PhotoFile], pixels: Pixels
 ) -> Described:
-    """On the cluster, with the codebooks that `pixels` names in `work`'s store. The views are sources."""
-    size = int(np.clip(len(ids) // 32, 16, 128))
-    batches = [(number, ids[span]) for number, span in enumerate(spans(len(ids), size))]
-    shared = (work.scratch, folder, pixels, keywords)
-    results = cluster.run("describe pictures", _describe_batch, batches, work, *shared)
-    counts = np.array([len(result["ids"]) for result in results])
-    widths: dict[str, int] = next((result["widths"] for result in results if result["ids"]), {})
+    """On the cluster, with the codebooks that `pixels` names in `work`'s store. The views are sources.
+
+    `wanted` maps digests to photos, and the result has digests for ids. It also holds all that an interrupted
+    attempt at this `work` described, whatever those files were called, and none of that is described again.
+    """
+    earlier = sorted(name for name in work.finished() if name.startswith(_BATCH))
+    results = [kept[0] for name in earlier if (kept := work.recall(name))]
+    done = {digest for result in results for digest in result["digests"]}
+    digests = {photo: digest for digest, photo in wanted.items() if digest not in done}
+    if done:
+        log.info("Resuming: %s pictures were described already", f"{len(done):,}")
+    size = int(np.clip(len(wanted) // 32, *((4, 32) if pixels.embed else (16, 128))))
+    items = [{digests[photo]: photo for photo in batch} for batch in batches(sorted(digests), size)]
+    if items:
+        part = work.part(list(digests.values()), size)
+        results += cluster.run("describe pictures", _describe_batch, items, part, work, folder, pixels)
+    skipped = {digest: reason for result in results for digest, reason in result.get("skipped", {}).items()}
+    # In an order that an interruption does not change, and that follows the files' own.
+    results = sorted(
+        (each for each in results if each["digests"]), key=lambda each: (each["first"], each["name"])
+    )
+    counts, names = np.array([len(each["digests"]) for each in results]), [each["name"] for each in results]
     views = {
         view: _Batches(file=None, rows=int(counts.sum()), width=width, seekable=True, counts=counts,
-                       folder=work.scratch / "described" / view)
-        for view, width in widths.items()
+                       names=names, folder=work.scratch / "described" / view)
+        for view, width in (results[0]["widths"] if results else {}).items()
     }  # fmt: skip
-    return Described(
-        [name for result in results for name in result["ids"]],
-        [own for result in results for own in result["keywords"]],
-        {name: reason for result in results for name, reason in result["skipped"].items()},
-        views,
-    )
+    return Described([digest for result in results for digest in result["digests"]], skipped, views)
 
 
-def report_skipped(described: Described, folder: str, allow_none: bool = False) -> None:
-    if not (described.ids or allow_none):
-        name, reason = next(iter(described.skipped.items()))
-        raise InputError(
-            f"{folder}: none of its {len(described.skipped):,} images can be read; {name}: {reason}"
-        )
-    for name, reason in described.skipped.items():
+def any_described(work: Work) -> bool:
+    return any(name.startswith(_BATCH) for name in work.finished())
+
+
+def report_skipped(skipped: Mapping[str, str], readable: int, folder: str, allow_none: bool = False) -> None:
+    if not (readable or allow_none):
+        name, reason = next(iter(skipped.items()))
+        raise InputError(f"{folder}: none of its {len(skipped):,} images can be read; {name}: {reason}")
+    for name, reason in skipped.items():
         log.warning("Skipped %s: %s", name, reason)
-    if described.skipped:
-        total = len(described.skipped) + len(described.ids)
-        log.warning("Skipped %s of %s images as unreadable", f"{len(described.skipped):,}", f"{total:,}")
+    if skipped:
+        log.warning(
+            "Skipped %s of %s images as unreadable", f"{len(skipped):,}", f"{len(skipped) + readable:,}"
+        )
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -134,6 +159,7 @@ class _Batches(FeatureSource):
     """One view of the described batches, end to end."""
 
     folder: Folder
+    names: list[str] = field(repr=False)
     counts: np.ndarray = field(repr=False)
 
     def _blocks(self, size: int, start: int, stop: int) -> Iterator[np.ndarray]:
@@ -143,31 +169,59 @@ class _Batches(FeatureSource):
             high = min(low + size, stop)
             met = np.flatnonzero((ends > low) & (starts < high) & (self.counts > 0))
             yield np.vstack(
-                [Array.open(self.folder / str(n))[max(0, low - starts[n]) : high - starts[n]] for n in met]
+                [
+                    Array.open(self.folder / self.names[n])[max(0, low - starts[n]) : high - starts[n]]
+                    for n in met
+                ]
             )
 
 
-def _readable(folder: str, ids: Sequence[str], skipped: dict[str, str]) -> Iterator[tuple[str, np.ndarray]]:
-    for name in ids:
+def _as_tags(texts: Sequence[PhotoText]) -> TagLists:
+    return TagLists.from_lists(text.tags for text in texts)
+
+
+def _readable(
+    folder: str, photos: Sequence[PhotoFile], skipped: dict[str, str]
+) -> Iterator[tuple[str, np.ndarray]]:
+    for photo in photos:
         try:
-            with reaching(f"{folder}/{name}", failure=StoreError):  # not the input's fault: it may resume
-                yield name, load_image(folder, name, descriptors.LONGEST)
+            with reaching(f"{folder}/{photo.id}", failure=StoreError):  # not the input's fault: it may resume
+                yield photo.id, load_image(folder, photo, descriptors.LONGEST)
         except UnreadableImage as error:
-            skipped[name] = str(error)
+            skipped[photo.id] = str(error)
 
 
-def _learn(scratch: Folder, folder: str, sample: Sequence[str], view: str) -> None:
+def _scan_batch(folder: str, with_tags: bool, photos: list[PhotoFile]) -> list[tuple[str, str, PhotoText]]:
+    """For each photo: its digest, why it cannot be opened, and its text."""
+    rows, no_text = [], PhotoText([], "")
+    for photo in photos:
+        try:
+            with reaching(f"{folder}/{photo.id}", failure=StoreError):
+                rows.append(
+                    (picture_digest(folder, photo), "", photo_text(folder, photo) if with_tags else no_text)
+                )
+        except UnreadableImage as error:
+            rows.append(("", str(error), no_text))
+    return rows
+
+
+def _learn(scratch: Folder, folder: str, sample: Sequence[PhotoFile], view: str) -> None:
     pictures = [picture for _, picture in islice(_readable(folder, sample, {}), descriptors.CODEBOOK_IMAGES)]
     blank = [np.zeros((1, 1, 3), np.uint8)]  # if none can be read, describing them says why
     save(scratch / "codebooks" / view, descriptors.learn_codebook(view, pictures or blank, 0))
 
 
-def _describe_batch(
-    scratch: Folder, folder: str, pixels: Pixels, keywords: bool, batch: tuple[int, list[str]]
-) -> Any:
-    codebooks = {view: load(Folder(scratch.root, path)) for view, path in pixels.codebooks.items()}
-    found = describe(folder, batch[1], pixels, codebooks, keywords)
+def _describe_batch(work: Work, folder: str, pixels: Pixels, batch: dict[str, PhotoFile]) -> Any:
+    codebooks = {view: load(Folder(work.data.root, path)) for view, path in pixels.codebooks.items()}
+    found = describe(folder, list(batch.values()), pixels, codebooks)
+    skipped = {
+        digest: found.skipped[photo.id] for digest, photo in batch.items() if photo.id in found.skipped
+    }
+    digests = [digest for digest in batch if digest not in skipped]
+    name, widths = _BATCH + fingerprint(digests), {view: rows.shape[1] for view, rows in found.views.items()}
     for view, rows in found.views.items():
-        save(scratch / "described" / view / str(batch[0]), rows)
-    widths = {view: rows.shape[1] for view, rows in found.views.items()}
-    return {"ids": found.ids, "keywords": found.keywords, "skipped": found.skipped, "widths": widths}
+        save(work.scratch / "described" / view / name, rows)
+    result = {"name": name, "first": found.ids[:1], "digests": digests, "widths": widths}
+    if digests:
+        work.record(name, result)
+    return result | {"skipped": skipped}

@@ -14,6 +14,8 @@ from cdk_dask.store import Array, Folder, Work, load, save
 
 if TYPE_CHECKING:
     from cdk_dask.cluster import Cluster
+    from cdk_dask.collection.inputs import Inputs
+    from cdk_dask.collection.stored import Stored
 
 _RAW_VALUES = 1 << 20  # read at a time
 
@@ -43,6 +45,18 @@ class ViewCopy:
         """The new rows, cut at the chunks' edges."""
         bands = spans(self.first + self.source.rows, CHUNK_ROWS)
         return [slice(max(band.start, self.first), band.stop) for band in bands if band.stop > self.first]
+
+
+def planned_copies(inputs: Inputs, template: Stored | None, folder: Folder) -> list[ViewCopy]:
+    """A copy of each view of the `inputs` into a new array in `folder`. A `template` fixes the views."""
+    if template is None:
+        views, sources = list(map(inputs.new_view, inputs.features)), list(inputs.features.values())
+    else:
+        views, sources = template.views, inputs.sources_for(template.views, str(template.store))
+    return [
+        ViewCopy(source, view, folder / f"view-{n}", may_split=template is None)
+        for n, (source, view) in enumerate(zip(sources, views, strict=True))
+    ]
 
 
 def write_views(

@@ -134,10 +134,6 @@ def _from_json(photo: Sequence) -> PhotoFile:
     return PhotoFile(id, size, modified, tuple(map(_from_json, companions)), offset)
 
 
-def list_sidecars(folder: PathLike) -> list[PhotoFile]:
-    return list_files(root_of(folder), (".xmp",))
-
-
 def batches(photos: Sequence[PhotoFile], size: int) -> list[list[PhotoFile]]:
     """The `photos` in runs of at most `size`, a task each. No run spans two shards."""
     shards = (list(run) for _, run in groupby(photos, lambda photo: shard_of(photo.id)))

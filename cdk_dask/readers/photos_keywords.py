@@ -54,12 +54,6 @@ def photo_text(folder: PathLike, photo: PhotoFile) -> PhotoText:
     return PhotoText(list(dict.fromkeys(tags)), "\n".join(dict.fromkeys(captions)))
 
 
-def embedded_keywords(folder: PathLike, id: str) -> list[str]:
-    """The tags of the photo `id` below `folder`, for a caller that has no listing."""
-    names = [stem + end for stem in (id, id.rpartition(".")[0]) for end in (".xmp", ".XMP")]
-    return photo_text(folder, PhotoFile(id, 0, 0, tuple(PhotoFile(name, 0, 0) for name in names))).tags
-
-
 def people_tags(flat: Sequence[str], paths: Iterable[Sequence[str]]) -> list[str]:
     """The tags for a table's row with these `flat` keywords and hierarchical `paths`, less our own."""
     return sort_keywords(flat, [tuple(path) for path in paths]).tags

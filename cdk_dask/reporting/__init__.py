@@ -64,6 +64,8 @@ def report(
     aligned = None if known is None else Truth(known, job.annotations)
     gallery = build_gallery(job, rows, aligned, images)
     summary = {"verdict": verdict(job, aligned), "cautions": cautions(table), "few": FEW}
-    page = render(gallery, job=job, runs=runs, charts=charts(runs), rows=rows, note=note, **summary)
+    page = render(
+        gallery, job=job, runs=runs, charts=charts(runs), rows=rows, note=note or job.note, **summary
+    )
     write_text(page, out, overwrite)
     log.info("Wrote the report %s", label_of(out))

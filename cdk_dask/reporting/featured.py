@@ -17,7 +17,7 @@ from cdk_dask.model.model import Model, open_model
 from cdk_dask.readers.annotation_files import read_annotations
 from cdk_dask.readers.sources import PathLike, is_path, label_of, locate
 from cdk_dask.writers import Output
-from cdk_dask.writers.run_folder import RECORD, RunFolder
+from cdk_dask.writers.run_folder import RECORD, SCORES, RunFolder
 
 Source = Annotations | PathLike
 
@@ -31,6 +31,8 @@ class Featured:
     collection: Collection | None
     truth: Any
     seconds: dict[str, float]
+    note: str | None = None
+    concept_file: str | None = None  # the list that a `run` follows
 
     @cached_property
     def tag_matches(self) -> Annotations | None:
@@ -55,10 +57,8 @@ class Featured:
 
     def read(self, source: Source) -> Annotations:
         """A source to compare with. A bare run file is taken to have this job's concepts."""
-        if parts := _parts(source):
-            model = open_model(parts["model"])
-            _check_current(parts["annotations"], model, parts["version"])
-            return _read(parts["annotations"], model.concepts)
+        if _parts(source):
+            return open_job(source, None, None, None, None).annotations
         return _read(source, self.annotations.concepts)
 
 
@@ -80,17 +80,28 @@ def named_sources(given: Any) -> dict[str, Source]:
     return dict(pairs)
 
 
+def open_run(folder: PathLike) -> Featured:
+    """The results in a `folder` that `run` wrote, with the annotations as it made them."""
+    return open_job(folder, None, None, None, None, as_made=True)
+
+
 def open_job(
-    source: Source, model: Any, collection: Any, truth: Any, seconds: Mapping[str, float] | None
+    source: Source,
+    model: Any,
+    collection: Any,
+    truth: Any,
+    seconds: Mapping[str, float] | None,
+    as_made: bool = False,
 ) -> Featured:
     given = {"model": model, "collection": collection, "truth": truth, "seconds": seconds}
-    facts = _parts(source) | {name: value for name, value in given.items() if value is not None}
+    facts = _parts(source, as_made) | {name: value for name, value in given.items() if value is not None}
     model = open_model(facts["model"]) if "model" in facts else None
     collection = Collection(facts["collection"]) if "collection" in facts else None
     source = facts.get("annotations", source)
     if model is not None and is_path(source):
         _check_current(source, model, facts.get("version"))
-    annotations = _read(source, model.concepts if model else None)
+    scores = facts.get("scores")
+    annotations = scores()[0] if scores else _read(source, model.concepts if model else None)
     if not len(annotations):
         raise InputError("these annotations hold no images")
     if model is not None and list(annotations.concepts) != model.concepts:
@@ -104,7 +115,15 @@ def open_job(
         )
     stores = [store for store in (collection, model) if store is not None]
     stored = {stage: s for store in stores for stage, s in store.seconds.items()}
-    return Featured(annotations, model, collection, facts.get("truth"), dict(facts.get("seconds", stored)))
+    return Featured(
+        annotations,
+        model,
+        collection,
+        facts.get("truth"),
+        dict(facts.get("seconds", stored)),
+        facts.get("note"),
+        facts.get("concept_file"),
+    )
 
 
 def paths_of(source: Source) -> list[Any]:
@@ -139,27 +158,22 @@ def _check_current(annotations: PathLike, model: Model, recorded: str | None) ->
         )
 
 
-def _parts(source: Source) -> dict[str, Any]:
+def _parts(source: Source, as_made: bool = False) -> dict[str, Any]:
     """Where the parts of a `run` folder are, and what its record says. Empty for any other source."""
     if isinstance(source, Annotations):
         return {}
     fs, path = locate(source)
-    if not fs.isdir(path):
+    if not (as_made or fs.isdir(path)):
         return {}
     run = RunFolder(source)
     if (record := run.record) is None:
         raise InputError(
             f"{run.folder} has no {RECORD} from `cdk-dask run`; name its folder, or a file of annotations"
         )
-    if record.annotations == "xmp":
-        raise InputError(
-            f"{run.folder} holds XMP sidecars, which have no scores; `annotate` can write a CSV file"
-        )
-    places = {
-        "annotations": record.annotations,
-        "model": "model",
-        "collection": "collection",
-        "record": RECORD,
-    }
-    facts = {"truth": record.truth, "seconds": record.seconds, "version": record.model}
+    as_made = as_made or record.annotations == "xmp"  # sidecars hold no scores
+    name = SCORES if as_made else record.annotations
+    places = {"annotations": name, "model": "model", "collection": "collection", "record": RECORD}
+    facts: dict[str, Any] = {"truth": record.truth, "seconds": record.seconds, "version": record.model}
+    facts |= {"note": record.options and record.options.note, "concept_file": run.concept_file}
+    facts |= {"scores": run.read_scores} if as_made else {}
     return {part: run.path(name) for part, name in places.items()} | facts

@@ -24,7 +24,7 @@ log = logging.getLogger("cdk_dask")
 _RECORDS = "done"
 _JOB = "[0-9a-f]{16}"  # the name of a job's folders
 # All that a job writes in them: Zarr's documents and chunks, records and drafts. Nothing else is removed.
-_OWN_FILES = rf"(.*/)?(zarr[.]json|c(/\d+)+|{PARTIAL}(/.*)?)|{_RECORDS}/[^/.]+"
+_OWN_FILES = rf"(.*/)?(zarr[.]json|c(/\d+)+|{PARTIAL}(/.*)?|{_RECORDS}/[^/.]+)"
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,19 @@ class Work:
     data: Folder
     scratch: Folder
     permit: Folder | None = None
+
+    def part(self, *inputs: Any) -> Work:
+        """Folders and records for a step that is resumed only if these `inputs` are the same too."""
+        name = fingerprint(inputs)
+        return Work(self.data / name, self.scratch / name, self.permit)
+
+    def last_part(self, *inputs: Any) -> Work:
+        """The `part` that writes the data. What such a part wrote from other inputs is removed."""
+        part = self.part(*inputs)
+        for name in _jobs(self.data) - {part.data.name}:
+            (self.scratch / name).remove(only=_OWN_FILES)
+            (self.data / name).remove(only=_OWN_FILES)
+        return part
 
     def finished(self) -> set[str]:
         return set((self.scratch / _RECORDS).names())

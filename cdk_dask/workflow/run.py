@@ -1,54 +1,32 @@
-"""`run`: the whole job in one folder. The same call resumes it, and does nothing once it is finished."""
+"""`run`: the whole job in one folder. The same call resumes it, or brings it up to date."""
 
 from __future__ import annotations
 
 import logging
-import time
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from cdk_dask.api.annotate import annotate
-from cdk_dask.api.evaluate import Measures, evaluate
 from cdk_dask.api.ingest import ingest
-from cdk_dask.api.train import train
 from cdk_dask.cluster import connect
-from cdk_dask.collection.collection import Collection
 from cdk_dask.errors import InputError
 from cdk_dask.model.decision import Decision
 from cdk_dask.model.model import Model
 from cdk_dask.readers.concept_file import read_concepts
-from cdk_dask.readers.sources import PathLike, is_path
+from cdk_dask.readers.sources import PathLike, is_path, label_of
 from cdk_dask.readers.tables import read_tags
-from cdk_dask.reporting import report
 from cdk_dask.settings import Settings
-from cdk_dask.store import Folder, fingerprint
-from cdk_dask.writers import Output, open_writer
-from cdk_dask.writers.run_folder import ANNOTATIONS, REPORT, RunFolder, RunRecord
+from cdk_dask.store import Folder
+from cdk_dask.workflow.results import Outcome, write_results
+from cdk_dask.writers.run_folder import CONCEPTS, RunFolder, RunOptions
 
 log = logging.getLogger("cdk_dask")
-
-
-@dataclass(frozen=True, repr=False)
-class Outcome:
-    """What `run` wrote. There are `measures` if it was given the truth."""
-
-    collection: Collection
-    model: Model
-    annotations: str
-    report: str
-    measures: Measures | None
-
-    def __repr__(self) -> str:
-        places = f"Annotations: {self.annotations}\nModel: {self.model.store}\nReport: {self.report}"
-        return places if self.measures is None else f"{self.measures}\n{places}"
 
 
 def run(
     features: Any = None,
     *,
-    concepts: Any,
     out: PathLike,
+    concepts: Any = None,
     ids: Any = None,
     tags: Any = None,
     images: PathLike | None = None,
@@ -56,6 +34,7 @@ def run(
     views: str | Sequence[str] | None = None,
     imageclef: PathLike | None = None,
     split: str | None = None,
+    embedded_by: str | Sequence[str] | Mapping[str, str] | None = None,
     corrections: Any = None,
     forget_answers: bool = False,
     top: int | None = None,
@@ -68,8 +47,12 @@ def run(
 ) -> Outcome:
     """Ingest, train, annotate the same images with held-out scores, and write a report, all under `out`.
 
-    `features`, `ids`, `tags`, `images`, `embed`, `views`, `imageclef` and `split` are as for `ingest`.
-    `concepts`, `corrections` and `forget_answers` are as for `train`.
+    Called again, it follows what has changed: pictures, tags, concepts, answers or settings.
+
+    `features`, `ids`, `tags`, `images`, `embed`, `views`, `imageclef`, `split`,
+    `embedded_by`: as for `ingest`.
+    `concepts`: as for `train`. By default `concepts.txt` in `out`, which is drafted if it is missing.
+    `corrections`, `forget_answers`: as for `train`.
     `top`: assign each image its best so many concepts.
     `format`: that of the annotations: csv, parquet, imageclef or xmp.
     `truth`: a table of true concepts, which is only measured against.
@@ -80,61 +63,67 @@ def run(
     """
     # All that can be refused is refused now, before hours go into the pictures.
     settings, cluster = Settings.split(options)
-    Settings.chosen(settings, compare), Decision(top), read_concepts(concepts)
+    Settings.chosen(settings, compare), Decision(top)
+    place = RunFolder(out)
+    needs_draft = concepts is None and CONCEPTS not in place.folder.names()
+    concepts = place.path(CONCEPTS) if concepts is None else concepts
+    if not needs_draft:
+        read_concepts(concepts)
     known = None if truth is None else read_tags(truth, truth=True)
-    format, place = format or "csv", RunFolder(out)
-    place.check(format, overwrite, [tags, ids, truth, concepts, *_each(corrections), *_each(features)])
-    again: dict[str, Any] = {"reuse": not overwrite, "overwrite": overwrite}
-
-    def trained(name: str, **changes: Any) -> Model:
-        chosen = Settings.effective(Settings.split(settings | changes)[0])
-        train(
-            collection,
-            concepts,
-            place.path(name),
-            corrections=corrections,
-            forget_answers=forget_answers,
-            **chosen,
-            **again,
-        )
-        return Model(place.path(name), remember=False)
-
+    tables = [corrections] if isinstance(corrections, Mapping) else _each(corrections)
+    sources = [_address(given) for given in (*_each(features), imageclef) if is_path(given)]
+    listed = CONCEPTS if _address(concepts) == place.path(CONCEPTS) else _address(concepts)
+    asked = RunOptions(
+        format or "csv",
+        top and int(top),
+        compare,
+        note,
+        settings,
+        listed,
+        _address(truth),
+        ["pictures" if images else split, *sources],
+    )
+    place.check(asked.format, overwrite, [tags, ids, truth, concepts, *tables, *_each(features)])
+    # Pictures are recognised by their content. Other feature files are another job, which needs --overwrite.
+    earlier = place.record and place.record.options
+    update = not overwrite and (images is not None or bool(earlier and earlier.sources == asked.sources))
+    inputs = {"ids": ids, "tags": tags, "images": images, "imageclef": imageclef, "split": split}
+    inputs |= {"embed": embed, "views": views, "embedded_by": embedded_by}
     with connect(**cluster):
-        inputs = {"ids": ids, "tags": tags, "images": images, "imageclef": imageclef, "split": split}
-        collection = ingest(place.path("collection"), features, embed=embed, views=views, **inputs, **again)
-        model, name = trained("model"), ANNOTATIONS[format]
-        made_from = fingerprint(
-            model.version, top, name, known and [known.ids, known.tags.digest()], compare, note
+        ingest(
+            place.path("collection"),
+            features,
+            **inputs,
+            reuse=not overwrite,
+            update=update,
+            overwrite=overwrite,
         )
-        if not overwrite and place.record and place.record.made_from not in ("", made_from):
-            raise InputError(f"{place.folder} holds another job; give --overwrite to replace it")
-        started, scratch = time.perf_counter(), place.path("annotating")
-        annotations = annotate(model, collection, top=top, scratch=scratch)
-        if place.is_finished(made_from):
-            log.info("%s already holds this job, finished", place.folder)
-        else:
-            origin = {"model": model.version, "run": top}
-            if Output(place.path(name)).made_from != origin:
-                with open_writer(place.path(name), format, model.concepts, True, origin) as writer:
-                    writer.write(annotations)
-            seconds = collection.seconds | model.seconds | {"annotate": time.perf_counter() - started}
-            truth_path = str(Folder.at(truth)) if is_path(truth) else None
-            place.save(record := RunRecord(name, "", truth_path, seconds, model.version, note))
-            runs = {model.summary()["recipe"]: annotations}
-            for odd in (1, 3, 5) if compare else ():
-                found = annotate(trained(f"run-{odd}", run=odd, threshold=None), collection, scratch=scratch)
-                even = replace(found, assigned=found.scores >= Settings(run=odd + 1).run_cutoff)
-                runs.setdefault(f"run {odd}", found)
-                runs.setdefault(f"run {odd + 1}", even)
-            facts: dict[str, Any] = {"truth": known, "seconds": seconds, "note": note}
-            report(runs, place.path(REPORT), model=model, collection=collection, overwrite=True, **facts)
-            place.remove_other_formats(name)
-            record.made_from = made_from
-            place.save(record)
-    measures = None if known is None else evaluate(annotations, known, partial=True)
-    return Outcome(collection, Model(model), place.path(name), place.path(REPORT), measures)
+        if needs_draft:
+            raise InputError("give --concepts")
+        return write_results(place, asked, concepts, known, tables, forget_answers, overwrite)
+
+
+def refit(folder: PathLike) -> Outcome:
+    """Train the run in `folder` on its answers and concept list as they are now, and rewrite its outputs.
+
+    The collection stays as it is, and no picture or feature file is read.
+    """
+    place = RunFolder(folder)
+    if place.record is None or (options := place.record.options) is None:
+        raise InputError(f"{place.folder} does not record its options; repeat the `run` that wrote it")
+    concepts = place.concept_file or Model(place.path("model")).by_concept("concepts")
+    truth = None if options.truth is None else read_tags(options.truth, truth=True)
+    with connect():
+        return write_results(place, options, concepts, truth, [])
+
+
+def _address(given: Any) -> str | None:
+    """A file's full address, without any secret in a URL. None for what was given in memory."""
+    return str(Folder.at(label_of(given))) if is_path(given) else None
 
 
 def _each(given: Any) -> list[Any]:
-    """One thing, or a list or dict of them, as a list."""
-    return list(given.values()) if isinstance(given, dict) else given if isinstance(given, list) else [given]
+    """Nothing, one thing, or a list or mapping of them, as a list."""
+    if isinstance(given, Mapping | list | tuple):
+        return list(given.values() if isinstance(given, Mapping) else given)
+    return [] if given is None else [given]

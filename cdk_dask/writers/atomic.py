@@ -90,7 +90,7 @@ class Output:
             with naming(self.label):
                 old, new = _digest(self.place), _digest(Folder(str(draft)))
                 if old not in (None, new, *self._entry().get("digests", ())):
-                    self._set_aside()
+                    self.set_aside("is not as cdk-dask wrote it")
                 # If this process is killed in between, either version is ours, and neither counts as current.
                 self._record({"digests": [old, new] if self.exists() else [new]})
                 self._publish(draft)
@@ -107,7 +107,7 @@ class Output:
         if not overwrite and self.exists() and not (self._fs.isdir(self._path) and not self.place.names()):
             raise InputError(f"{self.label} exists. Choose another name, or pass --overwrite.")
 
-    def _set_aside(self) -> None:
+    def set_aside(self, cause: str) -> None:
         stem, dot, suffixes = self.place.name.partition(".")
         taken = set(self.place.parent.names())
         name = next(name for n in count(1) if (name := f"{stem}.kept-{n}{dot}{suffixes}") not in taken)
@@ -117,7 +117,7 @@ class Output:
         else:  # object storage cannot rename, and the upload then replaces the original
             for file in _files(self.place):
                 self._fs.cp_file(self._path + file, kept + file)
-        log.warning("%s is not as cdk-dask wrote it, so it is kept as %s", self.label, name)
+        log.warning("%s %s, so it is kept as %s", self.label, cause, name)
 
     def _publish(self, draft: Path) -> None:
         if self.place.is_local:

@@ -78,10 +78,12 @@ def open_writer(
     concepts: Sequence[str],
     overwrite: bool = False,
     made_from: Any = None,
+    picture_folders: Sequence[str] = (),
 ) -> Iterator[AnnotationWriter]:
     """Takes blocks of annotations. The output appears when the `with` block ends without an error.
 
     `made_from` is what `Output.made_from` will give: a small dict that says which job this was.
+    Sidecars also take what people wrote about the photos in `picture_folders`.
     """
     from cdk_dask.writers.formats import Csv, Parquet, RunFile
 
@@ -92,7 +94,7 @@ def open_writer(
         with Output(path).draft(overwrite, made_from) as draft:
             with atomic.naming(path):
                 draft.mkdir()
-            yield AnnotationWriter(path, list(concepts), Sidecars(draft))
+            yield AnnotationWriter(path, list(concepts), Sidecars(draft, picture_folders))
         return
     with Output(path).open(overwrite, made_from) as file:
         with atomic.naming(path):

@@ -2,23 +2,43 @@
 
 from __future__ import annotations
 
+import io
+import json
 from collections.abc import Sequence
 from typing import Any
+from zipfile import BadZipFile
 
 import msgspec
+import numpy as np
 
+from cdk_dask.annotations import Annotations
 from cdk_dask.errors import InputError
 from cdk_dask.readers.sources import PathLike
 from cdk_dask.store import Folder
 from cdk_dask.writers import Output, check_apart
+from cdk_dask.writers.atomic import naming
 
-REPORT, RECORD = "report.html", "run.json"
+REPORT, RECORD, CONCEPTS = "report.html", "run.json", "concepts.txt"
+SCORES = "scores.npz"  # the annotations once more, quick to read whatever their format
 ANNOTATIONS = {
     "csv": "annotations.csv",
     "parquet": "annotations.parquet",
     "imageclef": "annotations.txt",
     "xmp": "xmp",
 }
+
+
+class RunOptions(msgspec.Struct):
+    """What `run` was asked for. A path is None if that input was given in memory, or not at all."""
+
+    format: str
+    top: int | None
+    compare: bool
+    note: str | None
+    settings: dict[str, Any]
+    concepts: str | None
+    truth: str | None
+    sources: list[str | None]  # the kind of input, and the feature files
 
 
 class RunRecord(msgspec.Struct):
@@ -29,7 +49,7 @@ class RunRecord(msgspec.Struct):
     truth: str | None
     seconds: dict[str, float]
     model: str | None = None  # the version of the model that made the annotations
-    note: str | None = None
+    options: RunOptions | None = None
 
 
 class RunFolder:
@@ -48,14 +68,20 @@ class RunFolder:
     def path(self, name: str) -> str:
         return str(self.folder / name)
 
+    @property
+    def concept_file(self) -> str | None:
+        """The list that the run follows. One that lay in the folder has moved with it."""
+        path = self.record.options.concepts if self.record and self.record.options else None
+        return self.path(CONCEPTS) if path == CONCEPTS else path
+
     def check(self, format: str, overwrite: bool, inputs: Sequence[Any]) -> None:
         """Refuse to write over an input, or unasked over a file that no `run` wrote."""
         if format not in ANNOTATIONS:
             raise InputError(f"the format must be one of {', '.join(ANNOTATIONS)}, not {format!r}")
-        earlier = {self.record.annotations, REPORT} if self.record else set()
-        for name in earlier | {ANNOTATIONS[format], REPORT}:
+        earlier = {self.record.annotations, REPORT, SCORES} if self.record else set()
+        for name in earlier | {ANNOTATIONS[format], REPORT, SCORES}:
             check_apart(self.path(name), inputs)
-        for name in (ANNOTATIONS[format], REPORT):
+        for name in (ANNOTATIONS[format], REPORT, SCORES):
             output = Output(self.path(name))
             output.check_place() if name == "xmp" else output.check_file(overwrite=True)
             if not (overwrite or name in earlier or output.made_from) and output.exists():
@@ -68,8 +94,27 @@ class RunFolder:
         return record is not None and record.made_from == made_from and {record.annotations, REPORT} <= names
 
     def save(self, record: RunRecord) -> None:
-        self.folder.write(RECORD, msgspec.json.format(msgspec.json.encode(record)))
+        if record != self.record:
+            self.folder.write(RECORD, msgspec.json.format(msgspec.json.encode(record)))
         self.record = record
+
+    def write_scores(self, annotations: Annotations, keys: np.ndarray, made_from: Any) -> None:
+        """`keys` are the images', by which they are recognised once they have moved."""
+        names = np.frombuffer(
+            json.dumps([list(annotations.ids), list(annotations.concepts)]).encode(), np.uint8
+        )
+        with Output(self.path(SCORES)).open(True, made_from) as file, naming(self.path(SCORES)):
+            np.savez(file, names=names, keys=keys, scores=annotations.scores, assigned=annotations.assigned)
+
+    def read_scores(self) -> tuple[Annotations, np.ndarray]:
+        try:
+            arrays = np.load(io.BytesIO(self.folder.read(SCORES) or b""))
+            ids, concepts = json.loads(arrays["names"].tobytes())
+            return Annotations(ids, concepts, arrays["scores"], arrays["assigned"]), arrays["keys"]
+        except (ValueError, KeyError, EOFError, BadZipFile):
+            raise InputError(
+                f"{self.path(SCORES)} is missing or damaged; remove it, and repeat the `run`"
+            ) from None
 
     def remove_other_formats(self, kept: str) -> None:
         for name in set(ANNOTATIONS.values()).intersection(self.folder.names()) - {kept}:

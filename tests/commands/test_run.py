@@ -3,7 +3,10 @@ from pathlib import Path
 import pytest
 
 import cdk_dask
-from cdk_dask.workflow import run as workflow
+from cdk_dask.reporting.featured import open_run
+from cdk_dask.workflow import results as workflow
+from cdk_dask.workflow.run import refit
+from cdk_dask.writers.answer_log import AnswerLog
 from tests.commands.conftest import refusal, succeed
 
 
@@ -21,11 +24,47 @@ def test_a_finished_run_is_kept_and_overwrite_redoes_it(run):
     succeed(*run)
     first = stamps(*files)
     assert "already holds this job" in succeed(*run).stderr
-    assert "--overwrite" in refusal(*run, "--top", 1)
-    assert "--overwrite" in refusal(*run, "--seed", 1)
     assert stamps(*files) == first
+    succeed(*run, "--top", 1)
+    assert [a == b for a, b in zip(first, stamps(*files), strict=True)] == [True, True, False, False]
+    first = stamps(*files)
     succeed(*run, "--overwrite")
     assert set(first).isdisjoint(stamps(*files)) and not list(Path("out").glob("*kept*"))
+
+
+def test_changed_files_are_followed_but_other_features_need_overwrite(run):
+    succeed(*run)
+    Path("concepts.txt").write_text("cat\ndog\n")
+    Path("tags.csv").write_text(Path("tags.csv").read_text().replace("chatter1", "noise"))
+    succeed(*run)
+    assert cdk_dask.Model("out/model").concepts == ["cat", "dog"]
+    assert "noise" in cdk_dask.Collection("out/collection").tags.vocabulary
+    assert "--overwrite" in refusal(*run, "--features", "more=view0.npy")
+
+
+def test_a_concept_added_by_hand_is_not_lost(run):
+    succeed(*run)
+    cdk_dask.train("out/collection", ["hint0"], "out/model", add=True)
+    assert "'hint0', which the concept list lacks" in refusal(*run)
+
+
+def test_a_refit_takes_in_the_apps_answers_and_their_withdrawal(run):
+    succeed(*run, "--format", "xmp", "--top", 2)
+    Path("view0.npy").unlink()
+    for present in (True, False, None):
+        AnswerLog("out/answers.jsonl").append("s0-3", "dog", present)
+        answers = refit("out").model.answers.all
+        assert [each.present for each in answers] == [present] * (present is not None)
+        shown = open_run("out").annotations
+        assert present is None or shown.scores[3, 1] == present
+        assert shown.assigned.sum() == 2 * len(shown)
+
+
+def test_forgotten_answers_do_not_come_back_from_the_apps_log(run):
+    succeed(*run)
+    AnswerLog("out/answers.jsonl").append("s0-3", "dog", True)
+    succeed(*run, "--forget-answers")
+    assert not refit("out").model.answers.all and Path("out/answers.kept-1.jsonl").exists()
 
 
 def test_another_format_removes_only_unedited_annotations(run):

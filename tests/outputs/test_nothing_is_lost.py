@@ -165,10 +165,10 @@ def forgetful_train(*arguments, **options):
 @pytest.mark.parametrize(
     ("fault", "loss"),
     [
-        ((Output, "_set_aside", lambda self: None), "a file"),
+        ((Output, "set_aside", lambda self, cause: None), "a file"),
         ((import_module("cdk_dask.store.writing"), "_OWN_FILES", ".*"), "a file"),
         (
-            (import_module("cdk_dask.workflow.run"), "train", forgetful_train),
+            (import_module("cdk_dask.workflow.results"), "train", forgetful_train),
             "an answer",
         ),
     ],

@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from cdk_dask.annotations import Annotations
 from cdk_dask.errors import InputError, StoreError
 from cdk_dask.readers.annotation_files import read_annotations
-from cdk_dask.readers.photos_keywords import embedded_keywords
+from cdk_dask.readers.photos import PhotoFile
+from cdk_dask.readers.photos_keywords import photo_text
 from cdk_dask.readers.tables import read_rows
 from cdk_dask.spreadsheet import escape, unescape
 from cdk_dask.store import Folder
@@ -190,10 +191,11 @@ def test_a_sidecar_holds_the_keywords_marked_as_machine_made(tmp_path):
 
 def test_our_own_keywords_are_not_read_back_as_tags(tmp_path):
     write(tmp_path / "x", Annotations(["a.jpg"], ["cat"], [[1]], [[1]]), "xmp")
-    assert embedded_keywords(tmp_path / "x", "a.jpg") == []
+    photo = PhotoFile("a.jpg", 0, 0, (PhotoFile("a.jpg.xmp", 0, 0),))
+    assert photo_text(tmp_path / "x", photo).tags == []
     sidecar = tmp_path / "x/a.jpg.xmp"
     sidecar.write_text(sidecar.read_text().replace("<rdf:li>cat", "<rdf:li>mine</rdf:li><rdf:li>cat"))
-    assert embedded_keywords(tmp_path / "x", "a.jpg") == ["mine"]
+    assert photo_text(tmp_path / "x", photo).tags == ["mine"]
 
 
 def test_no_id_leads_out_of_the_folder(tmp_path):

@@ -141,8 +141,8 @@ def test_appended_rows_are_on_the_disk_before_the_commit(tmp_path, monkeypatch):
     cdk_dask.ingest(tmp_path / "c", rows[:3])
     monkeypatch.setattr(os, "fsync", lambda file: synced.add(os.fstat(file).st_ino))
     (view,) = cdk_dask.ingest(tmp_path / "c", rows[3:], append=True).arrays()
-    assert view.shape[0] == 6
-    assert {path.stat().st_ino for path in Path(str(view.folder)).rglob("*")} <= synced
+    assert len(view) == 6
+    assert {path.stat().st_ino for path in Path(str(view.stored.folder)).rglob("*")} <= synced
 
 
 def test_a_cancelled_task_cannot_write_over_the_next_writers_work(store):

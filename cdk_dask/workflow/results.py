@@ -1,0 +1,146 @@
+"""From a run folder's collection to its model, annotations and report. What is up to date is kept."""
+
+from __future__ import annotations
+
+import logging
+import time
+from dataclasses import dataclass, replace
+from typing import Any
+
+from msgspec import structs
+
+from cdk_dask.annotations import Annotations
+from cdk_dask.api.annotate import annotate
+from cdk_dask.api.evaluate import Measures, evaluate
+from cdk_dask.api.train import train
+from cdk_dask.collection.catalogue import features_by_id, moves
+from cdk_dask.collection.collection import Collection
+from cdk_dask.errors import InputError
+from cdk_dask.model.model import Model
+from cdk_dask.readers.concept_file import read_concepts
+from cdk_dask.readers.tables import TagTable
+from cdk_dask.reporting import report
+from cdk_dask.settings import Settings
+from cdk_dask.store import Folder, fingerprint
+from cdk_dask.store.manifest import read_contents
+from cdk_dask.writers import Output, open_writer
+from cdk_dask.writers.answer_log import ANSWERS, AnswerLog
+from cdk_dask.writers.run_folder import ANNOTATIONS, REPORT, SCORES, RunFolder, RunOptions, RunRecord
+
+log = logging.getLogger("cdk_dask")
+
+
+@dataclass(frozen=True, repr=False)
+class Outcome:
+    """What `run` wrote. There are `measures` if it was given the truth."""
+
+    collection: Collection
+    model: Model
+    annotations: str
+    report: str
+    measures: Measures | None
+
+    def __repr__(self) -> str:
+        places = f"Annotations: {self.annotations}\nModel: {self.model.store}\nReport: {self.report}"
+        return places if self.measures is None else f"{self.measures}\n{places}"
+
+
+def write_results(
+    place: RunFolder,
+    options: RunOptions,
+    concepts: Any,
+    truth: TagTable | None,
+    corrections: list[Any],
+    forget_answers: bool = False,
+    overwrite: bool = False,
+) -> Outcome:
+    """The arguments are `run`'s. The app's answers are taken in after the `corrections`."""
+    collection, listed = Collection(place.path("collection")), read_concepts(concepts)
+    name, scratch = ANNOTATIONS[options.format], place.path("annotating")
+    if not overwrite:
+        _check_no_concept_is_lost(place, [concept.name for concept in listed])
+    # A model that is here already, with no record of a `run`, is someone's own.
+    may_replace = overwrite or place.record is not None or not _model_contents(place)
+    record = structs.replace(place.record or RunRecord(name, "", None, {}), options=options)
+    if may_replace:
+        place.save(record)
+    if forget_answers and ANSWERS in place.folder.names():
+        Output(place.path(ANSWERS)).set_aside("is to be forgotten")
+    answers, moved = _logged_answers(place, collection)
+
+    def trained(store: str, **changes: Any) -> Model:
+        chosen = Settings.effective(Settings.split(options.settings | changes)[0])
+        chosen |= {"corrections": corrections + answers, "forget_answers": forget_answers}
+        train(collection, listed, place.path(store), reuse=not overwrite, overwrite=may_replace, **chosen)
+        return Model(place.path(store), remember=False)
+
+    model, started = trained("model"), time.perf_counter()
+    known = truth and [truth.ids, truth.tags.digest()]
+    made_from = fingerprint(model.version, name, known, options.top, options.compare, options.note)
+    origin = {"model": model.version, "run": options.top}
+    if Output(place.path(SCORES)).made_from == origin:
+        annotations = place.read_scores()[0]
+    else:
+        annotations = annotate(model, collection, top=options.top, scratch=scratch)
+        if moved:  # only now, since the log's ids are taken for those of the stored scores
+            AnswerLog(place.path(ANSWERS)).rename(moved)
+        place.write_scores(annotations, collection.keys, origin)
+    if place.is_finished(made_from):
+        log.info("%s already holds this job, finished", place.folder)
+    else:
+        if Output(place.path(name)).made_from != origin:
+            with open_writer(
+                place.path(name), options.format, model.concepts, True, origin, collection.picture_folders
+            ) as writer:
+                writer.write(annotations)
+        seconds = collection.seconds | model.seconds | {"annotate": time.perf_counter() - started}
+        place.save(record := RunRecord(name, "", options.truth, seconds, model.version, options))
+        runs = {model.summary()["recipe"]: annotations}
+        for odd in (1, 3, 5) if options.compare else ():
+            found = annotate(trained(f"run-{odd}", run=odd, threshold=None), collection, scratch=scratch)
+            runs = _with_paper_runs(runs, odd, found)
+        facts: dict[str, Any] = {"truth": truth, "seconds": seconds, "note": options.note}
+        report(runs, place.path(REPORT), model=model, collection=collection, overwrite=True, **facts)
+        place.remove_other_formats(name)
+    place.save(structs.replace(record, made_from=made_from))
+    measures = None if truth is None else evaluate(annotations, truth, partial=True)
+    return Outcome(collection, Model(model), place.path(name), place.path(REPORT), measures)
+
+
+def _with_paper_runs(runs: dict[str, Annotations], odd: int, found: Annotations) -> dict[str, Annotations]:
+    """An even run has the scores of the run before it, and another cut-off."""
+    even = replace(found, assigned=found.scores >= Settings(run=odd + 1).run_cutoff)
+    return runs | {f"run {odd}": found, f"run {odd + 1}": even} | runs
+
+
+def _model_contents(place: RunFolder) -> dict[str, Any] | None:
+    return read_contents(Folder.at(place.path("model")), Model.kind)
+
+
+def _check_no_concept_is_lost(place: RunFolder, listed: list[str]) -> None:
+    contents = _model_contents(place)
+    changed_by_hand = contents is not None and contents["made_from"] is None
+    if changed_by_hand and (lost := [c for c in Model(place.path("model")).concepts if c not in listed]):
+        raise InputError(
+            f"{place.path('model')} was changed by `train --add` or `drop`, and has {lost[0]!r}, which the "
+            "concept list lacks. Add it to the list, or drop it from the model"
+        )
+
+
+def _logged_answers(place: RunFolder, collection: Collection) -> tuple[list[Any], dict[str, str]]:
+    """The app's answers as a list of one table or none, and the new ids of images that moved since."""
+    names = place.folder.names()
+    if not (place.folder.is_local and ANSWERS in names):
+        return [], {}
+    import pandas as pd
+
+    moved = {}
+    if SCORES in names:
+        shown, keys = place.read_scores()
+        moved = moves(features_by_id(shown.ids, keys), features_by_id(collection.ids, collection.keys))
+    # An image that moved comes last, since it may have taken the id of one that has gone.
+    logged = sorted(AnswerLog(place.path(ANSWERS)).answers().items(), key=lambda item: item[0][0] in moved)
+    answers = {(moved.get(image, image), concept): present for (image, concept), present in logged}
+    words = {True: "yes", False: "no", None: "withdrawn"}
+    rows = [(*pair, words[present]) for pair, present in answers.items()]
+    return [pd.DataFrame(rows, columns=["id", "concept", "present"])] if rows else [], moved
