@@ -43,6 +43,7 @@ def annotate(
     features: Any = None,
     ids: Any = None,
     tags: Any = None,
+    captions: Any = None,
     images: PathLike | None = None,
     imageclef: PathLike | None = None,
     split: str | None = None,
@@ -60,7 +61,7 @@ def annotate(
 ) -> Annotations:
     """Score a `collection`, or inputs, with a `model`, and assign concepts.
 
-    `features`, `ids`, `tags`, `images`, `imageclef`, `split`, `embedded_by`: inputs, as `ingest` takes them.
+    `features`, `ids`, `tags`, `captions`, `images`, `imageclef`, `split`, `embedded_by`: as for `ingest`.
     `out`: a file to stream the result to. Its suffix gives the `format`, unless that is named.
     `top`: assign each image this many concepts, its best.
     `threshold`: one cut-off in place of the model's. With `top` too, a concept must pass both.
@@ -76,7 +77,7 @@ def annotate(
     if untagged == "neighbours" and (model.manifest.settings.run or 0) < 3:
         raise InputError(f"--untagged neighbours has no effect on {model.store}, only on runs 3 to 6")
     check_keywords(cluster)
-    query = open_query(collection, features, ids, tags, images, imageclef, split, embedded_by)
+    query = open_query(collection, features, ids, tags, images, imageclef, split, embedded_by, captions)
     if out is not None:
         check_apart(out, [model, *([query] if isinstance(query, Collection) else query.files)])
         if images is not None and os.fspath(out).lower().endswith(EXTENSIONS):

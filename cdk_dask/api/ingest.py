@@ -17,7 +17,7 @@ from cdk_dask.collection.stored import Stored, is_finished
 from cdk_dask.descriptors.choice import choose_views
 from cdk_dask.errors import InputError
 from cdk_dask.readers.sources import PathLike, is_path
-from cdk_dask.readers.tables import TagTable, read_tags
+from cdk_dask.readers.tables import read_text
 from cdk_dask.store import Folder, writing
 
 
@@ -27,6 +27,7 @@ def ingest(
     *,
     ids: Any = None,
     tags: Any = None,
+    captions: Any = None,
     images: PathLike | None = None,
     embed: str | None = None,
     views: str | Sequence[str] | None = None,
@@ -47,6 +48,7 @@ def ingest(
     `ids`: the rows' ids, as a file or a list. Without them, rows are numbered from 0.
     `tags`: a table of ids and tags, as a file, a DataFrame or a mapping.
     `embedded_by`: the pretrained model whose image embeddings the features are; with several views, by view.
+    `captions`: a table of ids and free text, beside or in place of `tags`.
     `images`: a folder of pictures, in place of features.
     `embed`: the pretrained model that describes them, or `none`. By default SigLIP 2, with the embed extra.
     `views`: the hand-made views that describe them. Given without `embed`, they are the only ones.
@@ -69,17 +71,18 @@ def ingest(
         raise InputError("--append keeps the collection and its views; leave out --overwrite and --like")
     if update and (append or overwrite):
         raise InputError("--update follows the inputs by itself; leave out --append and --overwrite")
-    if replace_tags and tags is None:
-        raise InputError("--replace-tags needs --tags")
+    has_text = tags is not None or captions is not None
+    if replace_tags and not has_text:
+        raise InputError("--replace-tags needs --tags or --captions")
     if replace_tags and not append and any(given is not None for given in (features, images, imageclef)):
         raise InputError("--replace-tags takes --tags alone, or goes with --append")
-    if all(given is None for given in (features, images, imageclef)) and tags is not None:
+    if all(given is None for given in (features, images, imageclef)) and has_text:
         if not (replace_tags or overwrite):
             raise InputError(f"to give {store} these tags in place of its own, add --replace-tags")
         if ids is not None:
             raise InputError("--ids goes with --features; give the table of tags a column of ids")
-        return _replace_tags(store, read_tags(tags))
-    inputs = Inputs.open(features, ids, tags, images, imageclef, split, embedded_by)
+        return _replace_tags(store, read_text(tags, captions))
+    inputs = Inputs.open(features, ids, tags, images, imageclef, split, embedded_by, captions)
     template = None if like is None else Stored(like)
     return ingest_inputs(
         store, inputs, views, embed, template, append, replace_tags, overwrite, reuse, update, **cluster
@@ -140,7 +143,7 @@ def _check_same_views(old: Collection, like: Stored | None, views: Any, embed: s
             )
 
 
-def _replace_tags(store: Folder, table: TagTable) -> Collection:
+def _replace_tags(store: Folder, table: Any) -> Collection:
     Collection(store.root)
     with writing(store, Collection.kind) as writer:
         old = Collection(store.root)

@@ -171,9 +171,14 @@ def save_tags(folder: Folder, tags: TagLists) -> None:
     save(folder / "vocabulary", tags.vocabulary)
     save(folder / "indices", tags.incidence.indices)
     save(folder / "indptr", tags.incidence.indptr)
+    if tags.captions:
+        save(folder / "captions", tags.captions)
+    else:  # an interrupted attempt may have had some
+        (folder / "captions").remove()
 
 
 def load_tags(folder: Folder, rows: slice) -> TagLists:
     starts = Array.open(folder / "indptr")[rows.start : rows.stop + 1]
     indices = Array.open(folder / "indices")[starts[0] : starts[-1]]
-    return TagLists.from_indices(load(folder / "vocabulary").tolist(), indices, starts - starts[0])
+    captions = Array.open(folder / "captions")[rows].tolist() if "captions" in folder.names() else None
+    return TagLists.from_indices(load(folder / "vocabulary").tolist(), indices, starts - starts[0], captions)

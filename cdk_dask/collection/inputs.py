@@ -118,7 +118,7 @@ def tags_for(table: TagTable, ids: Sequence[str]) -> TagLists:
     tags, matched = align_tags(table, ids)
     if table.ids is not None:
         log.info("%s of %s images have a row in %s", f"{matched:,}", f"{len(ids):,}", table.label)
-    return tags.flattened()
+    return tags
 
 
 def file_version(source: FeatureSource) -> Any:

@@ -133,7 +133,7 @@ class PictureBuild:
         if table is None:
             return None
         if self.old is not None and self.kept and table.ids is None and len(table.tags) == len(ids):
-            return TagLists.stack([self.old.tags, table.tags])
+            return TagLists.stack([self.old.tags, tags_for(table, ids)])
         return tags_for(table, self.kept + ids)
 
     def _read(self, cluster: Cluster, work: Work, before: Catalogue) -> tuple[list[PhotoFile], Catalogue]:

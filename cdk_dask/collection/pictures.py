@@ -58,7 +58,7 @@ def pixels_of(stored: Stored) -> Pixels:
 
 
 def own_tags(folder: str, photos: Sequence[PhotoFile]) -> TagLists:
-    """People's keywords in these `photos` of the `folder`, and in their sidecars."""
+    """People's keywords and captions in these `photos` of the `folder`, and in their sidecars."""
     with reaching(folder, failure=StoreError):
         return _as_tags([photo_text(folder, photo) for photo in photos])
 
@@ -177,7 +177,7 @@ class _Batches(FeatureSource):
 
 
 def _as_tags(texts: Sequence[PhotoText]) -> TagLists:
-    return TagLists.from_lists(text.tags for text in texts)
+    return TagLists.from_lists([text.tags for text in texts], [text.caption for text in texts])
 
 
 def _readable(

@@ -87,7 +87,8 @@ def write_views(
 
 def _task_bands(copy: ViewCopy) -> list[list[slice]]:
     bands = copy.chunk_rows()
-    per_task = max(1, 4096 // copy.view.width) if copy.source.seekable else len(bands)
+    source = copy.source
+    per_task = max(1, 4096 // copy.view.width) if source.seekable else -(-source.longest_stream // CHUNK_ROWS)
     return [bands[span] for span in spans(len(bands), per_task)]
 
 

@@ -29,6 +29,7 @@ def run(
     concepts: Any = None,
     ids: Any = None,
     tags: Any = None,
+    captions: Any = None,
     images: PathLike | None = None,
     embed: str | None = None,
     views: str | Sequence[str] | None = None,
@@ -50,7 +51,7 @@ def run(
     Called again, it follows what has changed: pictures, tags, concepts, answers or settings.
 
     `features`, `ids`, `tags`, `images`, `embed`, `views`, `imageclef`, `split`,
-    `embedded_by`: as for `ingest`.
+    `embedded_by`, `captions`: as for `ingest`.
     `concepts`: as for `train`. By default `concepts.txt` in `out`, which is drafted if it is missing.
     `corrections`, `forget_answers`: as for `train`.
     `top`: assign each image its best so many concepts.
@@ -83,12 +84,12 @@ def run(
         _address(truth),
         ["pictures" if images else split, *sources],
     )
-    place.check(asked.format, overwrite, [tags, ids, truth, concepts, *tables, *_each(features)])
+    place.check(asked.format, overwrite, [tags, captions, ids, truth, concepts, *tables, *_each(features)])
     # Pictures are recognised by their content. Other feature files are another job, which needs --overwrite.
     earlier = place.record and place.record.options
     update = not overwrite and (images is not None or bool(earlier and earlier.sources == asked.sources))
     inputs = {"ids": ids, "tags": tags, "images": images, "imageclef": imageclef, "split": split}
-    inputs |= {"embed": embed, "views": views, "embedded_by": embedded_by}
+    inputs |= {"embed": embed, "views": views, "embedded_by": embedded_by, "captions": captions}
     with connect(**cluster):
         ingest(
             place.path("collection"),

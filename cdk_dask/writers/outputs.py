@@ -29,7 +29,7 @@ _BY_SUFFIX = {
     ".run": "imageclef",
     ".xmp": "xmp",
 }
-_MISLEADING = (".json", ".jsonl", ".ndjson", ".xlsx", ".xls", ".ods", ".xml", ".npy", ".npz")
+_MISLEADING = (".json", ".jsonl", ".ndjson", ".xlsx", ".xls", ".ods", ".xml", ".html", ".npy", ".npz")
 _ROWS_PER_WRITE = 2**14
 
 

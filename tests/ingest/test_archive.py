@@ -16,6 +16,7 @@ from cdk_dask import descriptors
 from cdk_dask.errors import InputError
 from cdk_dask.reporting.featured import open_run
 from cdk_dask.store import Writer
+from cdk_dask.workflow.write_back import write_back
 from cdk_dask.writers.answer_log import AnswerLog
 from tests.ingest.stores import assert_same, written
 
@@ -128,12 +129,12 @@ def test_twelve_months(archive, described, tmp_path):
             described.stop_after = None
             archive.add("late", 2)
         outcome = archive.run()
-        cdk_dask.write_back(archive.out)
+        write_back(archive.out)
         assert outcome.collection.ids == sorted(archive.photos)
         held = {archive.photos[each.id].seed: each.present for each in outcome.model.answers.all}
         assert held == answers
     outcome = archive.run()
-    assert len(list(archive.folder.rglob("*.xmp"))) > len(archive.photos) / 2
+    assert len(list(archive.folder.rglob("*.xmp"))) > 10  # a photo that has all our keywords gets none
     assert set(described.values()) == {1} and len(described) >= archive.made
 
     for name, photo in archive.photos.items():

@@ -11,8 +11,9 @@ from cdk_dask.errors import InputError
 from tests.ingest.stores import assert_same, written
 
 COLOURS = {"red": (200, 30, 30), "blue": (30, 30, 200)}
-SIDECAR = """<r xmlns:dc="http://purl.org/dc/elements/1.1/" xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">
-<dc:subject><rdf:Bag><rdf:li>{}</rdf:li></rdf:Bag></dc:subject></r>"""
+SIDECAR = """<rdf:RDF xmlns:dc="http://purl.org/dc/elements/1.1/"
+xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#"><rdf:Description>
+<dc:subject><rdf:Bag><rdf:li>{}</rdf:li></rdf:Bag></dc:subject></rdf:Description></rdf:RDF>"""
 
 
 def draw(folder, numbers):
@@ -89,6 +90,14 @@ def test_sidecars_give_the_tags_and_an_edit_is_noticed(tmp_path):
     for keyword in ("cat", "horse"):
         (tmp_path / "photos" / "01.xmp").write_text(SIDECAR.format(keyword))
         assert cdk_dask.ingest(tmp_path / "c", **options).tags.to_lists() == [[], [keyword]]
+
+
+def test_captions_are_stored_apart_from_tags(tmp_path):
+    tags = draw(tmp_path / "photos", [0, 1])
+    options = {"images": tmp_path / "photos", "views": "colour", "tags": tags}
+    collection = cdk_dask.ingest(tmp_path / "c", captions={"01.png": "A blue sky"}, **options)
+    assert (collection.tags.vocabulary, collection.tags.captions) == (["red", "blue"], ["", "A blue sky"])
+    assert collection.block(slice(1, 2), ["colour"]).tags.captions == ["A blue sky"]
 
 
 def test_codebooks_that_were_learned_apart_are_refused(trained, tmp_path):
