@@ -113,20 +113,22 @@ def ingest_inputs(
             pixels = pictures.new_pixels(views, embed) if template is None else pictures.pixels_of(template)
             if old is not None:
                 _check_same_views(old, like, views, embed)
-            job = PictureBuild(writer, inputs, pixels, old, template, append)
+            job = PictureBuild(writer, inputs, pixels, old, template, append, cluster)
         else:
-            job = Build(writer, inputs, old, template)
+            job = Build(writer, inputs, old, template, cluster)
         # Features are quick to read again. Pictures that were described are replaced only when asked.
         overwrite = overwrite or (update and not (writer.contents or {}).get("pixels"))
         if follows or not is_finished(writer, job.made_from, overwrite, reuse or update):
             try:
-                job.run(replace_tags, cluster)
+                job.run(replace_tags)
             except InputError:
                 # A mended file starts afresh. But a download that failed may resume, and so may pictures.
                 resumable = inputs.folder and writer.work and pictures.any_described(writer.work)
                 if not (resumable or any("://" in str(file) for file in filter(is_path, inputs.files))):
                     writer.discard()
                 raise
+        if writer.work:  # it turned out that nothing had changed
+            writer.discard()
     return Collection(store.root)
 
 

@@ -29,9 +29,15 @@ class Build:
     """`old` is the collection appended to, and `template` what fixes the views, if anything."""
 
     def __init__(
-        self, writer: Writer, inputs: Inputs, old: Collection | None, template: Stored | None
+        self,
+        writer: Writer,
+        inputs: Inputs,
+        old: Collection | None,
+        template: Stored | None,
+        cluster_options: dict[str, Any],
     ) -> None:
         self.writer, self.inputs, self.old, self.template = writer, inputs, old, template
+        self.cluster_options = cluster_options
         self.old_ids = [] if old is None else old.ids
         self.ids, versions = self._new_rows()
         like = None if template is None else template.version
@@ -40,7 +46,7 @@ class Build:
         self.tags = TagLists.empty(images) if inputs.table is None else self._aligned(inputs.table)
         self.made_from = fingerprint(self.source_version, self.tags.digest())
 
-    def run(self, replace_tags: bool, cluster_options: dict[str, Any]) -> None:
+    def run(self, replace_tags: bool) -> None:
         started, old = time.perf_counter(), self.old
         work = self.writer.begin(self.source_version)
         paths = [source.location for source in self.inputs.features.values()]
@@ -49,7 +55,7 @@ class Build:
             pairs = zip(copies, old.arrays(), strict=True)
             copies = [replace(copy, folder=view.stored.folder, first=len(old)) for copy, view in pairs]
         # Arrays in the caller's memory are scaled here, since sending them would cost more.
-        with connect(**cluster_options) if all(paths) else nullcontext() as cluster:
+        with connect(**self.cluster_options) if all(paths) else nullcontext() as cluster:
             if cluster:
                 cluster.require(self.writer.store / "zarr.json", *paths)
             copies, digests = write_views(cluster, work, copies)

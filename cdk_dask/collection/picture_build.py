@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -21,7 +22,7 @@ from cdk_dask.collection.stored import Pixels, Stored
 from cdk_dask.collection.view_copy import planned_copies, write_views
 from cdk_dask.collection.views import View, id_digests
 from cdk_dask.errors import InputError
-from cdk_dask.readers.photos import PhotoFile, list_images
+from cdk_dask.readers.photos import PhotoFile, list_images, root_of
 from cdk_dask.store import Folder, Work, Writer, fingerprint
 from cdk_dask.tags import TagLists
 
@@ -42,11 +43,16 @@ class PictureBuild:
         old: Collection | None,
         template: Stored | None,
         append: bool,
+        cluster_options: dict[str, Any],
     ) -> None:
         self.writer, self.inputs, self.pixels, self.old, self.template = writer, inputs, pixels, old, template
         self.folder, self.old_ids = str(inputs.folder), [] if old is None else old.ids
         self.kept = self.old_ids if append else []
-        self.listed = list_images(self.folder)
+        self.cluster_options = cluster_options
+        method = to_builtins(structs.replace(pixels, codebooks={}))
+        like = None if template is None or template is old else template.version
+        self.method = [method, like, self.folder if template is None else None]
+        self.listed = list_images(self.folder, self._list_shards)
         self.photos = self._not_yet_in(old) if old is not None and append else self.listed
         self.stamps = [
             stamp_of(photo) + ("" if inputs.table is None else " tags unread") for photo in self.photos
@@ -54,14 +60,11 @@ class PictureBuild:
         self.skipped: dict[str, str] = {}
         # Now, so that a table that does not fit stops the job before the pictures are described.
         self.table = self._aligned([photo.id for photo in self.photos])
-        method = to_builtins(structs.replace(pixels, codebooks={}))
-        like = None if template is None or template is old else template.version
-        self.method = [method, like, self.folder if template is None else None]
         self.made_from = fingerprint(
             self.folder, method, like, self.stamps, self.table and self.table.digest(), append
         )
 
-    def run(self, replace_tags: bool, cluster_options: dict[str, Any]) -> None:
+    def run(self, replace_tags: bool) -> None:
         started, old = time.perf_counter(), self.old
         # Files that were skipped are tried again: a permission may have been mended, or a reader installed.
         same_inputs = old is not None and not self.kept and old.manifest.made_from == self.made_from
@@ -70,8 +73,8 @@ class PictureBuild:
             return
         # Not named after the files, so that what was described is kept even if they change before a resume.
         work, before = self.writer.begin(self.method), Catalogue.of(old)
-        with connect(**cluster_options) as cluster:
-            cluster.require(self.writer.store / "zarr.json", self.folder)
+        with connect(**self.cluster_options) as cluster:
+            cluster.require(self.writer.store / "zarr.json", root_of(self.folder))
             photos, entries = self._read(cluster, work, before)
             known = PictureRows.of(old, before)
             self._check_same_archive(photos, entries, before, known)
@@ -85,7 +88,6 @@ class PictureBuild:
             pictures.report_skipped(self.skipped, len(ids), self.folder, allow_none=bool(self.kept))
             if same_inputs and ids == self.old_ids:
                 log.info("None of the %s pictures has changed", f"{len(ids):,}")
-                self.writer.discard()
                 return
             rows = [row_of[digest] for digest in entries.digests]
             tags = self._tags(ids, entries)
@@ -112,13 +114,21 @@ class PictureBuild:
         )
         commit_rows(self.writer, last, manifest, ids, keys, tags, self.skipped)
 
+    def _list_shards(self, list_shard: Callable[[PhotoFile], Any], shards: list[PhotoFile]) -> list[Any]:
+        """A task a shard, since listing one reads all its headers."""
+        if not shards:
+            return []
+        with connect(**self.cluster_options) as cluster:
+            cluster.require(self.writer.store / "zarr.json", root_of(self.folder))
+            return cluster.run("list shards", list_shard, shards, self.writer.begin(self.method).part(shards))
+
     def _not_yet_in(self, old: Collection) -> list[PhotoFile]:
         known = set(old.ids)
         photos = [photo for photo in self.listed if photo.id not in known]
         if count := len(self.listed) - len(photos):
             # Cameras reuse names, so a known name in another folder may be another picture.
             earlier = old.picture_folders
-            if self.folder not in earlier and any(Folder.at(folder).names() for folder in earlier):
+            if self.folder not in earlier and any(Folder.at(root_of(folder)).names() for folder in earlier):
                 raise InputError(
                     f"{count:,} files in {self.folder} have the names of images that {old.store} took from "
                     f"another folder, such as {next(p.id for p in self.listed if p.id in known)!r}. "
@@ -175,7 +185,10 @@ class PictureBuild:
             codebooks = self.template.codebooks
         self.pixels = self.pixels.with_codebooks(codebooks, work.data)
         have, pairs = set(known.digests), list(zip(entries.digests, photos, strict=True))
-        wanted = {digest: photo for digest, photo in pairs if digest not in have}
+        wanted: dict[str, PhotoFile] = {}
+        for digest, photo in pairs:
+            if digest not in have:
+                wanted.setdefault(digest, photo)
         found = pictures.describe_on(cluster, work, self.folder, wanted, self.pixels)
         self.skipped |= {
             photo.id: found.skipped[digest] for digest, photo in pairs if digest in found.skipped
@@ -216,7 +229,7 @@ class PictureBuild:
         """`old`'s images and then these. One that has only moved keeps its place, under its new id."""
         folders = [folder for folder in old.picture_folders if folder != self.folder]
         present = {photo.id for photo in self.listed}.union(
-            *(Folder.at(folder).files() for folder in folders)
+            *(Folder.at(root_of(folder)).files() for folder in folders)
         )
         gone = {
             name: digest for name, digest in features_by_id(old.ids, old.keys).items() if name not in present

@@ -120,7 +120,7 @@ def describe_on(
     if done:
         log.info("Resuming: %s pictures were described already", f"{len(done):,}")
     size = int(np.clip(len(wanted) // 32, *((4, 32) if pixels.embed else (16, 128))))
-    items = [{digests[photo]: photo for photo in batch} for batch in batches(sorted(digests), size)]
+    items = [{digests[photo]: photo for photo in batch} for batch in batches(list(digests), size)]
     if items:
         part = work.part(list(digests.values()), size)
         results += cluster.run("describe pictures", _describe_batch, items, part, work, folder, pixels)
