@@ -7,6 +7,7 @@ through the same software wire, the first with next to no delay, so that their r
 """
 
 import argparse
+import json
 import tempfile
 import time
 from pathlib import Path
@@ -46,6 +47,8 @@ def main(images, width, concepts):
         generate(data, images, widths=(width,))
         np.save(data / "view0.npy", np.load(data / "view0.npy").astype(np.float32))
         (data / "concepts.txt").write_text("\n".join(NAMES[:concepts]) + "\n")
+        Path(temporary, "job.yaml").write_text(json.dumps(job(data, f"{temporary}/local")))
+        call("cdk-dask", "submit", f"{temporary}/job.yaml")  # so that neither run pays for compiling
         runs = [measure(Path(temporary, f"trip-{ms}"), data, ms) for ms in (0.004, 10)]
     for seconds, _, trip in runs:
         print(f"round trip {trip * 1000:.1f} ms: {seconds:.1f} s, {seconds / runs[0][0]:.2f} times the first")

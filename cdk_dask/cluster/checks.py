@@ -79,9 +79,9 @@ def _probe() -> Callable[..., Any]:
         for path in paths:
             try:
                 if "://" in path:
-                    import fsspec
+                    from cdk_dask.readers.sources import locate
 
-                    filesystem, inside = fsspec.url_to_fs(path, use_listings_cache=False)
+                    filesystem, inside = locate(path)
                     filesystem.info(inside)
                 elif not os.access(path, os.R_OK):
                     unseen.append((path, "no permission" if os.path.lexists(path) else "no such file"))

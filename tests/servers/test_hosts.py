@@ -47,3 +47,12 @@ def test_a_host_that_is_away_for_20_seconds_changes_nothing(hosts, job, tmp_path
             assert process.poll() is None and not (model.parent / "annotations.csv").exists()
         assert process.wait(300) == 0
     assert annotations(hosts, tmp_path) == job.annotations
+
+
+def test_the_others_finish_the_work_of_a_worker_that_stays_away(hosts, job, tmp_path):
+    container, model = client(hosts, job, tmp_path), hosts.folder / "store/bucket" / tmp_path.name / "model"
+    with container.serve() as process:
+        until(lambda: list(model.glob("*/*/done/*-0")), "training's first task")
+        with hosts.network.cut_off("worker-2", "drop"):
+            assert process.wait(300) == 0
+    assert annotations(hosts, tmp_path) == job.annotations
