@@ -31,6 +31,7 @@ _HOMES = {
     "run": "workflow.run",
     "search": "api.review",
     "train": "api.train",
+    "write_back": "workflow.write_back",
 }
 __all__ = sorted(_HOMES)
 

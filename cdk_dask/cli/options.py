@@ -54,7 +54,9 @@ inputs = together(
 describing = together(
     option("--views", metavar="NAMES", help="With --images: views to compute, with commas; or all, or none."),
     option(
-        "--embed", metavar="MODEL_NAME", help="With --images: a pretrained model as one more view, or none."
+        "--embed",
+        metavar="MODEL_NAME|none",
+        help="With --images: the pretrained model that describes them.  [default: SigLIP 2, with the embed extra]",
     ),
 )
 concepts = option("--concepts", required=True, metavar="FILE", help="One concept a line.")
