@@ -56,7 +56,7 @@ describing = together(
     option(
         "--embed",
         metavar="MODEL_NAME|none",
-        help="With --images: the pretrained model that describes them.  [default: SigLIP 2, with the embed extra]",
+        help="With --images: a pretrained model to describe them.  [default: SigLIP 2, with the embed extra]",
     ),
 )
 concepts = option("--concepts", required=True, metavar="FILE", help="One concept a line.")

@@ -15,7 +15,13 @@ from cdk_dask.cli.printing import say, show_frame, show_json
 @click.argument("model")
 @click.argument("collection")
 @click.option("--out", metavar="FILE", help="The table to fill in, for `train --corrections`.")
-@click.option("--limit", type=int, default=100, show_default=True, metavar="N", help="Rows in each list.")
+@click.option("--limit", type=int, metavar="N", help="Rows in each list.  [default: 100]")
+@click.option(
+    "--ask",
+    type=int,
+    metavar="N",
+    help="In place of the two lists, the N questions whose answers would help most.",
+)
 @click.option("--truth", metavar="FILE", help="True concepts, to measure each list's precision at 50.")
 @options.overwrite
 @options.cluster
