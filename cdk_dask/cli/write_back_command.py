@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+import cdk_dask
 from cdk_dask.cli import options
 from cdk_dask.cli.printing import say
 
@@ -23,9 +24,7 @@ from cdk_dask.cli.printing import say
 @click.option("--put-back", is_flag=True, help="Add keywords again that someone has removed.")
 def write_back(**arguments: Any) -> None:
     """Merge the confident keywords of the run in DIR into sidecars beside the photos."""
-    from cdk_dask.workflow.write_back import write_back
-
-    changes = write_back(**options.given(arguments))
+    changes = cdk_dask.write_back(**options.given(arguments))
     for id in sorted({*changes.added, *changes.withdrawn}) if changes.dry_run else ():
         signed = [f"+{word}" for word in changes.added.get(id, ())]
         say(f"{id}: {', '.join(signed + [f'-{word}' for word in changes.withdrawn.get(id, ())])}")

@@ -20,7 +20,9 @@ _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 def read_labels(folder: PathLike, photo: PhotoFile) -> tuple[list[str], list[str]]:
     """The tags and the captions of the `photo` below `folder`. A broken or oversized file gives none."""
-    tags, captions, codes = [], [], []
+    tags: list[str] = []
+    codes: list[str] = []
+    captions = []
     for file in photo.companions:
         content = read_small(folder, file, MAX_LABEL_BYTES) if file.is_a((".txt", ".json", ".cls")) else None
         if not content or len(content) > MAX_LABEL_BYTES:

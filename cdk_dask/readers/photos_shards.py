@@ -142,7 +142,7 @@ def _row_names(table: pq.ParquetFile, column: str) -> list[str]:
 def _parquet_member(root: str, shard: str, modified: float, row: int, text: bool) -> bytes:
     """Each thread keeps the last row group of pictures, and of text, since a task reads rows in order."""
     kind = "text" if text else "pictures"
-    place, rows, values = getattr(_thread, kind, (None, (), None))
+    place, rows, values = getattr(_thread, kind, (None, range(0), []))
     if place != (root, shard, modified) or row not in rows:
         rows, values = _row_group(root, shard, row, text)
         setattr(_thread, kind, ((root, shard, modified), rows, values))

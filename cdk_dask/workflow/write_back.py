@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import logging
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 
+import numpy as np
+
 from cdk_dask.annotations import Annotations
+from cdk_dask.collection.catalogue import Catalogue, stamp_of
 from cdk_dask.collection.collection import Collection
 from cdk_dask.errors import InputError
 from cdk_dask.readers.photos import UnreadableImage, list_images
 from cdk_dask.readers.photos_digest import picture_digest
-from cdk_dask.readers.sources import PathLike
+from cdk_dask.readers.sources import PathLike, reaching
+from cdk_dask.reporting.featured import open_run
 from cdk_dask.store.claim import Claim
 from cdk_dask.writers.keywords import Assignment, KeywordChanges, undo_keywords, write_keywords
 from cdk_dask.writers.run_folder import RunFolder
@@ -54,12 +58,12 @@ def write_back(
     with nullcontext() if dry_run else Claim(journal):
         if undo:
             return undo_keywords(photos, journal, dry_run)
-        from cdk_dask.api.annotate import annotate
-
-        kept = confident(
-            annotate(run.path("model"), collection), CONFIDENCE if confidence is None else confidence
-        )
-        return write_keywords(photos, _assignments(photos, kept), journal, dry_run, put_back)
+        if not np.array_equal(run.read_scores()[1], collection.keys):
+            raise InputError(
+                f"{run.folder} is not up to date. Repeat the `run` that wrote it, then write back"
+            )
+        kept = confident(open_run(folder).annotations, CONFIDENCE if confidence is None else confidence)
+        return write_keywords(photos, _assignments(photos, collection, kept), journal, dry_run, put_back)
 
 
 def confident(annotations: Annotations, confidence: float = CONFIDENCE) -> Annotations:
@@ -67,13 +71,22 @@ def confident(annotations: Annotations, confidence: float = CONFIDENCE) -> Annot
     return replace(annotations, assigned=annotations.assigned & (annotations.scores >= confidence))
 
 
-def _assignments(folder: str, annotations: Annotations) -> list[Assignment]:
-    concepts = dict(zip(annotations.ids, annotations.assigned_lists(), strict=True))
-    found = []
-    for photo in list_images(folder):
-        if photo.id in concepts:
-            try:
-                found.append(Assignment(photo, picture_digest(folder, photo), concepts[photo.id]))
-            except UnreadableImage:
-                continue
+def _assignments(folder: str, collection: Collection, annotations: Annotations) -> list[Assignment]:
+    """A photo gets the concepts of its picture, wherever it has moved since the run."""
+    catalogue, concepts = Catalogue.of(collection), annotations.assigned_lists()
+    by_id = {id: row for row, id in enumerate(collection.ids)}
+    by_digest = {digest: row for row, digest in enumerate(catalogue.digests)}
+    found, photos = [], list_images(folder)
+    if photos[0].offset is not None:
+        raise InputError(f"{folder} holds its pictures in shards, which can have no sidecars")
+    for photo in photos:
+        row = by_id.get(photo.id)
+        with suppress(UnreadableImage), reaching(f"{folder}/{photo.id}"):
+            if row is None or not catalogue.stamps[row].startswith(stamp_of(photo)):
+                digest = picture_digest(folder, photo)
+                row = row if row is not None and catalogue.digests[row] == digest else by_digest.get(digest)
+            if row is not None:
+                found.append(Assignment(photo, catalogue.digests[row], concepts[row]))
+    if unknown := len(photos) - len(found):
+        log.info("%s photos are new, edited or unreadable, and wait for the next run", f"{unknown:,}")
     return found

@@ -1,3 +1,5 @@
+from xml.etree import ElementTree
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,7 +8,7 @@ from PIL import Image
 
 import cdk_dask
 from cdk_dask.cli import main
-from tests.images.archive import contents, packet, tags
+from tests.images.archive import contents, packet, picture, tags
 
 
 def command(*words):
@@ -40,6 +42,25 @@ def test_write_back_adds_what_the_run_assigned_and_undo_takes_it_back(place):
     assert tags(photos) == own
     assert "12 withdrawn" in command("write-back", result, "--undo").stdout
     assert contents(photos) == before
+
+
+def test_keywords_follow_the_picture_and_not_its_name(place):
+    moved, new = place / "photos/moved.jpg", place / "photos/red-0.jpg"
+    new.rename(moved)
+    picture(0).save(new)
+    added = cdk_dask.write_back(place / "result", dry_run=True, confidence=0).added
+    moved.replace(new)
+    assert added["moved.jpg"] == ["red"] and "red-0.jpg" not in added
+
+
+def test_sidecars_in_a_folder_of_their_own_hide_nothing(place, tmp_path):
+    picture(0).save(tmp_path / "a.jpg", xmp=packet(["Ann"], attributes='xmp:Rating="3"'))
+    (tmp_path / "a.jpg.xmp").write_bytes(packet(["red"], other='<crop xmlns="urn:x">1</crop>'))
+    cdk_dask.annotate(place / "result/model", images=tmp_path, out=tmp_path / "out", format="xmp", top=2)
+    sidecar = ElementTree.parse((tmp_path / "out/a.jpg.xmp").replace(tmp_path / "a.jpg.xmp"))
+    assert {item.text for item in sidecar.iterfind(".//{*}subject/*/*")} == {"Ann", "red", "blue"}
+    assert (sidecar.findtext(".//{*}Rating"), sidecar.findtext(".//{*}crop")) == ("3", "1")
+    assert tags(tmp_path) == {"a.jpg": {"Ann", "red"}}
 
 
 @pytest.mark.parametrize(

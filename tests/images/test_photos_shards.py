@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import cdk_dask
 from cdk_dask.errors import InputError
 from cdk_dask.readers.photos import UnreadableImage, batches, list_images, load_image
 from cdk_dask.readers.photos_keywords import photo_text
 from tests.images.archive import picture
-from tests.images.shards import parquet, tar
+from tests.images.shards import parquet, tar, write_layouts
 
 
 def jpeg(seed):
@@ -127,3 +128,17 @@ def test_a_broken_shard_is_named(tmp_path, name, content):
     fill(tmp_path, {"0.tar": WHOLE, name: content})
     with pytest.raises(InputError, match=f"{name} is damaged"):
         list_images(tmp_path)
+
+
+def test_shards_give_the_scores_of_a_folder_and_skip_a_broken_sample(tmp_path):
+    samples = [(jpeg(n) if n != 7 else b"<html>", [["cat"], ["dog"], []][n % 3]) for n in range(45)]
+    scores = []
+    for name, folder in write_layouts(tmp_path, samples, 20).items():
+        source = folder / "*.tar" if name == "tar" else folder
+        collection = cdk_dask.ingest(tmp_path / f"{name}.zarr", images=source, views="colour")
+        assert [id[-13:] for id in collection.skipped.id] == ["000000007.jpg"]
+        assert collection.tags.to_lists() == [tags for _, tags in samples[:7] + samples[8:]]
+        model = cdk_dask.train(collection, ["cat", "dog"], tmp_path / f"{name}-model.zarr")
+        scores.append(model.annotate(collection).scores)
+    assert np.ptp(scores[0]) > 0
+    np.testing.assert_array_equal(scores[1:], [scores[0]] * 2)
