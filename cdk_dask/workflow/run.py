@@ -6,6 +6,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from cdk_dask.api.concepts import concepts as draft_concepts
 from cdk_dask.api.ingest import ingest
 from cdk_dask.cluster import connect
 from cdk_dask.errors import InputError
@@ -100,7 +101,8 @@ def run(
             overwrite=overwrite,
         )
         if needs_draft:
-            raise InputError("give --concepts")
+            draft_concepts(place.path("collection"), out=concepts)
+            log.info("Edit %s as you like; the next run follows it", concepts)
         return write_results(place, asked, concepts, known, tables, forget_answers, overwrite)
 
 

@@ -151,6 +151,14 @@ def test_twelve_months(archive, described, tmp_path):
     np.testing.assert_array_equal(ours.assigned, expected.assigned)
 
 
+def test_a_drafted_concept_list_is_used_and_its_edits_are_followed(archive):
+    archive.add("trip", 80)
+    assert set(COLOURS) <= set(archive.run(concepts=None).model.concepts)
+    (archive.out / "concepts.txt").write_text("red\nsea: blue\n")
+    for overwrite in (False, True):
+        assert archive.run(concepts=None, overwrite=overwrite).model.concepts == ["red", "sea"]
+
+
 def test_an_update_says_what_changed(archive, caplog):
     archive.run()
     first, second, third, fourth, fifth = sorted(archive.photos)[:5]
