@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import IO
 
 import numpy as np
@@ -14,6 +15,8 @@ import pyarrow.csv
 from cdk_dask.annotations import SCORE_PREFIX, SEPARATOR, Annotations, listed_name
 from cdk_dask.errors import InputError
 from cdk_dask.spreadsheet import escape
+
+PART_ROWS = 2**18
 
 
 class Csv:
@@ -51,6 +54,31 @@ class Parquet:
     def _table(block: Annotations) -> pa.Table:
         lists = pa.array(block.assigned_lists(), pa.list_(pa.string()))
         return _table(block, pa.array(list(block.ids), pa.string()), lists)
+
+
+class ParquetParts:
+    """A new `folder` of Parquet files, each of which is closed once it has `PART_ROWS` rows."""
+
+    def __init__(self, folder: Path, concepts: Sequence[str]) -> None:
+        self.folder, self.concepts, self.parts = folder, concepts, 0
+        self._begin_part()
+
+    def write(self, block: Annotations) -> None:
+        while len(block):
+            if not self.room:
+                self.close()
+                self._begin_part()
+            self.part.write(block[: self.room])
+            block, self.room = block[self.room :], max(self.room - len(block), 0)
+
+    def close(self) -> None:
+        with self.file:
+            self.part.close()
+
+    def _begin_part(self) -> None:
+        self.file = (self.folder / f"part-{self.parts:05}.parquet").open("xb")
+        self.part = Parquet(self.file, self.concepts)
+        self.parts, self.room = self.parts + 1, PART_ROWS
 
 
 class RunFile:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from numbers import Number
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from cdk_dask.writers.atomic import Output
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMATS = ("csv", "parquet", "imageclef", "xmp")
+FORMATS = ("csv", "parquet", "parquet-parts", "imageclef", "xmp")
 _BY_SUFFIX = {
     ".parquet": "parquet",
     ".pq": "parquet",
@@ -67,6 +68,14 @@ def check_output(path: PathLike, format: str | None = None, overwrite: bool = Fa
         from cdk_dask.writers.xmp import check_folder
 
         check_folder(path, overwrite)
+    elif format == "parquet-parts":
+        output = Output(path)
+        output.check_place()
+        names = output.place.names() if output.exists() else []
+        if not all(re.fullmatch(r"part-\d+\.parquet", name) for name in names):
+            raise InputError(f"{output.label} holds something else. Name a new folder for the parts.")
+        if names and not overwrite:
+            raise InputError(f"{output.label} exists. Choose another name, or pass --overwrite.")
     else:
         Output(path).check_file(overwrite)
 
@@ -85,26 +94,37 @@ def open_writer(
     `made_from` is what `Output.made_from` will give: a small dict that says which job this was.
     Sidecars also take what people wrote about the photos in `picture_folders`.
     """
-    from cdk_dask.writers.formats import Csv, Parquet, RunFile
-
     format = format_of(path, format)
-    if format == "xmp":
-        from cdk_dask.writers.xmp import Sidecars
-
-        with Output(path).draft(overwrite, made_from) as draft:
-            with atomic.naming(path):
-                draft.mkdir()
-            yield AnnotationWriter(path, list(concepts), Sidecars(draft, picture_folders))
-        return
-    with Output(path).open(overwrite, made_from) as file:
+    is_folder = format in ("xmp", "parquet-parts")
+    with (Output(path).draft if is_folder else Output(path).open)(overwrite, made_from) as target:
         with atomic.naming(path):
-            sink: Any = {"csv": Csv, "parquet": Parquet, "imageclef": RunFile}[format](file, concepts)
+            sink = _sink(format, target, concepts, picture_folders)
+        close = getattr(sink, "close", lambda: None)
         try:
             yield AnnotationWriter(path, list(concepts), sink)
             with atomic.naming(path):
-                sink.close()
+                close()
         finally:
-            atomic.close_quietly(sink)
+            with suppress(OSError, ValueError):  # after a failure, the first error is the one to show
+                close()
+
+
+def _sink(format: str, target: Any, concepts: Sequence[str], picture_folders: Sequence[str]) -> Any:
+    from cdk_dask.writers.formats import Csv, Parquet, ParquetParts, RunFile
+
+    if isinstance(target, Path):
+        target.mkdir()
+    if format == "xmp":
+        from cdk_dask.writers.xmp import Sidecars
+
+        return Sidecars(target, picture_folders)
+    sinks: dict[str, Any] = {
+        "csv": Csv,
+        "parquet": Parquet,
+        "parquet-parts": ParquetParts,
+        "imageclef": RunFile,
+    }
+    return sinks[format](target, concepts)
 
 
 def table_format(path: PathLike) -> str:

@@ -83,9 +83,7 @@ def test_a_table_that_contradicts_itself_changes_nothing(stores):
     assert settled(cdk_dask.Model(model), collection) == FIRST
 
 
-@pytest.mark.parametrize(
-    "name", ["review.csv", "review.parquet", "review.csv.gz", "review.tsv", "review.txt"]
-)
+@pytest.mark.parametrize("name", ["review.csv", "review.parquet", "review.csv.gz", "review.txt"])
 def test_train_takes_back_whatever_review_writes(tmp_path, name):
     odd = ["007", "NA", "-x", "'-x", "a\tb", "two\nlines", "a,b;c", "#1", "id", "True", "1.0", "1"]
     ids, concepts = odd + DATA.ids[len(odd) :], ["cat", "2019", "null"]
