@@ -1,0 +1,6 @@
+def obstacle(session):
+    return "x"
+
+
+def new_concepts(session):
+    return []
