@@ -30,6 +30,7 @@ _HOMES = {
     "review": "api.review",
     "run": "workflow.run",
     "search": "api.review",
+    "serve": "app.server",
     "train": "api.train",
     "write_back": "workflow.write_back",
 }

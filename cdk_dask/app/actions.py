@@ -71,10 +71,6 @@ class Actions:
 
     @_action
     def overview(self) -> dict[str, Any]:
-        with self._lock:
-            if not self._is_refitting() and self._stamp() not in (self._opened, None):
-                with suppress(CdkError):  # A `run` elsewhere may be half way. The last result still serves.
-                    self._open()
         with self._current() as session:
             return {
                 "name": self._folder.name,
@@ -144,18 +140,18 @@ class Actions:
 
     @_action
     def audit(self) -> Any:
-        with self._lock:
+        with self._current():
             return self._the_audit().state()
 
     @_action
     def audit_answer(self, version: str, id: str, present: list[str] | None) -> Any:
-        with self._lock:
+        with self._current():
             self._the_audit().answer(version, id, present)
             return self.audit()
 
     @_action
     def audit_undo(self, id: str) -> Any:
-        with self._lock:
+        with self._current():
             self._the_audit().withdraw(id)
             return self.audit()
 
@@ -176,13 +172,17 @@ class Actions:
     @contextmanager
     def _current(self) -> Iterator[Session]:
         with self._lock:
+            if not self._is_refitting() and self._stamp() != self._opened:
+                with suppress(CdkError):  # A `run` elsewhere may be half way. The last result still serves.
+                    self._open()
             self._session.catch_up()
             yield self._session
 
     def _open(self) -> None:
-        stamp, session = self._stamp(), Session(self._folder)
+        self._opened = self._stamp()
+        session = Session(self._folder)
         self._pictures = PictureSource(session.ids, self._images, session.collection.picture_folders)
-        self._opened, self._session = stamp, session
+        self._session = session
         self._audit: Audit | None = None
 
     def _the_audit(self) -> Audit:

@@ -1,4 +1,4 @@
-"""The audit of a run's written annotations. Its answers have a file of their own, which training never reads."""
+"""The audit of a run's written annotations. Its answers go in a file that training never reads."""
 
 from __future__ import annotations
 

@@ -1,8 +1,8 @@
 """An audit's precision and recall, for the annotations and the tags alone, with 95% intervals.
 
-Each figure is a ratio of estimated totals over all pairs of an image and a concept. Its interval is a Bayesian
-bootstrap of the images, within their strata. A small sample may miss a whole kind of pair, so each end of the
-interval is computed with one more image, which holds the one pair that is least favourable to that end.
+Each figure is a ratio of estimated totals over all pairs of an image and a concept. Its interval is a
+Bayesian bootstrap of the images, within their strata. A small sample may miss a whole kind of pair, so each
+end of the interval is computed with one more image, which holds the pair that moves that end furthest.
 """
 
 from __future__ import annotations

@@ -36,7 +36,7 @@ class Refitting:
         return self._process.poll() is None
 
     def progress(self) -> dict[str, Any]:
-        """Its `state`, the `seconds` so far, and its last `lines`, with the latest form of each progress bar."""
+        """Its `state`, the `seconds` so far, and its last `lines`, with each progress bar once."""
         state = "running" if self.is_running else "failed" if self._process.returncode else "done"
         if state == "running":
             self._seconds = time.monotonic() - self._started

@@ -17,6 +17,7 @@ from cdk_dask.cli.printing import PrintableFormatter, printable
 from cdk_dask.cli.reading_commands import evaluate, inspect, report
 from cdk_dask.cli.review_commands import explain, review, search
 from cdk_dask.cli.run_commands import demo, run
+from cdk_dask.cli.serve_command import serve
 from cdk_dask.cli.stage_commands import annotate, drop, gram, ingest, train
 from cdk_dask.cli.submit_command import submit
 from cdk_dask.cli.write_back_command import write_back
@@ -34,7 +35,7 @@ _COMMANDS = [
     evaluate,
     report,
 ]  # in the order of `--help`
-_COMMANDS += [review, search, explain, drop, gram, inspect, submit]
+_COMMANDS += [serve, review, search, explain, drop, gram, inspect, submit]
 
 
 class _Commands(click.Group):

@@ -32,7 +32,10 @@ export async function answer({ concept = null, layout = "one" }) {
 
   async function advance() {
     current = questions.findIndex((question) => !question.choice);
-    if (current < 0) await ask();
+    if (current < 0) {
+      await ask();
+      scrollTo(0, 0);
+    }
     draw();
   }
 
@@ -85,7 +88,7 @@ export async function answer({ concept = null, layout = "one" }) {
       h("div.foot",
         h("button.quiet", { onclick: undo, disabled: !history.length }, "Undo", key("U")),
         h("p", { role: "status" }, `${counted(run.answers, "answer")} saved. `,
-          run.answers < goal ? `About ${goal} make a real difference.` : run.unapplied > 0 && h("a", { href: "#apply" }, "Apply them")),
+          run.answers < goal ? `Aim for ${goal}, ten a concept.` : run.unapplied > 0 && h("a", { href: "#apply" }, "Apply them")),
         h("progress", { value: run.answers, max: goal, ariaLabel: "Answers so far" })),
     );
   }

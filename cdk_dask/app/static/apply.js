@@ -7,8 +7,7 @@ export async function apply() {
 
   async function follow(progress) {
     if (progress.state === "done") {
-      Object.assign(run, await api("overview")); // This also makes the server open the new outputs.
-      showProgress(run);
+      showProgress(await api("overview"));
       progress = await api("applying");
     }
     draw(progress);

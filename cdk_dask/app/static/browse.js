@@ -57,7 +57,7 @@ export async function concept({ name, kind = "assigned", order = kind === "doubt
     const page = await api("concept", { name, kind, lowest_first: order === "lowest", seen });
     seen.push(...page.images.map((image) => image.id));
     tiles.append(...page.images.map(({ id, score, change, answer }) =>
-      tile(id, h("p.under", h("span", { title: "Score" }, score.toFixed(2), change && h(`span.label.${change}`, change)), answerButtons(id, name, answer)))));
+      tile(id, change && h(`span.label.${change}`, change), h("p.under", h("span", { title: "Score" }, score.toFixed(2)), answerButtons(id, name, answer)))));
     fill(tabs, Object.entries(LISTS).map(([each, [title]]) =>
       h("a", { href: place("concept", { name, kind: each }), ariaCurrent: each === kind }, title, " ", h("small", number(page.counts[each])))));
     more.hidden = !page.more;

@@ -30,7 +30,7 @@ function figures({ figures, images, skipped }) {
       h("thead", h("tr", h("td"), h("th", "Annotations"), h("th", "Tags alone"))),
       h("tbody", Object.entries(MEASURES).map(([name, [title, meaning]]) =>
         h("tr", h("th", title, h("small", meaning)), range(figures[name], "ours"), range(figures[`tags_${name}`], "tags"))))),
-    h("p.aside", `From ${counted(images, "random picture")}. Each range holds the whole collection’s figure at least 19 times in 20, and narrows as you check more.`,
+    h("p.aside", `From ${counted(images, "random picture")}. Each range holds the whole collection’s figure about 19 times in 20, and narrows as you check more.`,
       skipped > 0 && ` The ${counted(skipped, "skipped picture")} are taken to be like the rest.`));
 }
 

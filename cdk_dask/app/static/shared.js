@@ -54,6 +54,7 @@ export function oneAtATime() {
 
 export async function saveAnswer(id, concept, present) {
   const saved = await api("answer", { id, concept, present });
+  run.saves = (run.saves ?? 0) + 1;
   showProgress(saved);
   return saved.earlier;
 }
