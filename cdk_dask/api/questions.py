@@ -17,6 +17,7 @@ from cdk_dask.model.model import Model
 
 Pair = tuple[int, int]  # an image's row and a concept's column
 _MARGIN_ODDS = 2.0  # the log odds that a unit of an SVM's margin stands for
+_SAMPLE = 20_000  # images that a concept's questions come from, when many concepts need new ones at once
 
 
 class Questions:
@@ -77,8 +78,10 @@ class Questions:
         depth = max(
             8, 4 * count // len(columns)
         )  # at first; a concept whose questions are all taken has more
+        is_hurried = sum(c not in self._ranked for c in columns) > 2
+        step = 1 + len(self._rows) // _SAMPLE if is_hurried else 1
         while True:
-            lists = {c: self._best(c, depth, [row for row, skipped in skip if skipped == c]) for c in columns}
+            lists = {c: self._best(c, depth, [row for row, at in skip if at == c], step) for c in columns}
             best = heapq.nlargest(
                 count, ((worth, row, c) for c, found in lists.items() for worth, row in found)
             )
@@ -87,36 +90,38 @@ class Questions:
                 return [(row, c) for _, row, c in best]
             depth *= 2
 
-    def _best(self, column: int, count: int, skipped: list[int]) -> list[tuple[float, int]]:
+    def _best(self, column: int, count: int, skipped: list[int], step: int) -> list[tuple[float, int]]:
         depth, found = self._ranked.get(column, (0, []))
         if depth < count or any(row in skipped for _, row in found):
-            odds, margins = self._corrected(column)
-            answered, stakes = _listed(self._standing[column])[0], self._stakes.copy()
-            stakes[answered] = stakes[skipped] = 0
+            odds, margins = self._corrected(column, step)
+            answered, stakes = _listed(self._standing[column])[0], self._stakes[::step].copy()
+            stakes[_sampled([*answered, *skipped], step)] = 0
             rows, shares = answer_model.candidates(margins, stakes, count)
-            features = self._features(rows, column), self._features(answered, column)
-            chosen = answer_model.best_questions(*features, odds[rows], stakes[rows], shares, count)
-            found = [(worth, int(rows[number])) for worth, number in chosen]
+            features = self._features(rows * step, column), self._features(answered, column)
+            chosen = answer_model.best_questions(*features, odds[rows], stakes[rows], shares * step, count)
+            found = [(worth, int(rows[number]) * step) for worth, number in chosen]
             self._ranked[column] = count, found
         return found
 
-    def _corrected(self, column: int) -> tuple[np.ndarray, np.ndarray]:
-        """The concept's log odds, and how far each lies above its cut-off."""
-        odds, cutoff, held = self._odds[:, column].copy(), self._cutoffs[column], self._held[column]
+    def _corrected(self, column: int, step: int = 1) -> tuple[np.ndarray, np.ndarray]:
+        """The concept's log odds, and how far each lies above its cut-off, for every `step`th image."""
+        odds, cutoff, held = self._odds[::step, column].copy(), self._cutoffs[column], self._held[column]
         # An image's own cut-off may lie elsewhere. Its decision says on which side of the score.
         margins = odds - cutoff
-        margins = np.where(self._assigned[:, column], np.maximum(margins, 0), np.minimum(margins, -1e-3))
-        margins[list(held)] = 0
+        margins = np.where(self._assigned[::step, column], np.maximum(margins, 0), np.minimum(margins, -1e-3))
+        margins[_sampled(list(held), step)] = 0
         if self._standing[column] != held:
             rows, said = _listed(self._standing[column])
             # The scores have learned from the held answers already, so those only resist a change.
             targets = np.where(
                 [held.get(r) == s for r, s in self._standing[column].items()], expit(cutoff), said
             )
-            weights = answer_model.fit_correction(self._features(rows, column), odds[rows], targets)
-            match = self._matches[:, [column]].toarray()
+            weights = answer_model.fit_correction(
+                self._features(rows, column), self._odds[rows, column], targets
+            )
+            match = self._matches[:, [column]].toarray()[::step]
             shift = answer_model.corrections(
-                self._odds, np.array([column]), match, self._scales, weights[None]
+                self._odds[::step], np.array([column]), match, self._scales, weights[None]
             )
             odds, margins = odds + shift[:, 0], margins + shift[:, 0]
         return odds, margins
@@ -130,7 +135,7 @@ class Questions:
 
     @cached_property
     def _odds(self) -> np.ndarray:
-        odds = np.asfortranarray(self._as_odds(self._scores))
+        odds = np.ascontiguousarray(self._as_odds(self._scores))
         for column, held in enumerate(self._held):  # an answer hides the score, which was near the cut-off
             odds[list(held), column] = self._cutoffs[column]
         return odds
@@ -151,6 +156,11 @@ class Questions:
     @cached_property
     def _matches(self) -> sparse.csc_array:
         return sparse.csc_array(self._model.matcher.match(self._collection.tags)[self._rows])
+
+
+def _sampled(rows: list[int], step: int) -> list[int]:
+    """Where those of these rows lie that are among every `step`th."""
+    return [row // step for row in rows if row % step == 0]
 
 
 def _listed(answers: dict[int, bool]) -> tuple[np.ndarray, np.ndarray]:

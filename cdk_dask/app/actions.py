@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from inspect import Parameter, signature
@@ -63,7 +64,11 @@ class Actions:
         """Do the slow part of the first requests while the person is still opening the page."""
         with suppress(CdkError):  # The page will meet the same error, and show it.
             self.questions(1)
-            self.concepts()
+            session = self._session
+            for column in range(len(session.concepts)):
+                with self._lock:  # Taken for each concept, so that a request need not wait for all.
+                    session.counts(column)
+                time.sleep(0.001)
 
     def close(self) -> None:
         if self._refitting is not None:

@@ -38,7 +38,7 @@ class AuditSample:
     def __init__(self, scores: np.ndarray, assigned: np.ndarray, tagged: np.ndarray, seed: int) -> None:
         self._scores, self._assigned, self._tagged, self._seed = scores, assigned, tagged, seed
         order = np.random.default_rng(seed).permutation(len(scores))
-        bare = ~(assigned.any(axis=1) | tagged.any(axis=1))[order]
+        bare = ~np.asarray((assigned | tagged).any(axis=1))[order]
         self._is_split = bare.mean() > 1 / _BARE_EVERY
         if self._is_split:
             turns = np.where(bare, np.cumsum(bare) * (_BARE_EVERY - 1), np.cumsum(~bare) + 0.5)

@@ -29,20 +29,24 @@ class Session:
         self._rows = {image: row for row, image in enumerate(self.ids)}
         self._columns = {concept: column for column, concept in enumerate(self.concepts)}
         self._log = AnswerLog(folder / ANSWERS)
-        self._questions = Questions(self.model, self.collection, self.written.scores)
-        self._answered_columns: set[int] = set()
+        self._questions = Questions(self.model, self.collection, self.written.scores, self.written.assigned)
+        self.answers = dict(self._questions.answers)
+        self._scores: dict[int, tuple[np.ndarray, np.ndarray]] = {}
         self._counts: dict[int, dict[str, int]] = {}
         self._skipped: set[tuple[int, int]] = set()
         self.catch_up()
 
     def catch_up(self) -> None:
         """Take in the log's new answers, which another server may have written."""
-        for (image, concept), present in self._log.news().items():
+        news = self._log.news()
+        for (image, concept), present in news.items():
             if image in self._rows and concept in self._columns:
                 column = self._columns[concept]
                 self._questions.answer(self._rows[image], column, present)
-                self._answered_columns.add(column)
+                self._scores.pop(column, None)
                 self._counts.pop(column, None)
+        if news:
+            self.answers = dict(self._questions.answers)
 
     def row(self, image: str) -> int:
         if image not in self._rows:
@@ -57,19 +61,15 @@ class Session:
         """Images x concepts: a tag names the concept."""
         return self.model.matcher.match(self.collection.tags).tocsc()
 
-    @property
-    def answers(self) -> dict[tuple[int, int], bool]:
-        return self._questions.answers
-
     def progress(self) -> dict[str, int]:
         """How many answers stand, and how many changes to them the written annotations lack."""
         return {"answers": len(self.answers), "unapplied": self._questions.unapplied}
 
     def scores(self, column: int) -> tuple[np.ndarray, np.ndarray]:
         """A concept's scores and decisions."""
-        if column in self._answered_columns:
-            return self._questions.scores(column)
-        return self.written.scores[:, column], self.written.assigned[:, column]
+        if column not in self._scores:
+            self._scores[column] = self._questions.scores(column)
+        return self._scores[column]
 
     def lists(self, column: int) -> dict[str, np.ndarray]:
         """Which images belong to each of a concept's lists."""
@@ -85,11 +85,12 @@ class Session:
     def counts(self, column: int) -> dict[str, int]:
         """The length of each of `lists`."""
         if column not in self._counts:
-            self._counts[column] = {name: np.count_nonzero(x) for name, x in self.lists(column).items()}
+            self._counts[column] = {name: int(np.count_nonzero(x)) for name, x in self.lists(column).items()}
         return self._counts[column]
 
-    def tags(self, rows: Sequence[int] | np.ndarray) -> list[list[str]]:
-        return self.collection.tags.take(np.asarray(rows, int)).to_lists()
+    def tags(self, rows: Sequence[int]) -> list[list[str]]:
+        """These images' tags and captions."""
+        return self.collection.tags.take(np.asarray(rows, int)).flattened().to_lists()
 
     def ask(self, count: int, concept: str | None, one_concept: bool) -> list[dict[str, Any]]:
         """The most useful questions: about `concept`, or any. With `one_concept`, all about the same one."""

@@ -93,7 +93,7 @@ def _tags(job: Featured, places: np.ndarray) -> dict[int, dict[str, np.ndarray]]
     """For each of these images, its tags and the columns of the concepts that each one names."""
     if job.collection is None:
         return {}
-    tags = job.collection.tags.take(places)
+    tags = job.collection.tags.take(places).flattened()
     names = dict.fromkeys(tags.vocabulary, np.zeros(0, int))
     if job.model is not None:
         naming = job.model.matcher.match_tags(tags.vocabulary)

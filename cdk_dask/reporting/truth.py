@@ -14,7 +14,7 @@ class Truth:
     def __init__(self, table: TagTable, annotations: Annotations) -> None:
         rows = match_rows(table, annotations.ids)
         self.true, _ = concept_matrix(take_rows(table.tags, rows), annotations.concepts, table.label)
-        self._listed, self._named = rows >= 0, self.true.any(axis=0)
+        self._listed, self._named = rows >= 0, self.true.sum(axis=0) > 0
 
     def says(self, row: int, column: int) -> bool | None:
         return bool(self.true[row, column]) if self._listed[row] and self._named[column] else None

@@ -93,3 +93,16 @@ def test_review_asks_each_open_question_once(world, tmp_path, monkeypatch, cells
 def test_what_does_not_go_with_ask(world, options):
     with pytest.raises(InputError, match="ask"):
         cdk_dask.review(world.model, world.collection, **options)
+
+
+def test_a_large_collections_first_questions_come_from_a_sample(world, monkeypatch):
+    scores, assigned = world.annotations.scores, world.annotations.assigned
+    monkeypatch.setattr("cdk_dask.api.questions._SAMPLE", 101)
+    questions = Questions(world.model, world.collection, scores, assigned)
+    for row, column in questions.next(10):
+        questions.answer(row, column, True)
+    for column in range(5):
+        questions.answer(1, column, False)
+    rest = questions.next(1000, skip=[(2, 0), (3, 0)])
+    even = {(row, column) for row in range(0, 200, 2) for column in range(5)}
+    assert set(rest) == even - set(questions.answers) - {(2, 0)}
