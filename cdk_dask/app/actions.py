@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -14,13 +15,14 @@ import msgspec
 
 from cdk_dask.app import browse, text_search
 from cdk_dask.app.audit import Audit
-from cdk_dask.app.picture_source import PictureSource
 from cdk_dask.app.refitting import Refitting
 from cdk_dask.app.session import Session
 from cdk_dask.errors import CdkError, InputError
 from cdk_dask.readers.sources import PathLike
+from cdk_dask.reporting.picture_source import PictureSource
 from cdk_dask.writers.run_folder import RECORD
 
+SIDES = {"small": 400, "large": 1400}  # pixels
 Count = Annotated[int, msgspec.Meta(ge=1, le=100)]
 Phrase = Annotated[str, msgspec.Meta(min_length=1, max_length=200)]
 ListName = Literal["assigned", "added", "doubted", "others"]
@@ -54,11 +56,11 @@ class Actions:
         return getattr(self, name)(**msgspec.structs.asdict(arguments))
 
     def picture(self, image: str, size: str) -> bytes | None:
-        """None unless it is one of the collection's own, and readable."""
-        with suppress(InputError):
-            self._session.row(image)
-            return self._pictures.jpeg(image, size)
-        return None
+        """A JPEG; or None, unless it is one of the collection's own and readable."""
+        if image not in self._session.rows or (found := self._pictures.load(image, SIDES[size])) is None:
+            return None
+        found.save(data := io.BytesIO(), "JPEG", quality=85)
+        return data.getvalue()
 
     def warm_up(self) -> None:
         """Do the slow part of the first requests while the person is still opening the page."""
@@ -82,7 +84,7 @@ class Actions:
                 "note": session.run.note,
                 "images": len(session.ids),
                 "concepts": session.concepts,
-                "has_pictures": self._pictures.exists,
+                "has_pictures": bool(self._pictures.folders),
                 "no_search": text_search.obstacle(session),
                 **session.progress(),
             }

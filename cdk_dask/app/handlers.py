@@ -13,8 +13,7 @@ import msgspec
 from tornado.ioloop import IOLoop
 from tornado.web import Application, HTTPError, RequestHandler
 
-from cdk_dask.app.actions import ARGUMENTS, Actions
-from cdk_dask.app.picture_source import SIDES
+from cdk_dask.app.actions import ARGUMENTS, SIDES, Actions
 from cdk_dask.errors import CdkError
 
 _HOSTS = ("127.0.0.1", "localhost", "[::1]")

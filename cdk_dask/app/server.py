@@ -87,10 +87,8 @@ def serve(
         raise InputError(
             f"{label_of(folder)}: the app keeps its answers in a local folder; copy the run here"
         )
-    for place in filter(None, (folder, images)):
-        fs, inside = locate(place)
-        if not fs.isdir(inside):
-            raise InputError(f"{label_of(place)}: no such folder")
+    if not fs.isdir(path):
+        raise InputError(f"{label_of(folder)}: no such folder")
     if wait is None:
         wait = "ipykernel" not in sys.modules
     app = App(Actions(Path(path), images), port, may_be_framed=not wait)

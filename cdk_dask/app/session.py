@@ -26,7 +26,7 @@ class Session:
         self.model, self.collection = self.run.model, self.run.collection
         self.written = self.run.annotations
         self.ids, self.concepts = self.written.ids, list(self.written.concepts)
-        self._rows = {image: row for row, image in enumerate(self.ids)}
+        self.rows = {image: row for row, image in enumerate(self.ids)}
         self._columns = {concept: column for column, concept in enumerate(self.concepts)}
         self._log = AnswerLog(folder / ANSWERS)
         self._questions = Questions(self.model, self.collection, self.written.scores, self.written.assigned)
@@ -40,18 +40,18 @@ class Session:
         """Take in the log's new answers, which another server may have written."""
         news = self._log.news()
         for (image, concept), present in news.items():
-            if image in self._rows and concept in self._columns:
+            if image in self.rows and concept in self._columns:
                 column = self._columns[concept]
-                self._questions.answer(self._rows[image], column, present)
+                self._questions.answer(self.rows[image], column, present)
                 self._scores.pop(column, None)
                 self._counts.pop(column, None)
         if news:
             self.answers = dict(self._questions.answers)
 
     def row(self, image: str) -> int:
-        if image not in self._rows:
+        if image not in self.rows:
             raise InputError(f"The collection has no image {image!r}.")
-        return self._rows[image]
+        return self.rows[image]
 
     def column(self, concept: str) -> int:
         return concept_column(self.concepts, concept)
@@ -90,7 +90,7 @@ class Session:
 
     def tags(self, rows: Sequence[int]) -> list[list[str]]:
         """These images' tags and captions."""
-        return self.collection.tags.take(np.asarray(rows, int)).flattened().to_lists()
+        return self.collection.tags.take(np.asarray(rows, int)).to_lists()
 
     def ask(self, count: int, concept: str | None, one_concept: bool) -> list[dict[str, Any]]:
         """The most useful questions: about `concept`, or any. With `one_concept`, all about the same one."""

@@ -177,9 +177,10 @@ def test_only_readable_pictures_inside_the_folder_are_shown(tmp_path, caplog):
 
 
 def test_pictures_come_from_each_ingested_folder_that_is_left(job, tmp_path, caplog):
-    ids = job.annotations.ids[:2]
+    ids = [f"{image}.png" for image in job.annotations.ids[:2]]
     assert list(thumbnails.thumbnails(ids, None, [str(tmp_path / "gone"), str(job.pictures)])) == ids
-    assert "gone: no such folder" in caplog.text
+    assert not thumbnails.thumbnails(ids, None, [str(tmp_path / "gone")]) and "--images" in caplog.text
+    assert not thumbnails.thumbnails([f"../pictures/{ids[0]}"], None, [str(job.pictures)])
 
 
 def test_many_concepts_and_noisy_pictures_stay_within_bounds(tmp_path, monkeypatch):
