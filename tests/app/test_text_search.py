@@ -12,7 +12,8 @@ from tests.synthetic import CONCEPTS, synthetic
 
 
 def test_a_search_ranks_by_cosine_and_becomes_a_concept(tmp_path):
-    model, data = str(save_image_text_model(tmp_path / "model")), synthetic(80)
+    model, data = str(tmp_path / "model"), synthetic(80)
+    save_image_text_model(tmp_path / "model")
     vectors = np.random.default_rng(0).normal(size=(80, 32)) * np.arange(1, 81)[:, None]
     concepts, mine = tmp_path / "list.txt", "# My list\n" + "\n".join(CONCEPTS)
     concepts.write_text(mine)
