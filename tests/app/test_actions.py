@@ -8,7 +8,7 @@ import pytest
 from sklearn.metrics import precision_score, recall_score
 
 import cdk_dask
-from cdk_dask.app import browse
+from cdk_dask.app import audit_figures, browse
 from cdk_dask.reporting.featured import open_run
 from cdk_dask.writers.answer_log import AnswerLog
 from tests.app.client import IDS, MARKUP, NAMES, WORDS, Client, RefusedError, true_concepts
@@ -96,7 +96,8 @@ def test_a_photo_is_found_by_name_with_its_tags_and_reasons(client, folder):
     assert why["matched"] == WORDS[:1] and why["score"] == pytest.approx(scores.at[image, NAMES[0]], abs=1e-3)
 
 
-def test_a_check_of_every_picture_gives_the_true_figures_and_teaches_nothing(client, folder):
+def test_a_check_of_every_picture_gives_the_true_figures_and_teaches_nothing(client, folder, monkeypatch):
+    monkeypatch.setattr(audit_figures, "_DRAWS", 20)
     state = client.audit()
     while question := state["question"]:
         assert bool(state["result"]["figures"]) == (state["result"]["images"] >= 10)

@@ -11,6 +11,7 @@ from tests.images.tiny_models import save_image_text_model
 from tests.synthetic import CONCEPTS, synthetic
 
 
+@pytest.mark.servers
 def test_a_search_ranks_by_cosine_and_becomes_a_concept(tmp_path):
     model, data = str(tmp_path / "model"), synthetic(80)
     save_image_text_model(tmp_path / "model")
