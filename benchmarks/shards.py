@@ -33,7 +33,9 @@ def main() -> None:
             started = time.perf_counter()
             collection = cdk_dask.ingest(f"{folder}.zarr", images=folder, views=options.views)
             seconds[name] = time.perf_counter() - started
-            features[name] = np.hstack([collection.features(view.name) for view in collection.views])
+            features[name] = np.hstack(
+                [np.asarray(collection.features(view.name)) for view in collection.views]
+            )
             same = np.array_equal(features[name], features["folder"])
             ratio = seconds[name] / seconds["folder"]
             print(f"{name}: {seconds[name]:.1f} s, {ratio:.2f} of the folder's; same features: {same}")

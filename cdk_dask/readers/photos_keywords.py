@@ -11,11 +11,8 @@ from cdk_dask.readers.photos_labels import read_labels
 from cdk_dask.readers.photos_ledger import recorded_keywords
 from cdk_dask.readers.photos_metadata import embedded_fields
 from cdk_dask.readers.photos_raw import RAW_EXTENSIONS
-from cdk_dask.readers.photos_xmp import Fields, Levels
+from cdk_dask.readers.photos_xmp import KEYWORD_ROOT, Fields, Levels
 from cdk_dask.readers.sources import PathLike
-
-# Our keywords are filed under this parent. As a plain keyword, it says that a file holds some of ours.
-KEYWORD_ROOT = "cdk-dask (machine-made)"
 
 
 class PhotoText(NamedTuple):
@@ -89,8 +86,9 @@ def sort_keywords(
     """
     counts, flattened = Counter(map(spelling, flat)), (KEYWORD_ROOT,) in paths
     ours = {path[-1] for path in paths if KEYWORD_ROOT in path[:-1]}
-    if not ours and (flattened or counts[KEYWORD_ROOT]):
-        ours = set(map(spelling, recorded())) & {*counts, *(level for path in paths for level in path)}
+    # A second plain parent is in a field such as IPTC's, which may hold keywords that were withdrawn since.
+    if counts[KEYWORD_ROOT] > bool(ours) or (flattened and not ours):
+        ours |= set(map(spelling, recorded())) & {*counts, *(level for path in paths for level in path)}
     # A program that makes a hierarchy from plain keywords puts ours at the top, beside their parent.
     strays = {(word,) for word in ours if flattened}
     their_paths = [path for path in paths if path and KEYWORD_ROOT not in path and path not in strays]

@@ -50,6 +50,7 @@ def embedded_fields(folder: PathLike, photo: str | PhotoFile) -> Fields:
     with suppress(UnreadableImage), open_file(folder, photo) as file, blaming_the_image(file):
         for block in _blocks(file):
             known = {(field, value) for field, values in fields.items() for value in values}
+            known.discard((xmp.SUBJECT, xmp.KEYWORD_ROOT))  # Each block that has ours says so.
             with suppress(*BROKEN):
                 for field, text in block:
                     value = text.strip("\0 \t\r\n")

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from lxml import etree
 
+# Our keywords are filed under this parent. As a plain keyword, it says that a file holds some of ours.
+KEYWORD_ROOT = "cdk-dask (machine-made)"
 MAX_XMP_BYTES = 16 * 2**20
 MAX_XMP_ELEMENTS = 200_000
 
@@ -92,10 +94,13 @@ def parse_xmp(packet: bytes) -> etree._Element | None:
     return None if root.getroottree().docinfo.doctype else root
 
 
+def graph_of(root: etree._Element) -> etree._Element | None:
+    return next(root.iter(f"{RDF}RDF"), None)
+
+
 def descriptions(root: etree._Element) -> list[etree._Element]:
     """The elements that describe the photo itself, and not a face or an ingredient of it."""
-    graph = next(root.iter(f"{RDF}RDF"), None)
-    return [] if graph is None else graph.findall(f"{RDF}Description")
+    return [] if (graph := graph_of(root)) is None else graph.findall(f"{RDF}Description")
 
 
 def properties(root: etree._Element) -> Iterator[tuple[Field, etree._Element]]:

@@ -14,8 +14,9 @@ from cdk_dask.collection.collection import Collection
 from cdk_dask.errors import InputError
 from cdk_dask.readers.photos import UnreadableImage, list_images
 from cdk_dask.readers.photos_digest import picture_digest
-from cdk_dask.readers.sources import PathLike, reaching
+from cdk_dask.readers.sources import PathLike, label_of, reaching
 from cdk_dask.reporting.featured import open_run
+from cdk_dask.store import Folder
 from cdk_dask.store.claim import Claim
 from cdk_dask.writers.keywords import Assignment, KeywordChanges, undo_keywords, write_keywords
 from cdk_dask.writers.run_folder import RunFolder
@@ -44,6 +45,7 @@ def write_back(
         raise InputError(f"--{'put-back' if put_back else 'confidence'} has no effect with --undo")
     if confidence is not None and not 0 <= confidence <= 1:
         raise InputError(f"the confidence must be from 0 to 1, not {confidence}")
+    _check_local(folder)
     run = RunFolder(folder)
     if run.record is None:
         raise InputError(f"{run.folder} is not a folder that `run` has written")
@@ -53,6 +55,7 @@ def write_back(
             f"{run.folder} was not made from one folder of --images, so it has no photos to write to"
         )
     [photos] = collection.picture_folders
+    _check_local(photos)
     if undo and Step.last(journal) is None:
         raise InputError(f"{run.folder} has no write-back to undo")
     with nullcontext() if dry_run else Claim(journal):
@@ -69,6 +72,11 @@ def write_back(
 def confident(annotations: Annotations, confidence: float = CONFIDENCE) -> Annotations:
     """The `annotations` with only the concepts assigned whose score is at least `confidence`."""
     return replace(annotations, assigned=annotations.assigned & (annotations.scores >= confidence))
+
+
+def _check_local(folder: PathLike) -> None:
+    if not Folder.at(folder).is_local:
+        raise InputError(f"write-back works only on local or mounted folders, not on {label_of(folder)}")
 
 
 def _assignments(folder: str, collection: Collection, annotations: Annotations) -> list[Assignment]:

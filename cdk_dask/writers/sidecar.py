@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from lxml import etree
 
 from cdk_dask.readers import photos_xmp as xmp
-from cdk_dask.readers.photos_keywords import KEYWORD_ROOT, Keywords, Source, spelling
-from cdk_dask.readers.photos_xmp import RDF, Field, Fields
+from cdk_dask.readers.photos_keywords import Keywords, Source, spelling
+from cdk_dask.readers.photos_xmp import KEYWORD_ROOT, RDF, Field, Fields
 
 EMPTY = b"""\
 <x:xmpmeta xmlns:x="adobe:ns:meta/" x:xmptk="cdk-dask">
@@ -27,7 +27,7 @@ def as_keyword(concept: str) -> str:
 
 def is_editable(content: bytes) -> bool:
     root = xmp.parse_xmp(content)
-    return root is not None and bool(xmp.descriptions(root))
+    return root is not None and xmp.graph_of(root) is not None
 
 
 def merged(
@@ -48,13 +48,16 @@ def merged(
     added, spelt = _our_values(ours, mark), set(map(spelling, ours))
     after: Fields = {xmp.COPIED: []}
     for field, values in offered.items():
-        kept = own.get(field, [])
+        kept = dict.fromkeys(own.get(field, ()))
         wanted = [] if kept and field in xmp.DETAILS else [value for value in values if value not in kept]
         deleted = set(xmp.copies(before, field)).difference(before.get(field, ()))  # by a person: not again
         after[field] = [*kept, *(value for value in wanted if value not in deleted), *added.get(field, ())]
         # A path to a word that we use too proves that it is also a person's, so it must count when read.
-        proofs = [value for value in wanted if field.separator and spelt.intersection(field.levels(value))]
+        proofs = {value for value in wanted if field.separator and spelt.intersection(field.levels(value))}
         after[xmp.COPIED] += [f"{field.name}={value}" for value in wanted if value not in proofs]
+    for field in set(xmp.HIERARCHIES).difference(offered):  # digiKam mirrors every keyword into these.
+        current = {*own.get(field, ()), *(field.spell((KEYWORD_ROOT, word)) for word in ours)}
+        after[field] = [value for value in before.get(field, ()) if value in current]
     changed = {field: values for field, values in after.items() if set(values) != set(before.get(field, ()))}
     if not changed:
         return content or EMPTY
@@ -86,8 +89,9 @@ def _own_values(source: Source) -> Fields:
     """What a person put in this very sidecar."""
     own = {field: source.fields.get(field, []) for field in xmp.DETAILS}
     own[xmp.SUBJECT] = source.keywords.flat
-    for field in (xmp.LIGHTROOM, xmp.DIGIKAM):
-        own[field] = [v for v in source.fields.get(field, ()) if field.levels(v) in source.keywords.paths]
+    paths = set(source.keywords.paths)
+    for field in xmp.HIERARCHIES:
+        own[field] = [value for value in source.fields.get(field, ()) if field.levels(value) in paths]
     return own
 
 
@@ -99,7 +103,8 @@ def _keyword_values(keywords: Iterable[Keywords]) -> Fields:
         paths += found.paths
     levels = {level for path in paths for level in path}
     paths += [(word,) for word in flat if spelling(word) not in levels]
-    flat += [path[-1] for path in paths if path[-1] not in map(spelling, flat)]
+    spelt = set(map(spelling, flat))
+    flat += [path[-1] for path in paths if path[-1] not in spelt]
     values = {field: [field.spell(path) for path in paths] for field in (xmp.LIGHTROOM, xmp.DIGIKAM)}
     return {field: list(dict.fromkeys(map(_clean, v))) for field, v in ({xmp.SUBJECT: flat} | values).items()}
 
@@ -120,13 +125,13 @@ def _our_values(ours: Sequence[str], mark: bool) -> Fields:
 
 def _set(root: etree._Element, field: Field, values: Sequence[str]) -> None:
     """Items that stay keep their place, their language and their other attributes."""
-    descriptions = xmp.descriptions(root)
-    missing, container = dict.fromkeys(values), None
+    descriptions = xmp.descriptions(root) or [_append(xmp.graph_of(root), f"{RDF}Description")]
+    wanted, missing, container = set(values), dict.fromkeys(values), None
     for description in descriptions:
         description.attrib.pop(field.tag, None)
     for element in [element for found, element in xmp.properties(root) if found == field]:
         for item in element.findall(f"*/{RDF}li"):
-            if (value := (item.text or "").strip()) in values:
+            if (value := (item.text or "").strip()) in wanted:
                 missing.pop(value, None)
                 container = item.getparent()
             else:
@@ -149,8 +154,8 @@ def _set(root: etree._Element, field: Field, values: Sequence[str]) -> None:
 def _append(parent: etree._Element, tag: str, namespaces: dict[str, str] | None = None) -> etree._Element:
     """A last child on a line of its own."""
     indent = "\n" + " " * sum(1 for _ in parent.iterancestors())
-    if len(parent):
-        parent[-1].tail = indent + " "
+    if (last := next(parent.iterchildren(reversed=True), None)) is not None:
+        last.tail = indent + " "
     else:
         parent.text = indent + " "
     child = etree.SubElement(parent, tag, nsmap=namespaces)

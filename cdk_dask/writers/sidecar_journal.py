@@ -87,7 +87,7 @@ class PhotoFolder:
 
     def check_writable(self, edits: Sequence[SidecarEdit]) -> None:
         for edit in edits:
-            if self._folder.is_local and not _may_write(self._real(edit.name)):
+            if not _may_write(self._real(edit.name)):
                 raise UnusableSidecar(f"{edit.name} is write-protected, or its folder is")
 
     def apply(self, edits: Sequence[SidecarEdit]) -> None:
@@ -101,7 +101,7 @@ class PhotoFolder:
     def restore(self, edit: SidecarEdit) -> None:
         if self.read(edit.name) != edit.before:
             self._put(edit.name, edit.before)
-            if edit.before is not None and self._folder.is_local:
+            if edit.before is not None:
                 os.utime(self._real(edit.name), (edit.modified, edit.modified))
 
     def remove_drafts(self, names: set[str]) -> None:
@@ -113,8 +113,6 @@ class PhotoFolder:
     def _put(self, name: str, content: bytes | None) -> None:
         if content is None:
             (self._folder / name).remove()
-        elif not self._folder.is_local:
-            self._folder.write(name, content)
         else:
             try:
                 _replace(self._real(name), content)

@@ -75,3 +75,7 @@ def test_sidecars_in_a_folder_of_their_own_hide_nothing(place, tmp_path):
 def test_refusals(place, folder, options, message):
     result = command("write-back", place / folder, *options)
     assert result.exit_code == 1 and message in result.stderr
+
+
+def test_a_url_is_refused():
+    assert "only on local or mounted folders" in command("write-back", "memory://result", "--undo").stderr

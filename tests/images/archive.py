@@ -24,6 +24,11 @@ def picture(seed, size=(96, 64)):
     return Image.fromarray(colours).resize(size)
 
 
+def jpeg(seed):
+    picture(seed).save(file := io.BytesIO(), "JPEG")
+    return file.getvalue()
+
+
 def packet(flat=(), lightroom=(), digikam=(), attributes="", other=""):
     lists = {"dc:subject": flat, "lr:hierarchicalSubject": lightroom, "digiKam:TagsList": digikam}
     body = "".join(

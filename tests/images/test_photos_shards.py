@@ -10,13 +10,8 @@ import cdk_dask
 from cdk_dask.errors import InputError
 from cdk_dask.readers.photos import UnreadableImage, batches, list_images, load_image
 from cdk_dask.readers.photos_keywords import photo_text
-from tests.images.archive import picture
+from tests.images.archive import jpeg
 from tests.images.shards import parquet, tar, write_layouts
-
-
-def jpeg(seed):
-    picture(seed).save(file := io.BytesIO(), "JPEG")
-    return file.getvalue()
 
 
 def fill(folder, files):

@@ -5,10 +5,12 @@ from itertools import count
 from xml.etree import ElementTree
 
 import pytest
+from PIL import ExifTags, Image
 
 from cdk_dask.errors import InputError
-from cdk_dask.readers.photos_keywords import KEYWORD_ROOT as ROOT
 from cdk_dask.readers.photos_ledger import LEDGER
+from cdk_dask.readers.photos_xmp import KEYWORD_ROOT as ROOT
+from cdk_dask.readers.photos_xmp import NAMESPACES, RDF
 from cdk_dask.store import disk
 from tests.images.archive import Archive, contents, dng, packet, picture, tags
 
@@ -198,6 +200,21 @@ def test_copies_follow_their_originals_but_outlive_a_dropped_field(archive):
     edit(sidecar, "<lr:hierarchicalSubject.*</lr:hierarchicalSubject>")
     archive.write("sky")
     assert listed(sidecar, FIELDS[1]) == ["cat", f"{ROOT}|sky", "people|Ann"]
+
+
+def test_withdrawn_keywords_leave_digikams_mirror_and_are_known_in_windows_field(archive):
+    archive.add("a.jpg")
+    (sidecar := archive / "a.jpg.xmp").write_text(f'<rdf:RDF xmlns:rdf="{RDF[1:-1]}"/>')
+    archive.write("sky", "sea")
+    items = "".join(f"<rdf:li>{word}</rdf:li>" for word in (f"{ROOT}|sky", f"{ROOT}|sea", "Ann"))
+    mirror = f'<CatalogSets xmlns="{NAMESPACES["mediapro"]}"><rdf:Bag>{items}</rdf:Bag></CatalogSets>'
+    edit(sidecar, "(</rdf:Description>)", rf"{mirror}\1")
+    archive.write("sea")
+    assert listed(sidecar, "CatalogSets") == ["Ann", f"{ROOT}|sea"]
+    exif = Image.Exif()
+    exif[ExifTags.Base.XPKeywords] = f"{ROOT};sky;sea;Bo".encode("utf-16-le")
+    archive.add("a.jpg", exif=exif, xmp=packet(["sea", ROOT], [f"{ROOT}|sea"]))
+    assert tags(archive.folder) == {"a.jpg": {"Ann", "Bo"}}
 
 
 def test_a_raw_twin_gets_the_keywords_too(archive):
