@@ -16,7 +16,7 @@ import pandas as pd
 
 from cdk_dask.annotations import Annotations
 from cdk_dask.api.evaluate import evaluate
-from cdk_dask.readers.annotations import read_annotations
+from cdk_dask.readers.annotation_files import read_annotations
 from cdk_dask.readers.tables import read_tags
 from cdk_dask.tags import TagLists
 from cdk_dask.writers import open_writer

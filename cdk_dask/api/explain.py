@@ -110,7 +110,8 @@ def explain(
         row = _row_of(id, source.ids, str(source.store))
         name, image = source.ids[row], source.block(slice(row, row + 1), view_order(model, source))
     scored = model.score(image)
-    naming = Matcher.from_json([model.by_concept("forms")[column]]).match_tags(image.tags.vocabulary)
+    words = image.tags.flattened().vocabulary
+    naming = Matcher.from_json([model.by_concept("forms")[column]]).match_tags(words)
     return Explanation(
         id=name,
         concept=concept,
@@ -119,7 +120,7 @@ def explain(
         assigned=bool(Decision().assign(model, scored)[0, column]),
         parts={part: float(values[0, column]) for part, values in scored.parts.items()},
         keywords=_keyword_weights(model, image, column).head(top),
-        matched=[image.tags.vocabulary[tag] for tag in naming.nonzero()[0]],
+        matched=[words[tag] for tag in naming.nonzero()[0]],
         note=_note(model, image, column),
     )
 

@@ -27,7 +27,7 @@ from cdk_dask.readers.corrections import read_corrections
 from cdk_dask.readers.sources import PathLike
 from cdk_dask.settings import Settings
 from cdk_dask.store import Folder, fingerprint, writing
-from cdk_dask.training.known_images import KnownImages
+from cdk_dask.training.known_images import KnownImages, corrected_by_answers
 from cdk_dask.training.labelling import Labelling, label
 from cdk_dask.training.paper_runs import paper_run
 from cdk_dask.training.recipe import recipe
@@ -93,11 +93,15 @@ def train(
 
         labelling = label(source, listed, settings, answers, labels)
         known = None if truth is None else KnownImages(truth, source, labelling.matcher.names)
-        course = partial(paper_run if settings.run else recipe, labelling, settings)
         inputs = [labelling.digest(), asdict(settings) | {"threshold": None}]
         made_from = fingerprint(inputs, settings.threshold, answers.digest(), known and known.digest())
         if writer and not base and is_finished(writer, made_from, overwrite, reuse):
             return Model(model)
+        course = (
+            partial(paper_run, labelling.required(), settings)
+            if settings.run
+            else recipe(labelling, settings)
+        )
         with connect(**cluster) as workers:
             if writer:
                 workers.require(store / "zarr.json", source.store / "zarr.json")
@@ -108,6 +112,8 @@ def train(
             work = writer.begin(inputs, asdict(job.sizes), add)
             job = run_course(workers, job, steps, work, base.manifest.shared if base else {})
         entry = _entry(job, labelling)
+        if labelling.answered.nnz and not settings.run:
+            entry = corrected_by_answers(store, entry, labelling)
         if known:
             entry = replace(entry, cutoffs=known.refined_cutoffs(store, entry))
         manifest = base.manifest if base else _empty_manifest(job, source)

@@ -7,10 +7,12 @@ That holds for an image as for a concept, so an image whose concepts are all in 
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.special import expit, logit
 
-from cdk_dask.learning.calibration import Calibration
+from cdk_dask.learning.calibration import Calibration, Signals, probabilities
 from cdk_dask.measures import mf_samples
 
 MAX_IMAGES = 20_000
@@ -18,36 +20,29 @@ SIMULATED_CELLS = 1_000_000
 LEVELS = np.geomspace(0.03, 1.2, 20)
 LOWEST = 0.1
 MOST_EASED = 0.5
+# With no evidence, the best F measure comes from giving a concept to every image, which helps nobody.
+UNSEEN_CUTOFFS = (0.95, 0.7)
 # A concept needs this many true examples for its own best cut-off to count as much as the common shift.
 TRUST = 20
 SHIFTS = np.array(sorted(np.linspace(-4, 4, 33), key=abs))
 
 
 def fit_cutoffs(
-    calibration: Calibration,
-    visual: np.ndarray,
-    keyword: np.ndarray,
-    labels: np.ndarray,
-    counts: np.ndarray,
-    shared: np.ndarray | None = None,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The cut-offs, and the two levels common to all concepts, to be passed as `shared` when adding concepts.
+    calibration: Calibration, signals: Signals, unseen: np.ndarray, levels: Sequence[float] | None = None
+) -> tuple[np.ndarray, list[float]]:
+    """The cut-offs, and the two `levels` common to all concepts, to be passed back when adding concepts.
 
-    A cut-off is the concept's own best, drawn towards a common level that gives the best F measure by
-    image. The arguments are those of `fit_calibration`.
+    A cut-off is the concept's own best on the scores that the `calibration` gives to these `signals`, drawn
+    towards a common level that gives the best F measure by image. `unseen` concepts get higher ones.
     """
-    tagged = np.flatnonzero(counts)
-    rows = np.sort(np.random.default_rng(0).permutation(tagged)[:MAX_IMAGES])
-    cutoffs, levels = [], []
-    # Every tagged image is also scored as if it had no tags.
-    for column, keep in enumerate((False, True)):
-        scores = calibration.parts(
-            visual[rows], keyword[rows], labels[rows] & keep, counts[rows] * keep
-        ).scores()
+    some = signals.take(np.sort(np.random.default_rng(0).permutation(len(signals.counts))[:MAX_IMAGES]))
+    cutoffs, found = [], []
+    for column, known in enumerate((some.without_tags(), some)):
+        scores = probabilities(calibration.parts(known).values())
         own = _best_expected_f(scores) / 2
-        levels.append(_best_level(own, scores) if shared is None else shared[column])
-        cutoffs.append(_towards(own, levels[-1]))
-    return np.column_stack(cutoffs), np.array(levels)
+        found.append(levels[column] if levels else _best_level(own, scores))
+        cutoffs.append(np.maximum(_towards(own, found[-1]), unseen * UNSEEN_CUTOFFS[column]))
+    return np.column_stack(cutoffs), found
 
 
 def easing(scores: np.ndarray) -> np.ndarray:

@@ -23,11 +23,19 @@ class Folds:
     extras: list[list[np.ndarray]]
 
 
-def draw_groups(tagged: np.ndarray, folds: int, seed: int) -> np.ndarray:
+def draw_groups(tagged: np.ndarray, folds: int, seed: int, families: np.ndarray | None = None) -> np.ndarray:
+    """Each image's group, of `folds` at most, or -1 if it is not `tagged`.
+
+    Images with the same number in `families` share a group, if that leaves a family for each.
+    """
+    rows = np.random.default_rng([seed, 0]).permutation(np.flatnonzero(tagged))
+    turns = np.arange(len(rows))
+    if families is not None:
+        _, first, family, sizes = np.unique(families[rows], True, True, True)
+        if len(sizes) >= folds:
+            turns = np.argsort(np.lexsort((first, -sizes)))[family]  # the largest first, for even groups
     groups = np.full(len(tagged), -1, np.int16)
-    groups[np.random.default_rng([seed, 0]).permutation(np.flatnonzero(tagged))] = (
-        np.arange(tagged.sum()) % folds
-    )
+    groups[rows] = turns % folds
     return groups
 
 

@@ -16,9 +16,12 @@ MAX_STEPS = 30
 TOLERANCE = 0.01
 # The most images kept of: the positives, the negatives that score highest, the other negatives.
 STRATA = (1000, 300, 700)
+MOST_NEGLECT = 2.5
+
+Shared = dict[str, list[float]]  # what a model's first concepts had in common, which later ones keep
 
 
-class Evidence(NamedTuple):
+class TagSample(NamedTuple):
     """A concept's sampled images. `offset` adds to the logit of presence; `importance` undoes sampling."""
 
     features: np.ndarray
@@ -36,7 +39,7 @@ class Prior(NamedTuple):
     spread: np.ndarray
 
 
-def sample_evidence(features: np.ndarray, offset: float, effort: np.ndarray, labels: np.ndarray) -> Evidence:
+def sample_tags(features: np.ndarray, offset: float, effort: np.ndarray, labels: np.ndarray) -> TagSample:
     """Keep evenly spaced images of each stratum, so that fitting costs the same in any collection."""
     order = np.argsort(-features.sum(axis=1))
     strata = [order[labels[order]], *np.split(order[~labels[order]], [STRATA[1]])]
@@ -47,27 +50,28 @@ def sample_evidence(features: np.ndarray, offset: float, effort: np.ndarray, lab
         rows.append(members[((np.arange(kept) + 0.5) * stride).astype(int)])
         importance.append(np.full(kept, stride))
     chosen = np.concatenate(rows)
-    return Evidence(features[chosen], offset, effort[chosen], labels[chosen], np.concatenate(importance))
+    return TagSample(features[chosen], offset, effort[chosen], labels[chosen], np.concatenate(importance))
 
 
 def fit_concepts(
-    evidence: Sequence[Evidence], prior: Prior, centre: np.ndarray | None = None
+    samples: Sequence[TagSample], prior: Prior, centre: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The most probable parameters (a row a concept: the slopes, then the rate) and their centre.
 
     Given a `centre`, it stays fixed, and the concepts do not affect each other.
     """
-    pull, anchor = np.diag(prior.spread**-2.0), np.diag(prior.doubt**-2.0)
+    pull = np.diag(prior.spread**-2.0)
     learn_centre = centre is None
     centre = prior.guess if centre is None else centre
-    parameters = np.tile(centre, (len(evidence), 1))
-    pace, last = np.ones((len(evidence), 1)), np.zeros_like(parameters)
+    parameters = np.tile(centre, (len(samples), 1))
+    pace, last = np.ones((len(samples), 1)), np.zeros_like(parameters)
     for _ in range(MAX_STEPS):
-        information, gradient = map(np.array, zip(*map(_fisher, evidence, parameters), strict=True))
+        information, gradient = map(np.array, zip(*map(_fisher, samples, parameters), strict=True))
         covariance = np.linalg.inv(information + pull)
         target = np.einsum("cij,cj->ci", information, parameters) + gradient
         if learn_centre:
             # Newton's step for the centre, with every concept's own step eliminated.
+            anchor = np.diag(prior.doubt**-2.0)
             centre = np.linalg.solve(
                 (pull - pull @ covariance @ pull).sum(axis=0) + anchor,
                 pull @ np.einsum("cij,cj->i", covariance, target) + anchor @ prior.guess,
@@ -83,12 +87,21 @@ def fit_concepts(
     return parameters, centre
 
 
-def _fisher(evidence: Evidence, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def neglect(rates: np.ndarray, best: float) -> np.ndarray:
+    """How far, in logs, each concept's tagging rate falls short of that of the `best`-tagged concepts.
+
+    Careless tagging lowers all `rates` alike. A concept with a rate far below the others is one that people
+    name only when it is the subject, so it is commoner than its tags suggest.
+    """
+    return np.log(best / np.maximum(rates, 1e-9)).clip(0, MOST_NEGLECT)
+
+
+def _fisher(sample: TagSample, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The Fisher information and the gradient of one concept's log likelihood."""
-    shown = expit(evidence.features @ parameters[:-1] + evidence.offset)
-    told = expit(evidence.effort + parameters[-1])
+    shown = expit(sample.features @ parameters[:-1] + sample.offset)
+    told = expit(sample.effort + parameters[-1])
     chance = shown * told
-    log_derivative = np.column_stack([evidence.features * (1 - shown)[:, None], 1 - told])
-    weight = evidence.importance / np.maximum(1 - chance, 1e-9)
+    log_derivative = np.column_stack([sample.features * (1 - shown)[:, None], 1 - told])
+    weight = sample.importance / np.maximum(1 - chance, 1e-9)
     information = (log_derivative.T * (weight * chance)) @ log_derivative
-    return information, log_derivative.T @ (weight * (evidence.labels - chance))
+    return information, log_derivative.T @ (weight * (sample.labels - chance))

@@ -7,8 +7,10 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from cdk_dask.learning.calibration import Calibration
+from cdk_dask.learning.calibration import Calibration, Signals, probabilities
 from cdk_dask.model.evidence import Observed
+
+_PLAIN_PENALTY = 6.0  # in log odds
 
 
 class Combined(NamedTuple):
@@ -31,17 +33,29 @@ class Margin(Struct, frozen=True, tag=True, tag_field="kind"):
 
 
 class Probability(Struct, frozen=True, tag=True, tag_field="kind"):
-    """The visual score, the keyword score and the tag match, through each concept's `calibration`."""
+    """The evidence's scores and the tag match, through the `Calibration` that has these fields."""
 
     CERTAIN: ClassVar = (0.0, 1.0)
 
-    calibration: list[list[float]]
+    base: list[list[float]]
+    centres: dict[str, list[float]]
+    slopes: dict[str, list[list[float]]]
+    rate: list[float]
+    bonus: list[float]
 
     def combine(self, found: dict[str, np.ndarray], observed: Observed) -> Combined:
         match = observed.matcher.match(observed.images.tags).toarray()
         tagged = observed.has_keywords | match.any(axis=1)
-        counts = np.maximum(observed.keyword_counts, 1) * tagged
-        calibration = Calibration(np.array(self.calibration), np.empty(0))
-        parts = calibration.parts(found["visual"], found["keywords"], match, counts)
-        names = ("baseline", "visual", "context", "tag match")
-        return Combined(parts.scores(), dict(zip(names, parts, strict=True)), tagged)
+        centres, slopes = ({n: np.array(v) for n, v in each.items()} for each in (self.centres, self.slopes))
+        calibration = Calibration(np.array(self.base), centres, slopes, *np.array([self.rate, self.bonus]))
+        terms = calibration.parts(Signals(found, match, np.maximum(observed.keyword_counts, 1) * tagged))
+        none = np.zeros(match.shape)
+        visual = terms.get("visual", none) + terms.get("embedding", none)
+        parts = {
+            "baseline": terms["baseline"],
+            **({"text": terms["text"]} if "text" in terms else {}),
+            "visual": visual - _PLAIN_PENALTY * found.get("plain", 0) * ~match,
+            "context": terms.get("keywords", none),
+            "tag match": terms["tag match"],
+        }
+        return Combined(probabilities(parts.values()), parts, tagged)

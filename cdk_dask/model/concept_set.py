@@ -12,6 +12,7 @@ from cdk_dask.collection.view_rows import Images
 from cdk_dask.collection.views import View
 from cdk_dask.learning.cutoffs import easing
 from cdk_dask.matching import Matcher, keywords
+from cdk_dask.model.answer_correction import correct
 from cdk_dask.model.evidence import Observed, keyword_keys
 from cdk_dask.model.model_manifest import SetEntry
 from cdk_dask.store import Folder, load
@@ -51,10 +52,12 @@ class ConceptSet:
         for evidence in self.entry.evidence:
             found |= evidence.scores(self.arrays, observed)
         scores, parts, tagged = self.entry.combination.combine(found, observed)
+        if self.entry.corrected:
+            parts["answers"] = correct(self.arrays, observed, scores)
         scores, (absent, present) = scores.astype(np.float32), self.entry.combination.CERTAIN
         if answers is not None:
             scores[answers > 0], scores[answers < 0] = present, absent
-        scores[:, np.array(self.entry.positives) == 0] = absent
+        scores[:, ~np.array(self.entry.learned)] = absent
         cutoffs = np.array(self.entry.cutoffs, np.float32).T[tagged.astype(int)]
         return Scored(scores, cutoffs * easing(scores) if self.entry.eased else cutoffs, tagged, parts)
 

@@ -29,7 +29,9 @@ class FoldTableSvms(FoldSvms, frozen=True):
 
 def upgraded(contents: dict[str, Any]) -> dict[str, Any]:
     """The manifest as it would be written today. The arrays stay as they are."""
-    return {**contents, "sets": [_set_entry(part) for part in contents["parts"]], "answers": None}
+    renamed = {"calibration": "calibration of visual and keywords"}
+    shared = {renamed.get(name, name): values for name, values in contents["shared"].items()}
+    return contents | {"sets": list(map(_set_entry, contents["parts"])), "shared": shared, "answers": None}
 
 
 def answers_by_key(folder: Folder, names: Sequence[str]) -> Iterator[tuple[int, str, bool]]:
@@ -52,5 +54,21 @@ def _set_entry(part: dict[str, Any]) -> dict[str, Any]:
     }
     if part["context"] != "keywords":
         return part | {"evidence": [svms], "combination": {"kind": "Margin"}}
-    combination = {"kind": "Probability", "calibration": part["calibration"]}
-    return part | {"evidence": [svms, {"kind": "KeywordModels"}], "combination": combination}
+    return part | {"evidence": [svms, {"kind": "KeywordModels"}], "combination": _probability(part)}
+
+
+def _probability(part: dict[str, Any]) -> dict[str, Any]:
+    """Its calibration was a table with a row a concept, and its slopes were those of standardised scores."""
+    table = np.array(part["calibration"]).T
+    means, scales, (base, visual, keywords, untagged_base, untagged_visual, rate, bonus) = np.split(
+        table, [2, 4]
+    )
+    slopes = np.array([[untagged_visual, visual], [0 * keywords, keywords]]) * scales[:, None]
+    return {
+        "kind": "Probability",
+        "base": [untagged_base.tolist(), base.tolist()],
+        "centres": dict(zip(("visual", "keywords"), means.tolist(), strict=True)),
+        "slopes": dict(zip(("visual", "keywords"), slopes.tolist(), strict=True)),
+        "rate": rate.tolist(),
+        "bonus": bonus.tolist(),
+    }

@@ -48,7 +48,7 @@ class Model(Stored):
     @property
     def learned(self) -> np.ndarray:
         """Which concepts can be assigned at all."""
-        return np.array(self.by_concept("positives")) > 0
+        return np.array(self.by_concept("learned"))
 
     @property
     def matcher(self) -> Matcher:
@@ -85,11 +85,12 @@ class Model(Stored):
         ]
         if len(found) == 1 and self.concepts == self.sets[0].names:
             return found[0]
+        parts = dict.fromkeys(name for each in found for name in each.parts)
         return Scored(
             self._joined(each.scores for each in found),
             self._joined(each.cutoffs for each in found),
             np.any([each.has_context for each in found], axis=0),
-            {name: self._joined(each.parts[name] for each in found) for name in found[0].parts},
+            {name: self._joined(each.parts.get(name, 0 * each.scores) for each in found) for name in parts},
         )
 
     def annotate(self, collection: Any = None, **options: Any) -> Annotations:
@@ -116,7 +117,7 @@ class Model(Stored):
             "folds": settings.folds,
             "seed": settings.seed,
             "context": f"approximate ({svms.landmarks:,} landmarks)" if svms and svms.landmarks else context,
-            "visual scores": "tables" if svms and svms.compact else "support images",
+            "visual scores": "landmarks" if not svms else "tables" if svms.compact else "support images",
         }
 
     def _joined(self, by_set: Iterable[np.ndarray]) -> np.ndarray:

@@ -7,9 +7,11 @@ from msgspec import Struct
 from cdk_dask.collection.stored import Manifest
 from cdk_dask.matching import Concept
 from cdk_dask.model.combination import Margin, Probability
+from cdk_dask.model.embedding_evidence import EmbeddingRidge, TextScores
 from cdk_dask.model.fold_svms import FoldSvms
 from cdk_dask.model.format_1 import FoldTableSvms
 from cdk_dask.model.keyword_evidence import KeywordModels
+from cdk_dask.model.plain_pictures import PlainPictures
 from cdk_dask.settings import Settings
 
 
@@ -21,10 +23,17 @@ class SetEntry(Struct, frozen=True):
     concepts: list[Concept]
     forms: list[dict]  # each concept's words, for `Matcher.from_json`
     positives: list[int]
-    evidence: list[FoldSvms | KeywordModels | FoldTableSvms]  # a new kind of evidence is listed here
+    evidence: list[FoldSvms | EmbeddingRidge | TextScores | KeywordModels | PlainPictures | FoldTableSvms]
     combination: Margin | Probability
     cutoffs: list[tuple[float, float]]  # of each concept, for untagged and for tagged images
     eased: bool  # whether an image whose concepts are all in doubt gets lower cut-offs
+    corrected: bool = False  # whether people's answers have corrected its scores
+
+    @property
+    def learned(self) -> list[bool]:
+        """Which concepts can be assigned at all: those with a positive, or all where their words are read."""
+        reads = any(isinstance(each, TextScores) for each in self.evidence)
+        return [reads or count > 0 for count in self.positives]
 
     def __post_init__(self) -> None:
         if len({len(each) for each in (self.concepts, self.forms, self.positives, self.cutoffs)}) > 1:

@@ -2,54 +2,75 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from cdk_dask.cluster import Cluster
 from cdk_dask.cluster.plan import Cost
-from cdk_dask.learning.calibration import fit_calibration
-from cdk_dask.learning.cutoffs import SIMULATED_CELLS, fit_cutoffs
+from cdk_dask.learning.calibration import Signals
+from cdk_dask.learning.cutoffs import MAX_IMAGES, SIMULATED_CELLS, fit_cutoffs
+from cdk_dask.learning.tag_calibration import calibrate_on_tags
+from cdk_dask.learning.text_calibration import calibrate_with_text, text_alone
 from cdk_dask.model.combination import Probability
 from cdk_dask.store import Array, load, load_sparse
 from cdk_dask.training.steps import Step, Training
+from cdk_dask.training.text_steps import stored_text_scores
 
 _MOST_IMAGES = 300_000
 
 
-def calibrate(complete: bool) -> Step:
-    """`complete` labels miss nothing."""
-    return Step(partial(_run, complete), _costs)
+def calibrate(scores: Sequence[str], complete: bool) -> Step:
+    """`scores` names those that the earlier steps stored. `complete` labels miss nothing."""
+    return Step(partial(_run, scores, complete), partial(_costs, len(scores)))
 
 
-def _costs(job: Training) -> Iterator[Cost]:
-    scores = 14 * min(job.images, _MOST_IMAGES) * job.concepts
-    simulated = 64 * min(SIMULATED_CELLS, 50 * job.images * job.concepts)
-    yield Cost("calibration", 1, {"scores": scores, "simulated truths": simulated, "labels": job.graph_bytes})
+def _costs(scores: int, job: Training) -> Iterator[Cost]:
+    parts = {
+        "scores": (4 * scores + 6) * min(job.images, _MOST_IMAGES) * job.concepts,
+        "probabilities": (12 * scores + 48) * min(job.images, MAX_IMAGES) * job.concepts,
+        "simulated truths": 64 * min(SIMULATED_CELLS, 50 * job.images * job.concepts),
+        "labels": job.graph_bytes,
+    }
+    yield Cost("calibration", 1, parts)
 
 
-def _run(complete: bool, cluster: Cluster, job: Training) -> Training:
-    [(table, cutoffs, shared)] = cluster.run("calibration", _fit, [complete], job.work, job)
-    return replace(
-        job, combination=Probability(table), cutoffs=cutoffs, eased=True, shared=job.shared | shared
-    )
+def _run(scores: Sequence[str], complete: bool, cluster: Cluster, job: Training) -> Training:
+    [(fitted, cutoffs, shared)] = cluster.run("calibration", _fit, [scores], job.work, job, complete)
+    combination = msgspec.convert(fitted, Probability)
+    return replace(job, combination=combination, cutoffs=cutoffs, eased=True, shared=job.shared | shared)
 
 
-def _fit(job: Training, complete: bool) -> list[Any]:
-    tagged = np.flatnonzero(load(job.scratch / "groups") >= 0)
-    rows = np.sort(np.random.default_rng(job.settings.seed).permutation(tagged)[:_MOST_IMAGES])
-    visual, keyword = (
-        Array.open(job.data / "held_out" / name).take(rows, slice(None)).astype(np.float32)
-        for name in ("visual", "context")
-    )
-    labels, counts = load_sparse(job.scratch / "labels")[rows].toarray(), load(job.scratch / "counts")[rows]
-    priors = {name: np.array(values) for name, values in job.shared.items()}
-    calibration = fit_calibration(
-        visual, keyword, labels, counts, priors.get("calibration"), complete=complete
-    )
-    cutoffs, levels = fit_cutoffs(calibration, visual, keyword, labels, counts, priors.get("cutoffs"))
-    shared = {"calibration": calibration.shared.tolist(), "cutoffs": levels.tolist()}
-    return [calibration.table.tolist(), cutoffs.tolist(), shared]
+def _fit(job: Training, complete: bool, scores: Sequence[str]) -> list[Any]:
+    signals = _signals(job, scores)
+    if "keywords" not in scores:
+        fitted = text_alone(job.concepts)
+    elif "text" in scores:
+        fitted = calibrate_with_text(signals, job.shared)
+    else:
+        fitted = calibrate_on_tags(signals, job.shared, complete)
+    cutoffs, levels = fit_cutoffs(fitted.calibration, signals, fitted.unseen, job.shared.get("cutoffs"))
+    plain = msgspec.to_builtins(fitted.calibration._asdict(), enc_hook=np.ndarray.tolist)
+    return [plain, cutoffs.tolist(), fitted.shared | {"cutoffs": levels}]
+
+
+def _signals(job: Training, scores: Sequence[str]) -> Signals:
+    """Those of a sample of the tagged images, or of all the images if the text is the only score."""
+    counts = load(job.scratch / "counts")
+    usable = np.flatnonzero((counts > 0) | ("keywords" not in scores))
+    rows = np.sort(np.random.default_rng(job.settings.seed).permutation(usable)[:_MOST_IMAGES])
+
+    def held_out(name: str) -> np.ndarray:
+        place = job.data / "held_out" / name.replace("keywords", "context")
+        array = stored_text_scores(job) if name == "text" else Array.open(place)
+        return array.take(rows, slice(None)).astype(np.float32)
+
+    # Answers are asked for near the cut-off, so they say nothing of how people tag. They stand in for tags
+    # only where a concept has none.
+    matches, labels = (load_sparse(job.scratch / name)[rows].toarray() for name in ("matches", "labels"))
+    match = np.where(matches.any(axis=0), matches, labels)
+    return Signals({name: held_out(name) for name in scores}, match, counts[rows])

@@ -9,11 +9,12 @@ import numpy as np
 
 from cdk_dask.cluster import Cluster
 from cdk_dask.cluster.plan import Cost
-from cdk_dask.collection.views import spans
+from cdk_dask.collection.views import KERNEL_COLUMNS, spans
 from cdk_dask.kernels.intersection import mirror
 from cdk_dask.learning.least_squares import PoolSolver
 from cdk_dask.learning.view_weights import MAX_IMAGES, view_weights
-from cdk_dask.model.kernel_terms import exponentiated, visual_terms
+from cdk_dask.model.kernel_terms import exponentiated
+from cdk_dask.model.plain_pictures import PlainPictures, fullness, plain_limit
 from cdk_dask.store import load, load_sparse, save
 from cdk_dask.training.fold_layout import Batch
 from cdk_dask.training.gram_blocks import FoldBlocks
@@ -36,10 +37,16 @@ def weigh_views(cluster: Cluster, job: SvmTraining) -> SvmTraining:
     """Concepts that join a model keep its weights."""
     weights = job.shared.get("view_weights") or cluster.run("view weights", _weigh, [job], job.work)[0]
     scale = ADDITIVE_SCALE if job.compact else EXPONENTIAL_SCALE
-    terms = visual_terms(job.views, [scale * weight for weight in weights])
+    terms = [replace(term, weight=scale * weights[term.view]) for term in job.view_terms]
     return replace(
         job, view_terms=terms, exponential=not job.compact, shared=job.shared | {"view_weights": weights}
     )
+
+
+@step(lambda job: [Cost("plain pictures", 1, {"bins": 5 * MAX_IMAGES * KERNEL_COLUMNS})])
+def plain_pictures(cluster: Cluster, job: SvmTraining) -> SvmTraining:
+    [limit] = cluster.run("plain pictures", _least_fullness, [job], job.work)
+    return replace(job, evidence=(*job.evidence, PlainPictures(limit)))
 
 
 @step(svm_costs)
@@ -50,17 +57,27 @@ def graded_svms(cluster: Cluster, job: SvmTraining) -> SvmTraining:
     return job
 
 
+def _sample(job: SvmTraining) -> np.ndarray:
+    pool = job.members().pools[0]
+    return pool[np.unique(np.linspace(0, len(pool) - 1, min(len(pool), MAX_IMAGES)).astype(int))]
+
+
+def _least_fullness(job: SvmTraining) -> float:
+    pool, arrays = _sample(job), {term.view: job.support(term) for term in job.view_terms}
+    return plain_limit(fullness(job.views, lambda view, bins: arrays[view].take(pool, bins)))
+
+
 def _weigh(job: SvmTraining) -> list[float]:
-    members = job.members()
-    pool = members.pools[0]
-    pool = pool[np.unique(np.linspace(0, len(pool) - 1, min(len(pool), MAX_IMAGES)).astype(int))]
-    grams = []
-    for term in visual_terms(job.views, [1.0] * len(job.views)):
+    """A weight for every view: 0 for an embedding, which has a model of its own."""
+    pool, grams, weights = _sample(job), [], np.zeros(len(job.views))
+    for term in (replace(term, weight=1.0) for term in job.view_terms):
         gram = np.zeros((len(pool), len(pool)), np.float32)
         for columns in spans(term.width, term.step):
             term.add_square(gram, job.support(term).take(pool, columns), columns)
         grams.append(mirror(gram))
-    return view_weights(grams, load_sparse(job.scratch / "labels")[members.rows[pool]].toarray()).tolist()
+    labels = load_sparse(job.scratch / "labels")[job.members().rows[pool]].toarray()
+    weights[[term.view for term in job.view_terms]] = view_weights(grams, labels)
+    return weights.tolist()
 
 
 def _solve(job: SvmTraining, batch: Batch, fold: int, blocks: FoldBlocks, rows: list[np.ndarray]) -> Fits:

@@ -21,6 +21,8 @@ from cdk_dask.store import fingerprint, save, save_sparse
 from cdk_dask.tags import TagLists
 from cdk_dask.training.steps import Sizes, Step, Training, on_client
 
+INNER_FOLDS = 10  # of the keyword and embedding models, which need several folds and gain nothing from more
+
 
 @dataclass(frozen=True)
 class Labelling:
@@ -29,12 +31,18 @@ class Labelling:
     source: Collection
     concepts: Sequence[Concept]
     matcher: Matcher
-    labels: sparse.csr_array  # images x concepts
+    matches: sparse.csr_array  # images x concepts: what the tags say, or the caller
+    labels: sparse.csr_array  # the same, as people's answers changed it
     answered: sparse.csr_array  # images x concepts: +1 or -1 where a person's answer set the label
     given: bool  # whether the labels came from the caller and not from the tags, so that none is missing
     keywords: TagLists
     counts: np.ndarray  # each image's number of keywords: at least 1 if it is learned from, else 0
     groups: np.ndarray  # the fold that never sees each image, or -1 if it is not learned from
+    families: np.ndarray | None = None  # images with the same number share a fold
+
+    @property
+    def has_tags(self) -> bool:
+        return np.count_nonzero(self.counts) > 1
 
     @property
     def positives(self) -> np.ndarray:
@@ -43,6 +51,16 @@ class Labelling:
     @property
     def keyword_uses(self) -> np.ndarray:
         return np.bincount(self.keywords.incidence.indices, minlength=len(self.keywords.vocabulary))
+
+    def required(self) -> Labelling:
+        """This labelling, for a training that can learn only from tags."""
+        if not self.has_tags:
+            raise InputError(
+                f"{self.source.store} has {np.count_nonzero(self.counts)} tagged images, and training learns "
+                "from tags; give it some with `ingest --tags FILE --replace-tags`. The default recipe needs "
+                "none with the embeddings of an image-text model (--embed, --embedded-by)"
+            )
+        return self
 
     def keeping(self, chosen: np.ndarray) -> Labelling:
         """With only these keywords, given as a mask or by number."""
@@ -77,22 +95,18 @@ def label(
     tags = source.tags
     if given is None:
         matcher, known = Matcher.from_concepts(concepts), tags.tagged
-        labels = matcher.match(tags)
+        matches = matcher.match(tags)
     else:
         matcher = Matcher.from_json({"name": c.name, "forms": [], "excluded": []} for c in concepts)
-        labels, known = _checked(given, (len(source), len(concepts))), np.ones(len(source), bool)
-    if known.sum() < 2:
-        raise InputError(
-            f"{source.store} has {known.sum()} tagged images, and training learns from tags; "
-            "give it some with `ingest --tags FILE --replace-tags`"
-        )
+        matches, known = _checked(given, (len(source), len(concepts))), np.ones(len(source), bool)
     answered = answers.matrix(source.keys, matcher.names)
-    if answered.nnz:
-        labels = sparse.csr_array(labels.astype(np.int8) + 2 * answered > 0)
+    labels = sparse.csr_array(matches.astype(np.int8) + 2 * answered > 0) if answered.nnz else matches
     words = keywords(tags)
     counts = np.maximum(np.diff(words.incidence.indptr), known)
     groups = draw_groups(counts > 0, settings.folds, settings.seed)
-    return Labelling(source, concepts, matcher, labels, answered, given is not None, words, counts, groups)
+    return Labelling(
+        source, concepts, matcher, matches, labels, answered, given is not None, words, counts, groups
+    )
 
 
 def save_labels(labelling: Labelling) -> Step:
@@ -101,6 +115,9 @@ def save_labels(labelling: Labelling) -> Step:
 
 def _save(labelling: Labelling, job: Training) -> None:
     save(job.scratch / "groups", labelling.groups)
+    inner = draw_groups(labelling.groups >= 0, INNER_FOLDS, job.settings.seed, labelling.families)
+    save(job.scratch / "inner_groups", inner)
+    save_sparse(job.scratch / "matches", labelling.matches)
     save(job.scratch / "counts", labelling.counts)
     save_sparse(job.scratch / "labels", labelling.labels)
     save_sparse(job.scratch / "answered", labelling.answered)

@@ -69,6 +69,11 @@ class Training:
         return self.work.scratch
 
     @property
+    def concept_batch(self) -> int:
+        """The concepts that a task takes on, if it needs all the images for each."""
+        return min(self.concepts, max(min(1_000_000 // self.images, 32), 4))
+
+    @property
     def graph_bytes(self) -> int:
         """What a task needs to hold every image's keywords."""
         return 40 * self.keyword_uses + 30 * self.images

@@ -7,9 +7,10 @@ from scipy.special import expit
 from sklearn.linear_model import Ridge
 
 from cdk_dask.learning import keyword_model, least_squares, tag_likelihood
-from cdk_dask.learning.calibration import fit_calibration
+from cdk_dask.learning.calibration import Signals, probabilities
 from cdk_dask.learning.completion import COMPLETION, completed
 from cdk_dask.learning.cutoffs import easing, fit_cutoffs, refine_cutoffs
+from cdk_dask.learning.tag_calibration import calibrate_on_tags
 from cdk_dask.learning.view_weights import view_weights
 from cdk_dask.measures import mf_samples
 
@@ -96,7 +97,7 @@ def test_the_tag_likelihood_finds_the_optimum_that_a_general_optimiser_does():
     features, effort = np.column_stack([np.ones(900), random.normal(size=900)]), random.normal(size=900) / 3
     labels = random.random(900) < expit(features @ [0, 2] - 1) * expit(effort)
     prior = tag_likelihood.Prior(np.array([0, 1, -1.0]), np.ones(3), np.array([1, 0.5, 0.7]))
-    evidence = tag_likelihood.Evidence(features, -1, effort, labels, np.ones(900))
+    evidence = tag_likelihood.TagSample(features, -1, effort, labels, np.ones(900))
 
     def loss(parameters):
         chance = expit(features @ parameters[:2] - 1) * expit(effort + parameters[2])
@@ -113,36 +114,34 @@ def world(rate, clustered=False):
     truth = random.random((3000, 6)) < np.linspace(0.05, 0.3, 6)
     labels = truth & (random.random(truth.shape) < rate)
     visual, keyword = random.normal(size=(2, *truth.shape))
-    return truth, (
-        visual + 2.5 * truth,
-        keyword + (4 * labels if clustered else truth),
-        labels,
-        np.full(3000, 5),
-    )
+    scores = {"visual": visual + 2.5 * truth, "keywords": keyword + (4 * labels if clustered else truth)}
+    return truth, Signals(scores, labels, np.full(3000, 5))
+
+
+def scored(fitted, signals):
+    return probabilities(fitted.calibration.parts(signals).values())
 
 
 @pytest.mark.parametrize(("rate", "clustered"), [(0.25, False), (0.7, False), (0.25, True)])
 def test_calibration_recovers_prevalence_though_tags_are_missing(rate, clustered):
-    truth, (visual, keyword, labels, counts) = world(rate, clustered)
-    calibration = fit_calibration(visual, keyword, labels, counts)
-    untagged = calibration.parts(visual, keyword, labels & False, counts * 0).scores()
+    truth, signals = world(rate, clustered)
+    fitted, unmatched = calibrate_on_tags(signals, {}), ~signals.match
+    untagged = scored(fitted, signals.without_tags())
     np.testing.assert_allclose(untagged.mean(axis=0), truth.mean(axis=0), rtol=0.2, atol=0.015)
-    tagged = calibration.parts(visual, keyword, labels, counts).scores()
-    assert tagged[~labels].mean() == pytest.approx(truth[~labels].mean(), rel=0.3)
+    assert scored(fitted, signals)[unmatched].mean() == pytest.approx(truth[unmatched].mean(), rel=0.3)
 
 
 def test_complete_labels_are_calibrated_as_they_stand():
-    truth, (visual, keyword, labels, counts) = world(1)
-    calibration = fit_calibration(visual, keyword, labels, counts, complete=True)
-    scores = calibration.parts(visual, keyword, labels & False, counts).scores()
+    truth, signals = world(1)
+    scores = scored(calibrate_on_tags(signals, {}, complete=True), signals._replace(match=truth & False))
     np.testing.assert_allclose(scores.mean(axis=0), truth.mean(axis=0), rtol=0.05)
 
 
 def test_cutoffs_come_near_the_best_in_hindsight_and_truth_repairs_bad_ones():
-    truth, evidence = world(0.3)
-    calibration = fit_calibration(*evidence)
-    cutoffs, _ = fit_cutoffs(calibration, *evidence)
-    scores, tagged = calibration.parts(*evidence).scores(), np.ones(3000, bool)
+    truth, signals = world(0.3)
+    fitted = calibrate_on_tags(signals, {})
+    cutoffs, _ = fit_cutoffs(fitted.calibration, signals, fitted.unseen)
+    scores, tagged = scored(fitted, signals), np.ones(3000, bool)
     best = max(mf_samples(scores >= level, truth) for level in np.linspace(0.02, 0.9, 45))
     assert mf_samples(scores >= cutoffs[:, 1] * easing(scores), truth) > best - 0.02
 

@@ -9,9 +9,11 @@ import pytest
 
 import cdk_dask
 from cdk_dask.errors import InputError
-from cdk_dask.learning.folds import draw_groups
 from cdk_dask.measures import map_by_concept, mf_samples
+from cdk_dask.model.answers import Answers
 from cdk_dask.training import fold_layout
+from cdk_dask.training.labelling import label
+from cdk_dask.training.sketches import with_families
 from tests.synthetic import CONCEPTS, synthetic
 
 DATA, NEW = synthetic(160), synthetic(100, seed=1)
@@ -71,9 +73,8 @@ def test_visual_scores_equal_a_dense_exponential_machine(fit):
     kernel, ones = np.exp(-distance), np.ones((160, 1))
     system = np.block([[kernel[:160] + 0.25 * np.eye(160), ones], [ones.T, 0]])
     solution = np.linalg.solve(system, np.vstack([DATA.truth, np.zeros(4)]))
-    mean, _, scale, _, _, _, _, intercept, slope, *_ = np.array(entry.combination.calibration).T
-    visual = kernel[160:] @ solution[:-1] + solution[-1]
-    odds = intercept + slope * (visual - mean) * scale
+    fitted, visual = entry.combination, kernel[160:] @ solution[:-1] + solution[-1]
+    odds = fitted.base[0] + fitted.slopes["visual"][0] * (visual - fitted.centres["visual"])
     expected = 1 / (1 + np.exp(-np.minimum(odds, 4 * np.arcsinh(odds.clip(0) / 4))))
     np.testing.assert_allclose(model.annotate(NEW.features).scores, expected, atol=5e-3)
 
@@ -87,10 +88,12 @@ def test_blocks_by_fold_give_the_scores_of_the_whole_matrix(fit, monkeypatch):
 def test_an_images_own_label_never_reaches_its_scores(fit):
     """One view, because the views' weights are learned from many images at once."""
     data = replace(DATA, features={"view0": DATA.features["view0"]})
+    data.tags = {name: tags and [*tags, name] for name, tags in data.tags.items()}  # none is tagged in bulk
     row = next(row for row, name in enumerate(data.ids) if data.tags[name] and "cat" not in data.tags[name])
     relabelled = replace(data, tags=data.tags | {data.ids[row]: [*data.tags[data.ids[row]], "cat"]})
-    before, after = fit(data)[0], fit(relabelled)[0]
-    groups = draw_groups(np.array([bool(data.tags[name]) for name in data.ids]), 3, 0)
+    (before, collection), (after, _) = fit(data), fit(relabelled)
+    labelling = label(collection, before.by_concept("concepts"), before.manifest.settings, Answers())
+    groups = with_families(labelling, before.manifest.settings).groups
     own = groups == groups[row]
     for head in ("visual", "context"):
         change = np.abs(held_out(after, head) - held_out(before, head))[:, 0]

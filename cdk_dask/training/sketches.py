@@ -1,0 +1,49 @@
+"""The default recipe's folds, which keep each family of images together."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from cdk_dask.collection.view_rows import ViewArray
+from cdk_dask.collection.views import CHUNK_COLUMNS, CHUNK_ROWS, spans
+from cdk_dask.learning.embedding_kernel import unit_rows
+from cdk_dask.learning.families import find_families
+from cdk_dask.learning.folds import draw_groups
+from cdk_dask.model.evidence import keyword_keys
+from cdk_dask.settings import Settings
+from cdk_dask.training.labelling import Labelling
+
+SKETCH_COLUMNS = 128
+BINS_READ = 1024  # over all the histograms: enough to know a copy by, and far less than a pass
+BULK_KEYWORDS = 2  # images that share one keyword and have no other are not taken to be tagged together
+
+
+def with_families(labelling: Labelling, settings: Settings) -> Labelling:
+    """The `labelling` with its groups drawn again, by the `settings`, so that none splits a family."""
+    known = labelling.groups >= 0
+    rows, families = np.flatnonzero(known), np.zeros(len(known), int)
+    words = labelling.keywords.incidence[rows]
+    tag_sets = np.where(np.diff(words.indptr) >= BULK_KEYWORDS, keyword_keys(words), rows.astype(np.uint64))
+    sketches = _sketches(labelling.source.arrays(), rows)
+    families[rows] = find_families(sketches, tag_sets, labelling.labels[rows])
+    groups = draw_groups(known, settings.folds, settings.seed, families)
+    return replace(labelling, groups=groups, families=families)
+
+
+def _sketches(arrays: list[ViewArray], rows: np.ndarray) -> np.ndarray:
+    """A random projection of the embeddings or, if there is none, of the roots of some bins."""
+    arrays = [array for array in arrays if array.view.signed] or arrays
+    bins = slice(CHUNK_COLUMNS * max(BINS_READ // CHUNK_COLUMNS // len(arrays), 1))
+    sketches, random = np.zeros((len(rows), SKETCH_COLUMNS), np.float32), np.random.default_rng(0)
+    for array in arrays:
+        width = array.view.columns if array.view.signed else min(array.view.width, bins.stop)
+        projection = random.standard_normal((width, SKETCH_COLUMNS), np.float32)
+        for band in spans(len(rows), CHUNK_ROWS):
+            if array.view.signed:
+                values = array.vectors(rows[band])
+            else:
+                values = unit_rows(np.sqrt(array.histograms(rows[band], bins), dtype=np.float32))
+            sketches[band] += values @ projection
+    return sketches
