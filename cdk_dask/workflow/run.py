@@ -56,7 +56,7 @@ def run(
     `concepts`: as for `train`. By default `concepts.txt` in `out`, which is drafted if it is missing.
     `corrections`, `forget_answers`: as for `train`.
     `top`: assign each image its best so many concepts.
-    `format`: that of the annotations: csv, parquet, imageclef or xmp.
+    `format`: that of the annotations: csv, parquet, parquet-parts, imageclef or xmp.
     `truth`: a table of true concepts, which is only measured against.
     `compare`: add the paper's six runs to the report.
     `note`: a line for the top of the report.

@@ -23,6 +23,7 @@ SCORES = "scores.npz"  # the annotations once more, quick to read whatever their
 ANNOTATIONS = {
     "csv": "annotations.csv",
     "parquet": "annotations.parquet",
+    "parquet-parts": "annotations",
     "imageclef": "annotations.txt",
     "xmp": "xmp",
 }
@@ -83,7 +84,7 @@ class RunFolder:
             check_apart(self.path(name), inputs)
         for name in (ANNOTATIONS[format], REPORT, SCORES):
             output = Output(self.path(name))
-            output.check_place() if name == "xmp" else output.check_file(overwrite=True)
+            output.check_place() if name in ("xmp", "annotations") else output.check_file(overwrite=True)
             if not (overwrite or name in earlier or output.made_from) and output.exists():
                 raise InputError(f"{output.label} exists, from another job; give --overwrite to replace it")
 

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import cdk_dask
@@ -73,6 +74,14 @@ def test_another_format_removes_only_unedited_annotations(run):
     succeed(*run, "--overwrite")
     succeed(*run, "--overwrite", "--format", "parquet")
     assert Path("out/xmp/mine.jpg").exists() and not Path("out/annotations.csv").exists()
+
+
+def test_annotations_in_parts_are_replaced_and_reported(inputs):
+    given = {"features": "view0.npy", "ids": "ids.txt", "tags": "tags.csv", "concepts": "concepts.txt"}
+    for top in (1, 2):
+        cdk_dask.run(**given, out="out", format="parquet-parts", top=top, folds=2)
+        assert set(pd.read_parquet("out/annotations").concepts.map(len)) == {top}
+    succeed("report", "out")
 
 
 def test_annotations_older_than_the_model_are_not_reported(run):
