@@ -28,7 +28,7 @@ def print_rates(images: Path, scratch: Path) -> None:
     count = len(list(images.iterdir()))
     for title, views in (("default views", None), ("all seven views", "all")):
         start, processor = time.perf_counter(), time.process_time()
-        cdk_dask.ingest(scratch / title, images=images, views=views)
+        cdk_dask.ingest(scratch / title, images=images, views=views, embed="none")
         rate, cost = count / (time.perf_counter() - start), (time.process_time() - processor) / count
         print(f"{title}: {rate:.0f} images a second; {1000 * cost:.1f} ms of processor time an image")
 
@@ -64,7 +64,7 @@ def print_large_ratio(images: Path, scratch: Path) -> None:
 def run_1(train: Path, tags: Path, concepts: Path, test: Path, views: str | None) -> Annotations:
     with TemporaryDirectory() as scratch:
         collection, model = f"{scratch}/collection", f"{scratch}/model"
-        cdk_dask.ingest(collection, images=train, tags=tags, views=views)
+        cdk_dask.ingest(collection, images=train, tags=tags, views=views, embed="none")
         cdk_dask.train(collection, concepts, model, run=1)
         return cdk_dask.annotate(model, images=test)
 
