@@ -26,30 +26,11 @@ ROWS = [
     ("coco", "siglip2.npy", "captions"),
 ]
 # Parts of the names of cameras and of Flickr's awards. Only this check knows the awards.
-UNWANTED = (
-    "nikon",
-    "canon",
-    "fave",
-    "shot",
-    "award",
-    "winner",
-    "flickr",
-    "explore",
-    "interesting",
-    "impressed",
-)
-UNWANTED += (
-    "aplus",
-    "bravo",
-    "spec",
-    "finest",
-    "elite",
-    "excellence",
-    "bestof",
-    "diamond",
-    "ribbon",
-    "watcher",
-)
+_UNWANTED = """
+    nikon canon fave anawesomeshot supershot award winner flickr explore interesting impressed aplus bravo
+    specanimal finest elite excellence bestof diamond ribbon watcher
+"""
+UNWANTED = _UNWANTED.split()
 
 
 def summary(listed: list[Concept], wanted: list[Concept]) -> str:

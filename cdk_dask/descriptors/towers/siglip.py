@@ -1,10 +1,10 @@
 """SigLIP's image tower, made quick: integer linear layers, and similar tokens merged at every layer.
 
 Merging follows Bolya et al., "Token Merging: Your ViT but Faster", ICLR 2023, but pairs tokens by Ward's
-criterion on the tokens themselves, which strays less from the full model than their cosine of the keys.
+criterion on the tokens themselves, which strays less from the full model than the cosine of their keys.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 import numpy as np
@@ -55,13 +55,17 @@ class _Weights:
         self.device = best_device()
 
     def __getitem__(self, key: str) -> Tensor:
-        # A copy lets go of the file, which may change while the tower is in use.
-        return self._tensors[f"vision_model.{key}"].to(self.device, torch.float32, copy=True)
+        return self._joined([key])
+
+    def _joined(self, keys: Iterable[str]) -> Tensor:
+        # Joining makes a copy, which lets go of the file: that may change while the tower is in use.
+        return torch.cat([self._tensors[f"vision_model.{key}"] for key in keys]).to(
+            self.device, torch.float32
+        )
 
     def linear(self, *names: str, kind: Callable[[Tensor, Tensor], Layer] = float_linear) -> Layer:
         """One layer with the outputs of all `names` side by side."""
-        weight, bias = (torch.cat([self[f"{name}.{part}"] for name in names]) for part in ("weight", "bias"))
-        return kind(weight.flatten(1), bias)
+        return kind(*(self._joined(f"{name}.{part}" for name in names) for part in ("weight", "bias")))
 
     def norm(self, name: str) -> Layer:
         weight, bias, eps = self[f"{name}.weight"], self[f"{name}.bias"], self.network["layer_norm_eps"]
