@@ -54,7 +54,8 @@ class Checkpoint:
 
     @property
     def reads_text(self) -> bool:
-        return self.model_type in TOWER_CLASSES
+        is_classifier = "Classification" in str(self.settings().get("architectures"))  # It has one tower.
+        return self.model_type in TOWER_CLASSES and not is_classifier
 
     def settings(self, file: str = "config.json") -> dict[str, Any]:
         """The contents of one of the model's JSON files, or nothing if it has no such `file`."""

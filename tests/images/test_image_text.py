@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import cdk_dask
 from cdk_dask.descriptors import embedding
 from cdk_dask.descriptors.embedding import embed, embed_texts, reads_text
 from cdk_dask.errors import InputError
@@ -134,3 +135,20 @@ def test_texts_need_a_text_tower_and_a_tokenizer(tmp_path):
     (tmp_path / "both/tokenizer.json").unlink()
     with pytest.raises(InputError, match="no tokenizer.json"):
         embed_texts(tmp_path / "both", ["cat"])
+
+
+def test_ingest_keeps_the_embedding_alone_and_later_refuses_other_weights(tmp_path, monkeypatch):
+    save_image_text_model(tmp_path / "model")
+    (photos := tmp_path / "photos").mkdir()
+    for number, image in enumerate(IMAGES[:3]):
+        Image.fromarray(image).save(photos / f"{number}.png")
+    monkeypatch.setenv("CDK_DASK_EMBED", str(tmp_path / "model"))
+    cdk_dask.ingest(tmp_path / "collection", images=photos)
+    monkeypatch.setenv("CDK_DASK_EMBED", "none")
+    Image.fromarray(IMAGES[3]).save(photos / "3.png")
+    [view] = cdk_dask.ingest(tmp_path / "collection", images=photos, append=True).arrays()
+    np.testing.assert_allclose(view.vectors(), unit(embed(tmp_path / "model", IMAGES[:4])), atol=1e-6)
+    save_image_text_model(tmp_path / "model", seed=1)
+    Image.fromarray(IMAGES[4]).save(photos / "4.png")
+    with pytest.raises(InputError, match="not those that described"):
+        cdk_dask.ingest(tmp_path / "collection", images=photos, append=True)
