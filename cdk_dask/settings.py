@@ -6,9 +6,11 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from numbers import Real
-from typing import Any
+from typing import Any, Final, Literal
 
 from cdk_dask.errors import InputError
+
+AUTO: Final = "auto"
 
 
 @dataclass(frozen=True)
@@ -21,9 +23,16 @@ class Rule:
     most: int | None = None
     runs: tuple[int, ...] = ()
     needs_folds: bool = False
+    auto: bool = False  # whether "auto" is allowed too
+
+    def parse(self, text: str) -> Any:
+        """A value from a command line's `text`."""
+        return text if self.auto and text == AUTO else self.kind(text)
 
     def check(self, name: str, value: Any) -> None:
         """Refuse a `value` of another type, or out of bounds."""
+        if self.auto and isinstance(value, str) and value == AUTO:
+            return
         least, most = -math.inf if self.least is None else self.least, self.most or math.inf
         number: Any = value if isinstance(value, Real) else math.nan
         if (
@@ -35,7 +44,7 @@ class Rule:
         expected = {int: "a whole number", float: "a finite number", bool: "true or false"}[self.kind]
         if self.least is not None:
             expected += f", {least} to {most:,}" if self.most else f", {least} or more"
-        raise InputError(f"{name} must be {expected}, not {value!r}")
+        raise InputError(f"{name} must be {expected}{', or auto' * self.auto}, not {value!r}")
 
 
 def _setting(default: Any, *rule: Any, **limits: Any) -> Any:
@@ -50,7 +59,14 @@ class Settings:
     """`Settings.chosen` builds these from a user's choices; the constructor takes a stored model's."""
 
     run: int | None = _setting(None, int, "One of the paper's runs, in place of the default recipe.", 1, 6)
-    gamma: float = _setting(1.0, float, "The weight of the context.", 0, runs=_WITH_CONTEXT)
+    gamma: float | Literal["auto"] = _setting(
+        AUTO,
+        float,
+        "The weight of the context; auto sets it from the data.",
+        0,
+        runs=_WITH_CONTEXT,
+        auto=True,
+    )
     iterations: int = _setting(2, int, "Iterations of the context kernel.", 0, runs=_WITH_CONTEXT)
     folds: int = _setting(10, int, "SVMs averaged for each concept.", 1, 1000)
     seed: int = _setting(0, int, "Fixes the result.", 0)
@@ -101,12 +117,16 @@ class Settings:
         """What the setting `name` does, the runs that it affects, and its default."""
         rule, default = RULES[name], getattr(cls, name)
         runs = f" Runs {rule.runs[0]} to {rule.runs[-1]}." if rule.runs else ""
-        return rule.help + runs + ("" if default is None else f"  [default: {default:g}]")
+        return rule.help + runs + ("" if default is None else f"  [default: {default}]")
 
     @classmethod
     def describe(cls) -> str:
         """A line for each setting, indented for a function's docstring."""
         return "\n".join(f"    `{name}`: {cls.help(name)}" for name in RULES)
+
+    @property
+    def has_context(self) -> bool:
+        return self.run in _WITH_CONTEXT and bool(self.gamma and self.iterations)
 
     @property
     def run_cutoff(self) -> float:

@@ -15,7 +15,7 @@ from cdk_dask.cluster.plan import Cost, Plan
 from cdk_dask.collection.collection import Collection, StoredKernel
 from cdk_dask.collection.view_rows import ViewArray, reader
 from cdk_dask.collection.views import KERNEL_COLUMNS, View, add_visual_kernel, spans
-from cdk_dask.kernels.context import TagGraph, check_context
+from cdk_dask.kernels.context import LinkGraph, check_context
 from cdk_dask.kernels.intersection import mirror
 from cdk_dask.matching import keywords
 from cdk_dask.store import Array, Folder, Work, load_sparse, save_sparse, writing
@@ -178,13 +178,13 @@ def _write_tile(views: list[View], arrays: list[ViewArray], k0: Array, tile: tup
 
 def _multiply_left(scratch: Folder, kernel: Array, half: Array, slab: slice) -> None:
     """Rows of `K P'`, which are columns of `P K`, since `K` is symmetric."""
-    half[slab] = TagGraph(load_sparse(scratch / "links")).propagate(kernel[:, slab]).T
+    half[slab] = LinkGraph(load_sparse(scratch / "links")).propagate(kernel[:, slab]).T
 
 
 def _multiply_right(
     scratch: Folder, half: Array, k0: Array, kernel: Array, gamma: float, slab: slice
 ) -> None:
-    columns = TagGraph(load_sparse(scratch / "links")).propagate(half[:, slab])
+    columns = LinkGraph(load_sparse(scratch / "links")).propagate(half[:, slab])
     columns *= gamma
     columns += k0[:, slab]
     kernel[:, slab] = columns

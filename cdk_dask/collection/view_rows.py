@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -55,6 +55,7 @@ class Images:
     vectors: Callable[[int], np.ndarray]  # by view number, each of length 1
     tags: TagLists
     keys: np.ndarray
+    ids: Callable[[], Sequence[str]] = list  # read only for a graph; the estimator's rows have none
 
     @classmethod
     def stored(cls, arrays: Sequence[ViewArray], rows: Rows, tags: TagLists, keys: np.ndarray) -> Images:
@@ -74,9 +75,13 @@ class Images:
             lambda n, bins: histograms[n][:, bins], lambda n: views[n].unit_vectors(raw[n]), tags, keys
         )
 
+    def named(self, ids: Callable[[], Sequence[str]]) -> Images:
+        return replace(self, ids=ids)
+
     def take(self, rows: np.ndarray) -> Images:
         tags, keys = self.tags.take(rows), self.keys[rows]
-        return Images(rows_of(self.read, rows), lambda view: self.vectors(view)[rows], tags, keys)
+        taken = Images(rows_of(self.read, rows), lambda view: self.vectors(view)[rows], tags, keys)
+        return taken.named(lambda: [ids[row] for row in rows] if (ids := self.ids()) else [])
 
 
 def reader(arrays: Sequence[ViewArray], rows: Rows) -> Reader:

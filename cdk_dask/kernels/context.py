@@ -1,4 +1,4 @@
-"""The tag graph and the context-dependent kernel, `K(t+1) = K0 + gamma P K(t) P'`."""
+"""The graph of links between images, and the context-dependent kernel, `K(t+1) = K0 + gamma P K(t) P'`."""
 
 from __future__ import annotations
 
@@ -10,22 +10,25 @@ from scipy import sparse
 from cdk_dask.errors import InputError
 
 
-class TagGraph:
-    """`P = W D^-1`, never formed. `W = A A'` with a zero diagonal, `D` holds its column sums, and 1/0 = 0.
+class LinkGraph:
+    """`P = W D^-1`, never formed. `W = A B'` with a zero diagonal, `D` holds its column sums, and 1/0 = 0.
 
+    `A`, the `incidence`, and `B`, the `sending`, are images x hubs. In the tag graph both mark keywords.
     `P M = spread(A, collect(M), self_links, M)`. A new image has a row of `A` and no link to itself.
     """
 
-    def __init__(self, incidence: sparse.csr_array) -> None:
+    def __init__(self, incidence: sparse.csr_array, sending: sparse.csr_array | None = None) -> None:
         self.incidence = sparse.csr_array(incidence, dtype=np.float32)
-        users = np.bincount(incidence.indices, minlength=incidence.shape[1])
-        self.degrees = self.incidence @ (users - 1.0)
-        inverse = np.divide(1, self.degrees, out=np.zeros(len(self.degrees)), where=self.degrees > 0)
-        self.self_links = (np.diff(incidence.indptr) * inverse).astype(np.float32)
-        self._senders = (sparse.diags_array(inverse.astype(np.float32)) @ self.incidence).T
+        sending = sparse.csr_array(incidence if sending is None else sending, dtype=float)
+        own = (sending * self.incidence).sum(axis=1)
+        self.degrees = sending @ np.bincount(incidence.indices, incidence.data, incidence.shape[1]) - own
+        self.degrees[self.degrees <= 1e-9 * own] = 0
+        inverse = np.divide(1, self.degrees, out=np.zeros(len(own)), where=self.degrees > 0)
+        self.self_links = (own * inverse).astype(np.float32)
+        self._senders = (sparse.diags_array(inverse) @ sending).astype(np.float32).T
 
     def collect(self, values: np.ndarray) -> np.ndarray:
-        """`A' D^-1 M`: what the images send to each keyword."""
+        """`B' D^-1 M`: what the images send to each hub."""
         return self._senders @ values
 
     def propagate(self, values: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
@@ -38,7 +41,7 @@ class TagGraph:
 def spread(
     incidence: sparse.csr_array, collected: np.ndarray, self_links: np.ndarray | None, values: np.ndarray
 ) -> np.ndarray:
-    """What images receive from their keywords, less what they sent there themselves as `values`."""
+    """What images receive from their hubs, less what they sent there themselves as `values`."""
     received = incidence @ collected
     if self_links is not None:
         for top in range(0, len(received), 1024):  # in bands, to spare a copy of the whole
@@ -47,16 +50,8 @@ def spread(
     return received
 
 
-def linking_keywords(incidence: sparse.csr_array, most: int | None = None) -> np.ndarray:
-    """The columns through which a new image gets any context, cut to the `most` commonest."""
-    users = np.bincount(incidence.indices, minlength=incidence.shape[1])
-    kept = np.sort(np.argsort(-users, kind="stable")[:most])
-    graph = TagGraph(incidence[:, kept])
-    return kept[graph.collect(np.ones(incidence.shape[0], np.float32)) > 0]
-
-
 def check_context(gamma: float, iterations: int) -> None:
-    if not 0 <= gamma < np.inf:
+    if isinstance(gamma, str) or not 0 <= gamma < np.inf:
         raise InputError(f"gamma must be finite and 0 or more, not {gamma}")
     if iterations < 0:
         raise InputError(f"iterations must be 0 or more, not {iterations}")

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -59,6 +60,16 @@ def visual_terms(views: Sequence[View], weights: Sequence[float] | None = None) 
     """Without `weights`, these sum to the paper's `K0`."""
     weights = [1 / len(views)] * len(views) if weights is None else weights
     return [ViewTerm(n, 0, view.width, float(weights[n]), [view.unit]) for n, view in enumerate(views)]
+
+
+def layer_of(term: Any, mix: Sequence[Sequence[float]]) -> int:
+    """A `mix` is heads x layers: how much of each layer of terms is in each head's kernel."""
+    return min(term.power, len(mix[0]) - 1)
+
+
+def shares_of(term: Any, mix: Sequence[Sequence[float]], concepts: int) -> np.ndarray:
+    """How much of the term is in the kernel of each SVM, from its first head on."""
+    return np.array(mix, np.float32)[term.head :, layer_of(term, mix)].repeat(concepts)
 
 
 def by_view(terms: Sequence[ViewTerm]) -> list[list[ViewTerm]]:

@@ -1,7 +1,7 @@
 """The decision values of many SVMs at once, slab by slab, from tables or from support images.
 
 A concept has an SVM for each head: the visual head, and in runs 3 to 6 the context head. They are numbered
-head by head, so with C concepts the context head's are C to 2C.
+head by head, so with C concepts the context head's are C to 2C. A sweep has several context heads.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from cdk_dask.collection.views import CHUNK_COLUMNS, KERNEL_COLUMNS, Reader, spa
 from cdk_dask.kernels.context import spread
 from cdk_dask.kernels.histograms import rounded
 from cdk_dask.kernels.lookups import KNOTS, add_lookups
-from cdk_dask.model.kernel_terms import ViewTerm, by_view, exponentiated
+from cdk_dask.model.kernel_terms import ViewTerm, by_view, exponentiated, layer_of, shares_of
 from cdk_dask.store.array_cache import ArrayCache
 
 ALL = slice(None)
@@ -26,7 +26,7 @@ ALL = slice(None)
 
 @dataclass(frozen=True)
 class Links:
-    """Some images' place in the tag graph. Only a training image has a link to itself."""
+    """Some images' place in the graph. Only a training image has a link to itself."""
 
     incidence: sparse.csr_array
     self_links: np.ndarray | None = None
@@ -50,6 +50,7 @@ class SvmScorer:
     """`sets` holds a set of coefficients for each fold, or one for their mean. `shared` holds the rest."""
 
     terms: Sequence[ViewTerm]
+    mix: Sequence[Sequence[float]]
     concepts: int
     compact: bool
     exponential: bool
@@ -92,20 +93,20 @@ class SvmScorer:
                     add_lookups(out, values[rows], tops, self.sets.get(name, number, columns), units[number])
 
     def _add_from_support(self, sums: list[np.ndarray], slabs: Iterator, members: Sequence) -> None:
-        kernels: dict[int, np.ndarray] = {}
+        kernels: dict[int, tuple[ViewTerm, np.ndarray]] = {}
         for term, columns, values in slabs:
-            if term.head not in kernels:
+            if (layer := layer_of(term, self.mix)) not in kernels:
                 support = self.shared.array(f"support/{term.name}").shape[0]
-                kernels[term.head] = np.zeros((len(values), support), np.float32)
+                kernels[layer] = term, np.zeros((len(values), support), np.float32)
             key = (term.name, columns.start, columns.stop)
-            self.shared.derived(key, partial(self._against, term, columns))(kernels[term.head], values)
+            self.shared.derived(key, partial(self._against, term, columns))(kernels[layer][1], values)
         stacked = self.sets.sparse("duals/0")
         for number, rows in enumerate(members):
             duals = self.sets.derived(("duals", number), partial(_dense_set, stacked, number, len(members)))
-            for head, kernel in kernels.items():
-                svms = slice(head * self.concepts, None)
+            for term, kernel in kernels.values():
+                svms = slice(term.head * self.concepts, None)
                 values = exponentiated(self.terms, kernel[rows]) if self.exponential else kernel[rows]
-                sums[number][:, svms] += values @ duals[:, svms]
+                sums[number][:, svms] += values @ duals[:, svms] * shares_of(term, self.mix, self.concepts)
 
     def _against(self, term: ViewTerm, columns: slice) -> object:
         return term.against(self.shared.array(f"support/{term.name}")[:, columns], columns)

@@ -1,9 +1,8 @@
-"""How runs 3 to 6 use the tag graph: its keywords, the kernel's context terms, and the reference images."""
+"""The kernel's context terms in runs 3 to 6, and the reference images."""
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -12,55 +11,42 @@ import numpy as np
 from cdk_dask.cluster import Cluster
 from cdk_dask.cluster.plan import Cost
 from cdk_dask.collection.views import CHUNK_COLUMNS, KERNEL_COLUMNS, spans
-from cdk_dask.kernels.context import linking_keywords
 from cdk_dask.model.kernel_terms import ViewTerm
-from cdk_dask.settings import Settings
 from cdk_dask.store import Array, load, save, save_sparse
-from cdk_dask.training.labelling import Labelling
+from cdk_dask.training.linking import Linking
 from cdk_dask.training.steps import Step
-from cdk_dask.training.svm_training import MapTerm, SvmTraining
+from cdk_dask.training.svm_training import Context, MapTerm, SvmTraining
 
-log = logging.getLogger("cdk_dask")
-_LINK_BYTES = 10**9  # what the keywords x bins tables of runs 5 and 6 may take by default
 _REFERENCES = 5000
 _BAND = 1024  # few enough rows that reading the landmarks does not read every reference
 
 
-def linking(labelling: Labelling, settings: Settings) -> np.ndarray:
-    """The keywords that make the tag graph."""
-    most, words = settings.max_keywords, labelling.keywords
-    if most is None and settings.run in (5, 6):
-        bins = sum(view.width for view in labelling.source.views)
-        most = max(1000, _LINK_BYTES // (4 * bins * settings.iterations))
-    if most is not None and most < len(words.vocabulary):
-        message = "The context uses the %s commonest of %s keywords; --max-keywords sets how many"
-        log.info(message, f"{most:,}", f"{len(words.vocabulary):,}")
-    return linking_keywords(words.incidence, most)
-
-
-def with_map(job: SvmTraining, labelling: Labelling) -> SvmTraining:
-    """The context-dependent kernel of runs 3 and 4."""
-    job, settings = _with_references(job, labelling), job.settings
-    landmarks = min(settings.landmarks, job.linked)
+def with_context(job: SvmTraining, linking: Linking, contexts: Sequence[Context]) -> SvmTraining:
+    """The terms and the mix of heads stand at gamma 1, until `weigh_context` has weighed them."""
+    settings, linked = job.settings, len(linking.linked)
+    powers = range(1, settings.iterations + 1)
+    job = replace(
+        job,
+        keywords=linking.receiving.shape[1],
+        keyword_uses=linking.receiving.nnz,
+        graphs=tuple(graph.kind for graph in linking.graphs),
+        contexts=contexts,
+        mix=np.tri(1 + len(contexts), 2 if len(contexts) == 1 else 1 + len(powers)).tolist(),
+        linked=linked,
+        references=min(max(settings.landmarks, _REFERENCES), linked),
+    )
+    if settings.run in (5, 6):
+        mapped = [ViewTerm(t.view, power, t.width, t.weight) for t in job.view_terms for power in powers]
+        return replace(job, view_terms=[*job.view_terms, *mapped])
+    landmarks = min(settings.landmarks, linked)
     # If the landmarks are not all the images, random columns restore the kernel's diagonal.
-    width = landmarks + (max(8, landmarks // 8) if landmarks < job.linked else 0)
-    terms = [MapTerm(power, width, settings.gamma**power) for power in range(1, settings.iterations + 1)]
-    return replace(job, map_terms=terms, landmarks=landmarks)
+    width = landmarks + (max(8, landmarks // 8) if landmarks < linked else 0)
+    return replace(job, map_terms=[MapTerm(power, width, 1.0) for power in powers], landmarks=landmarks)
 
 
-def with_mapped_views(job: SvmTraining, labelling: Labelling) -> SvmTraining:
-    """The kernel of runs 5 and 6."""
-    terms = [
-        ViewTerm(number, power, view.width, job.settings.gamma ** (power / 2) / len(job.views))
-        for number, view in enumerate(job.views)
-        for power in range(1, job.settings.iterations + 1)
-    ]
-    return replace(_with_references(job, labelling), view_terms=[*job.view_terms, *terms])
-
-
-def references(labelling: Labelling) -> Step:
+def references(linking: Linking) -> Step:
     """Copies a random sample of the linked images into the model."""
-    return Step(partial(_gather_references, labelling), _costs)
+    return Step(partial(_gather_references, linking), _costs)
 
 
 def reference_arrays(job: SvmTraining) -> list[Array]:
@@ -73,11 +59,6 @@ def reference_arrays(job: SvmTraining) -> list[Array]:
     ]
 
 
-def _with_references(job: SvmTraining, labelling: Labelling) -> SvmTraining:
-    linked = int(labelling.keywords.tagged.sum())
-    return replace(job, linked=linked, references=min(max(job.settings.landmarks, _REFERENCES), linked))
-
-
 def _slabs(job: SvmTraining) -> list[tuple[int, slice]]:
     return [(n, columns) for n, view in enumerate(job.views) for columns in spans(view.width, KERNEL_COLUMNS)]
 
@@ -87,11 +68,10 @@ def _costs(job: SvmTraining) -> Iterator[Cost]:
     yield Cost("references", len(_slabs(job)), {"rows": 4 * job.references * KERNEL_COLUMNS}, written)
 
 
-def _gather_references(labelling: Labelling, cluster: Cluster, job: SvmTraining) -> SvmTraining:
-    words, random = labelling.keywords, np.random.default_rng([job.settings.seed, 3])
-    rows = random.permutation(np.flatnonzero(words.tagged))[: job.references]
+def _gather_references(linking: Linking, cluster: Cluster, job: SvmTraining) -> SvmTraining:
+    rows = np.random.default_rng([job.settings.seed, 3]).permutation(linking.linked)[: job.references]
     save(job.scratch / "references", rows)
-    save_sparse(job.data / "references" / "keywords", words.incidence[rows])
+    save_sparse(job.data / "references" / "keywords", linking.receiving[rows])
     for array in reference_arrays(job):
         array.declare()
     cluster.run("references", _gather, _slabs(job), job.work, job)

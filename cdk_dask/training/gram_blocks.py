@@ -1,11 +1,12 @@
 """The Gram blocks that the folds use, written to Zarr and read back for the solver.
 
-Each has one layer for `K0` and, with a context head, one for what the context adds.
+Each has one layer for `K0`, and one for what the context adds, or in a sweep one for each power of `P`.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from copy import deepcopy
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from cdk_dask.cluster import Cluster
 from cdk_dask.cluster.plan import Cost
 from cdk_dask.collection.views import KERNEL_COLUMNS, spans
 from cdk_dask.kernels.intersection import mirror
-from cdk_dask.model.kernel_terms import ViewTerm
+from cdk_dask.model.kernel_terms import ViewTerm, layer_of
 from cdk_dask.store import Array, Folder, load, save
 from cdk_dask.training.fold_layout import Batch, Members
 from cdk_dask.training.steps import step
@@ -35,19 +36,19 @@ def block_bytes(job: SvmTraining) -> int:
     layout = job.layout
     side = min(layout.gathered, STRIP) * -(-layout.gathered // STRIP)  # in whole chunks
     by_fold = job.folds * layout.largest_pool**2 + layout.largest_fold * sum(b.extras for b in layout.batches)
-    return 4 * job.heads * (side**2 if layout.whole else by_fold)
+    return 4 * job.layers * (side**2 if layout.whole else by_fold)
 
 
 def _costs(job: SvmTraining) -> Iterator[Cost]:
     layout = job.layout
     if layout.whole:
         tasks, rows, cells = -(-layout.gathered // STRIP), layout.gathered, layout.gathered * STRIP
-        parts = {"blocks": 4 * (job.heads + 1) * cells, "slabs": 12 * rows * KERNEL_COLUMNS}
+        parts = {"blocks": 4 * (job.layers + 1) * cells, "slabs": 12 * rows * KERNEL_COLUMNS}
     else:
         rows = layout.pool_span.stop + max(batch.span.stop - batch.span.start for batch in layout.batches)
         extras, tasks = max(batch.extras for batch in layout.batches), len(_batch_tasks(job))
         cells = max(extras * layout.largest_fold, job.folds * layout.largest_pool**2)
-        parts = {"blocks": 4 * job.heads * cells, "slabs": 8 * rows * KERNEL_COLUMNS}
+        parts = {"blocks": 4 * job.layers * cells, "slabs": 8 * rows * KERNEL_COLUMNS}
     yield Cost("Gram blocks", tasks, parts, block_bytes(job), shrinks_with="extras")
 
 
@@ -73,12 +74,13 @@ def _batch_tasks(job: SvmTraining) -> list[tuple[Batch | None, slice]]:
 
 def read_blocks(job: SvmTraining, members: Members, batch: Batch, fold: int) -> Iterator[FoldBlocks]:
     """Each head's kernel in turn."""
-    layers = (_cut_from_whole if job.layout.whole else _load_layers)(job, members, batch, fold)
-    total = next(layers)
-    yield total
-    for layer in layers:
-        for block, added in zip(_flat(total), _flat(layer), strict=True):
-            block += added
+    visual, *added = (_cut_from_whole if job.layout.whole else _load_layers)(job, members, batch, fold)
+    yield visual
+    for _, *shares in job.mix[1:]:
+        total = visual if job.heads == 2 else deepcopy(visual)
+        for share, layer in zip(shares, added, strict=True):
+            for block, more in zip(_flat(total), _flat(layer), strict=True):
+                block += more if share == 1 else np.float32(share) * more
         yield total
 
 
@@ -94,15 +96,15 @@ def _slabs(job: SvmTraining) -> Iterator[tuple[ViewTerm | MapTerm, Array, slice]
 
 def _whole(job: SvmTraining) -> Array:
     size = job.layout.gathered
-    shape, chunks = (job.heads, size, size), (1, min(size, STRIP), min(size, STRIP))
+    shape, chunks = (job.layers, size, size), (1, min(size, STRIP), min(size, STRIP))
     return Array.planned(job.scratch / "blocks" / "whole", shape, np.float32, chunks)
 
 
 def _write_strip(job: SvmTraining, strip: slice) -> None:
-    layers = np.zeros((job.heads, strip.stop - strip.start, strip.stop), np.float32)
+    layers = np.zeros((job.layers, strip.stop - strip.start, strip.stop), np.float32)
     for term, support, columns in _slabs(job):
         rows = support[: strip.stop, columns]
-        term.against(rows, columns)(layers[term.head], rows[strip])
+        term.against(rows, columns)(layers[layer_of(term, job.mix)], rows[strip])
     whole = _whole(job).declare()
     whole[:, strip, : strip.stop] = layers
     whole[:, : strip.start, strip] = layers[:, :, : strip.start].transpose(0, 2, 1)
@@ -110,11 +112,11 @@ def _write_strip(job: SvmTraining, strip: slice) -> None:
 
 def _cut_from_whole(job: SvmTraining, members: Members, batch: Batch, fold: int) -> Iterator[FoldBlocks]:
     pool, extras = members.pools[fold], [members.extras[concept][fold] for concept in batch.concepts]
-    for head in range(job.heads):
-        gram = _whole(job)[head]
+    for layer in range(job.layers):
+        gram = _whole(job)[layer]
         to_pool = gram.take(pool, axis=1)
         yield FoldBlocks(to_pool[pool], [to_pool[e] for e in extras], [gram[np.ix_(e, e)] for e in extras])
-        del gram, to_pool  # before the next head's are read
+        del gram, to_pool  # before the next layer's are read
 
 
 def _folder(job: SvmTraining, batch: Batch | None, fold: int) -> Folder:
@@ -128,16 +130,16 @@ def _write_batch(job: SvmTraining, task: tuple[Batch | None, slice]) -> None:
     folds, pools = range(job.folds)[chosen], members.pools[chosen]
     extras = [[members.extras[c][fold] - batch.span.start for c in batch.concepts] for fold in folds]
     crosses = [
-        np.zeros((job.heads, sum(map(len, lists)), len(pool)), np.float32)
+        np.zeros((job.layers, sum(map(len, lists)), len(pool)), np.float32)
         for lists, pool in zip(extras, pools, strict=True)
     ]
-    owns = [np.zeros((job.heads, sum(len(e) ** 2 for e in lists)), np.float32) for lists in extras]
+    owns = [np.zeros((job.layers, sum(len(e) ** 2 for e in lists)), np.float32) for lists in extras]
     for term, support, columns in _slabs(job) if batch.extras else ():
         pooled, gathered = support[job.layout.pool_span, columns], support[batch.span, columns]
         for pool, lists, cross, own in zip(pools, extras, crosses, owns, strict=True):
             rows = gathered.take(np.concatenate(lists), axis=0)
-            term.against(pooled.take(pool, axis=0), columns)(cross[term.head], rows)
-            for concept_rows, square in zip(*_pieces(lists, rows, own[term.head]), strict=True):
+            term.against(pooled.take(pool, axis=0), columns)(cross[layer_of(term, job.mix)], rows)
+            for concept_rows, square in zip(*_pieces(lists, rows, own[layer_of(term, job.mix)]), strict=True):
                 term.add_square(square, concept_rows, columns)
     for fold, cross, own in zip(folds, crosses, owns, strict=True):
         save(_folder(job, batch, fold) / "cross", cross)
@@ -146,11 +148,11 @@ def _write_batch(job: SvmTraining, task: tuple[Batch | None, slice]) -> None:
 
 
 def _write_pools(job: SvmTraining, members: Members) -> None:
-    blocks = [np.zeros((job.heads, len(pool), len(pool)), np.float32) for pool in members.pools]
+    blocks = [np.zeros((job.layers, len(pool), len(pool)), np.float32) for pool in members.pools]
     for term, support, columns in _slabs(job):
         pooled = support[job.layout.pool_span, columns]
         for pool, block in zip(members.pools, blocks, strict=True):
-            term.add_square(block[term.head], pooled[pool], columns)
+            term.add_square(block[layer_of(term, job.mix)], pooled[pool], columns)
     for fold, block in enumerate(blocks):
         save(_folder(job, None, fold), block)
 

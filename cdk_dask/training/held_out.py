@@ -25,7 +25,7 @@ def _costs(job: SvmTraining) -> Iterator[Cost]:
     parts = {
         "graph": job.graph_bytes + 4 * job.keywords * CHUNK_COLUMNS * (job.heads > 1),
         "scores": 14 * rows * job.svms,
-        "scorer": scoring_memory(rows, support, job.heads, job.svms),
+        "scorer": scoring_memory(rows, support, job.layers, job.svms),
     }
     yield Cost(
         "held-out scores", -(-job.images // rows), parts, 2 * job.images * job.svms, shrinks_with="rows"
@@ -41,23 +41,27 @@ def held_out_scores(cluster: Cluster, job: SvmTraining) -> SvmTraining:
 
 
 def _scores(job: SvmTraining, head: str) -> Array:
-    chunks = (min(job.images, 1024), job.concepts)
-    return Array.planned(job.data / "held_out" / head, (job.images, job.concepts), np.float16, chunks)
+    width = job.concepts if head == "visual" else job.svms - job.concepts
+    return Array.planned(
+        job.data / "held_out" / head, (job.images, width), np.float16, (min(job.images, 1024), width)
+    )
 
 
 def _score(job: SvmTraining, span: slice) -> None:
     groups = load(job.scratch / "groups")[span]
-    order = np.argsort(groups, kind="stable")[np.count_nonzero(groups < 0) :]  # tagged images, fold by fold
+    order = np.argsort(groups, kind="stable")[
+        np.count_nonzero(groups < 0) :
+    ]  # the scored images, fold by fold
     ends = np.searchsorted(groups[order], np.arange(job.folds + 1))
     members = [slice(a, b) for a, b in zip(ends[:-1], ends[1:], strict=True)]
     rows = span.start + order
     links = _links(job, rows)
-    scorer = job.evidence[0].scorer(ArrayCache(job.data), ArrayCache(job.scratch), job.concepts)
+    scorer = job.evidence[0].scorer(ArrayCache(job.data), ArrayCache(job.scratch), job.concepts, job.mix)
     scores = scorer.scores(reader(job.arrays, rows), links, members)
     if job.map_terms:
         _add_context(job, scores[:, job.concepts :], rows, links, members)
-    for head, part in zip(HEADS, np.hsplit(scores, job.heads), strict=False):
-        block = np.zeros((len(groups), job.concepts), np.float16)
+    for head, part in zip(HEADS[: job.heads], np.hsplit(scores, [job.concepts]), strict=False):
+        block = np.zeros((len(groups), part.shape[1]), np.float16)
         block[order] = part.clip(-6e4, 6e4)
         _scores(job, head)[span] = block
 

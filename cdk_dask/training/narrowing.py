@@ -18,7 +18,7 @@ from cdk_dask.training.gather import map_slabs, propagation_memory
 from cdk_dask.training.steps import step
 from cdk_dask.training.svm_training import SvmTraining
 
-TOLERANCE = 1e-6  # of the kernel's mean diagonal, where K0 has 1: far below the histograms' own rounding
+TOLERANCE = 1e-6  # of `P K0 P'`'s mean diagonal; even times gamma, it is below the histograms' own rounding
 
 
 def _costs(job: SvmTraining) -> Iterator[Cost]:
@@ -62,8 +62,7 @@ def _write_sample(job: SvmTraining, columns: slice) -> None:
 
 
 def _write_directions(job: SvmTraining) -> int:
-    weight = sum(term.weight for term in job.map_terms)
-    directions = leading_directions(_sample(job)[:] * weight**0.5, TOLERANCE)
+    directions = leading_directions(_sample(job)[:], TOLERANCE)
     save(job.scratch / "directions", directions)
     return directions.shape[1]
 

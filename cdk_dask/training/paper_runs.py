@@ -2,36 +2,51 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from cdk_dask.model.combination import Margin
+from cdk_dask.model.graphs import Graph
 from cdk_dask.settings import Settings
-from cdk_dask.training.context_terms import linking, references, with_map, with_mapped_views
+from cdk_dask.training.context_terms import references, with_context
+from cdk_dask.training.gamma import weigh_context
 from cdk_dask.training.gather import gather_map, gather_views
 from cdk_dask.training.gram_blocks import gram_blocks
 from cdk_dask.training.held_out import held_out_scores
 from cdk_dask.training.labelling import Labelling, save_labels
 from cdk_dask.training.landmarks import keyword_weights, landmark_map
+from cdk_dask.training.linking import TAG_GRAPH, link
 from cdk_dask.training.narrowing import narrow_map
 from cdk_dask.training.score_tables import score_tables
-from cdk_dask.training.steps import Course, Sizes
-from cdk_dask.training.svm_training import draw_svm_folds
+from cdk_dask.training.steps import Course, Sizes, on_client
+from cdk_dask.training.svm_training import Context, draw_svm_folds
 from cdk_dask.training.svms import hinge_svms
 
 
-def paper_run(labelling: Labelling, settings: Settings, sizes: Sizes) -> Course:
-    run = settings.run or 0
-    has_context = run > 2 and settings.gamma and settings.iterations
-    labelling = labelling.keeping(linking(labelling, settings) if has_context else np.empty(0, int))
+def paper_run(
+    labelling: Labelling,
+    settings: Settings,
+    sizes: Sizes,
+    graphs: Sequence[Graph] = TAG_GRAPH,
+    contexts: Sequence[Context] = (),
+) -> Course:
+    """A sweep names several `contexts`, each of which gets a head. A training has that of its `settings`."""
+    linking = link(labelling, settings, graphs if settings.has_context else [])
+    labelling = linking.labelling
     job, save_folds = draw_svm_folds(labelling, settings, sizes)
     job = replace(job, combination=Margin(), cutoffs=[(settings.run_cutoff,) * 2] * job.concepts)
-    start = [save_labels(labelling), save_folds, gather_views]
+    # No fold learns from an untagged image, so any of them can score one that another graph links.
+    spare = np.where(linking.has_context, np.arange(job.images) % job.folds, -1).astype(np.int16)
+    scored = replace(labelling, groups=np.where(labelling.groups < 0, spare, labelling.groups))
+    start = [save_labels(scored), save_folds]
     svms = [gram_blocks, hinge_svms, score_tables]
-    if not job.keywords:  # runs 1 and 2, and any run where no two images share a keyword
-        return job, [*start, *svms, held_out_scores]
-    if run < 5:
-        context = [references(labelling), landmark_map, narrow_map, gather_map]
-        return with_map(job, labelling), [*start, *context, *svms, keyword_weights, held_out_scores]
-    return with_mapped_views(job, labelling), [*start, references(labelling), *svms, held_out_scores]
+    if not linking.receiving.nnz:  # runs 1 and 2, and any run where no two images share a keyword
+        return job, [*start, gather_views, *svms, held_out_scores]
+    job = with_context(job, linking, contexts or [Context(settings.gamma, settings.iterations)])
+    start += [on_client("graph", linking.save), gather_views, references(linking)]
+    if not job.map_terms:
+        return job, [*start, weigh_context, *svms, held_out_scores]
+    mapping, for_new_images = [landmark_map, narrow_map, gather_map], [keyword_weights] * (job.heads == 2)
+    return job, [*start, *mapping, weigh_context, *svms, *for_new_images, held_out_scores]

@@ -13,7 +13,7 @@ from cdk_dask.cluster.plan import Cost
 from cdk_dask.collection.views import CHUNK_COLUMNS, spans
 from cdk_dask.kernels.lookups import KNOTS, build_tables, halved
 from cdk_dask.model.fold_svms import FoldSvms
-from cdk_dask.model.kernel_terms import ViewTerm
+from cdk_dask.model.kernel_terms import ViewTerm, shares_of
 from cdk_dask.store import Array, load, load_sparse
 from cdk_dask.training.steps import step
 from cdk_dask.training.svm_training import MapTerm, SvmTraining
@@ -22,9 +22,9 @@ _ROUNDING = BitRound(keepbits=15)  # far finer than the knots, and it empties on
 
 
 def map_weights(job: SvmTraining, term: MapTerm) -> Array:
-    """Folds x columns x concepts: the context head is linear in the landmark map."""
-    shape = (job.folds, term.width, job.concepts)
-    chunks = (job.folds, min(term.width, CHUNK_COLUMNS), job.concepts)
+    """Folds x columns x context SVMs, which are linear in the landmark map."""
+    shape = (job.folds, term.width, job.svms - job.concepts)
+    chunks = (job.folds, min(term.width, CHUNK_COLUMNS), shape[2])
     return Array.planned(job.scratch / "weights" / term.name, shape, np.float32, chunks)
 
 
@@ -58,7 +58,9 @@ def score_tables(cluster: Cluster, job: SvmTraining) -> SvmTraining:
     cluster.run("tables", _write_slab, _slabs(job), job.work, job)
     (job.scratch / "support").remove()
     landmarks = job.landmarks if 0 < job.landmarks < job.linked else None
-    svms = FoldSvms(list(job.view_terms), job.compact, job.exponential, bool(job.map_terms), landmarks)
+    svms = FoldSvms(
+        list(job.view_terms), job.compact, job.exponential, bool(job.map_terms), landmarks, job.graphs
+    )
     return replace(job, evidence=(svms, *job.evidence))
 
 
@@ -85,7 +87,8 @@ def _write_slab(job: SvmTraining, slab: tuple[ViewTerm | MapTerm, slice]) -> Non
     term, columns = slab
     svms, stacked = slice(term.head * job.concepts, None), load_sparse(job.scratch / "duals" / "0")
     weight = np.float32(term.weight * (1 if isinstance(term, MapTerm) else term.unit(columns)))
-    stacked = (stacked[:, svms] if term.head else stacked) * weight
+    stacked = stacked[:, svms] if term.head else stacked
+    stacked.data *= (weight * shares_of(term, job.mix, job.concepts))[stacked.indices]
     duals = [stacked[rows] for rows in spans(stacked.shape[0], job.layout.gathered)]
     support = job.support(term)[:, columns]
     if isinstance(term, MapTerm):

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cdk_dask.collection.views import CHUNK_COLUMNS, CHUNK_ROWS, KERNEL_COLUMNS
-from cdk_dask.kernels.context import TagGraph
+from cdk_dask.kernels.context import LinkGraph
 from cdk_dask.learning.folds import draw_folds
 from cdk_dask.model.kernel_terms import ViewTerm, visual_terms
 from cdk_dask.settings import Settings
@@ -18,6 +19,13 @@ from cdk_dask.training.labelling import Labelling
 from cdk_dask.training.steps import Sizes, Step, Training, on_client
 
 _UNCOMPRESSED_VALUES = 10**9
+
+
+class Context(NamedTuple):
+    """What a context head is trained with."""
+
+    gamma: Any  # a number, or "auto" until it is set
+    iterations: int
 
 
 @dataclass(frozen=True)
@@ -48,7 +56,11 @@ class SvmTraining(Training):
     view_terms: Sequence[ViewTerm]
     map_terms: Sequence[MapTerm] = ()
     exponential: bool = False
-    linked: int = 0  # images with a keyword in the tag graph
+    graphs: tuple[str, ...] = ("tags",)  # their kinds
+    contexts: Sequence[Context] = ()
+    # Heads x layers of the Gram blocks: each head's kernel. A sweep has a layer for each power of P.
+    mix: Sequence[Sequence[float]] = ((1,),)
+    linked: int = 0  # images in the graph
     references: int = 0  # a sample of those, which lend their context to untagged images
     landmarks: int = 0  # the first of that sample, which span the map
 
@@ -58,7 +70,15 @@ class SvmTraining(Training):
 
     @property
     def heads(self) -> int:
-        return 1 + max(term.head for term in self.terms)
+        return len(self.mix)
+
+    @property
+    def layers(self) -> int:
+        return len(self.mix[0])
+
+    @property
+    def graph_bytes(self) -> int:
+        return 60 * self.keyword_uses + 50 * self.images
 
     @property
     def svms(self) -> int:
@@ -68,8 +88,8 @@ class SvmTraining(Training):
     def members(self) -> Members:
         return Members.load(self.scratch / "members")
 
-    def graph(self) -> TagGraph:
-        return TagGraph(load_sparse(self.scratch / "incidence"))
+    def graph(self) -> LinkGraph:
+        return LinkGraph(load_sparse(self.scratch / "receiving"), load_sparse(self.scratch / "sending"))
 
     def landmark_map(self) -> Array:
         term = self.map_terms[0]
@@ -92,7 +112,7 @@ class SvmTraining(Training):
         return self.layout.gathered * sum(term.width * self.support(term).dtype.itemsize for term in terms)
 
     def links(self, term: ViewTerm | MapTerm) -> Array:
-        """Keywords x columns: `A' D^-1 P^(power-1) M`, from which any image's row of the term follows."""
+        """Hubs x columns: `B' D^-1 P^(power-1) M`, from which any image's row of the term follows."""
         folder = (self.scratch if isinstance(term, MapTerm) else self.data) / "links" / term.name
         return self._slabbed(folder, self.keywords, term, np.float32)
 

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from cdk_dask.cluster import Cluster
 from cdk_dask.cluster.plan import Cost
-from cdk_dask.learning.svm import FoldKernel, fit_svm
+from cdk_dask.learning.svm import fit_svm
 from cdk_dask.store import Folder, load_sparse, save, save_sparse
 from cdk_dask.training.fold_layout import Batch
 from cdk_dask.training.gram_blocks import STRIP, FoldBlocks, block_bytes, read_blocks
@@ -25,7 +25,7 @@ def svm_costs(job: SvmTraining) -> Iterator[Cost]:
     layout, fold = job.layout, job.layout.largest_fold
     extras = -(-max(batch.extras for batch in layout.batches) // job.folds)
     parts = {
-        "blocks": 4 * job.heads * (layout.largest_pool**2 + fold * extras),
+        "blocks": 4 * (job.layers + 3 * (job.heads > 2)) * (layout.largest_pool**2 + fold * extras),
         "whole matrix": 4
         * (layout.gathered * (layout.gathered + layout.largest_pool) + 3 * STRIP**2)
         * layout.whole,
@@ -73,10 +73,9 @@ def _fit(job: SvmTraining, solve: Callable[..., Fits], item: tuple[Batch, int]) 
 
 def _hinge(job: SvmTraining, batch: Batch, fold: int, blocks: FoldBlocks, rows: list[np.ndarray]) -> Fits:
     labels = load_sparse(job.scratch / "labels")
-    kernels = FoldKernel(blocks.pool, max(map(len, blocks.owns)))
-    for n in np.argsort([len(own) for own in blocks.owns]):  # equal sizes share the pool's layout
+    for n, (cross, own) in enumerate(zip(blocks.crosses, blocks.owns, strict=True)):
         positive = labels[rows[n]][:, [batch.concepts[n]]].toarray().ravel()
-        yield n, *fit_svm(kernels.with_extras(blocks.crosses[n], blocks.owns[n]), positive, COST)
+        yield n, *fit_svm(blocks.pool, cross, own, positive, COST)
 
 
 def _average(job: SvmTraining, results: list[list[list[float]]]) -> None:

@@ -18,12 +18,20 @@ def mean_intersection(left, right):
     return np.mean([intersection(X, Y) for X, Y in zip(left, right, strict=True)], axis=0)
 
 
-def links(train_tags, query_tags):
+def shared(train_sets, query_sets):
+    """`W` of a graph of shared tags or groups, with the new images' rows below it."""
+    return np.array([[len(set(a) & set(b)) for b in train_sets] for a in [*train_sets, *query_sets]], float)
+
+
+def normalised(weights):
     """`P`, and the rows that new images have in it."""
-    shared = np.array([[len(set(a) & set(b)) for b in train_tags] for a in [*train_tags, *query_tags]], float)
-    np.fill_diagonal(shared, 0)
-    sums = shared[: len(train_tags)].sum(axis=0)
-    return np.split(np.divide(shared, sums, out=np.zeros_like(shared), where=sums > 0), [len(train_tags)])
+    weights, size = weights * (1 - np.eye(*weights.shape)), weights.shape[1]
+    sums = weights[:size].sum(axis=0)
+    return np.split(np.divide(weights, sums, out=np.zeros_like(weights), where=sums > 0), [size])
+
+
+def links(train_tags, query_tags):
+    return normalised(shared(train_tags, query_tags))
 
 
 def cdk(K0, P, gamma, iterations):
@@ -33,10 +41,17 @@ def cdk(K0, P, gamma, iterations):
     return K
 
 
-def kernels(run, train, query, gamma=1.0, iterations=2):
-    """Training x training and query x training, for two `Synthetic` collections."""
+def kernels(run, train, query, gamma=1.0, iterations=2, weights=None):
+    """Training x training and query x training, for two `Synthetic` collections.
+
+    `weights` take the place of the tag graph's.
+    """
     X, Q = ([histograms(rows) for rows in part.features.values()] for part in (train, query))
-    P, p = links(list(train.tags.values()), list(query.tags.values()))
+    P, p = (
+        links(list(train.tags.values()), list(query.tags.values()))
+        if weights is None
+        else normalised(weights)
+    )
     if run >= 5:
         powers = [np.linalg.matrix_power(P, k) for k in range(iterations + 1)]
         Q = [

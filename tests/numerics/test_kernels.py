@@ -7,9 +7,10 @@ from scipy import sparse
 import cdk_dask
 from cdk_dask.collection.views import View, add_visual_kernel
 from cdk_dask.errors import InputError
-from cdk_dask.kernels.context import TagGraph
+from cdk_dask.kernels.context import LinkGraph
 from cdk_dask.kernels.lookups import add_lookups, build_tables, halved
 from cdk_dask.kernels.nystrom import leading_directions
+from cdk_dask.learning.svm import fit_svm
 from tests.numerics import dense
 
 
@@ -70,8 +71,22 @@ def test_context_kernel_takes_any_sparse_matrix(iterations):
 def test_tag_graph_applies_p_without_forming_it():
     incidence = np.random.default_rng(0).random((45, 30)) < 0.06
     P, _ = dense.links([np.flatnonzero(row) for row in incidence], [])
-    found = TagGraph(sparse.csr_array(incidence)).propagate(np.eye(45, dtype=np.float32))
+    found = LinkGraph(sparse.csr_array(incidence)).propagate(np.eye(45, dtype=np.float32))
     np.testing.assert_allclose(found, P, atol=1e-6)
+
+
+@pytest.mark.parametrize(("extras", "stretch"), [(0, 0), (37, 0), (37, 300)])
+def test_the_solver_equals_svc(extras, stretch):
+    """`stretch` adds one dominant direction, as a large gamma does."""
+    random = np.random.default_rng(0)
+    rows, links = dense.histograms(random_rows(0, 260, 30, 0.5)), random.gamma(2, 0.5, 260)
+    kernel = (dense.intersection(rows, rows) + stretch * np.outer(links, links)).astype(np.float32)
+    positive = rows[:, :6].sum(axis=1) + random.normal(0, 0.05, 260) > 0.27
+    pool, rest = slice(0, 200 - extras), slice(200 - extras, 200)
+    blocks = (kernel[pair].copy() for pair in ((pool, pool), (rest, pool), (rest, rest)))
+    duals, intercept = fit_svm(*blocks, positive[:200], 1.0)
+    expected = dense.svm_scores(kernel, kernel[200:], positive, np.arange(200))
+    np.testing.assert_allclose(kernel[200:, :200] @ duals + intercept, expected, atol=3e-3)
 
 
 def test_leading_directions_hold_unseen_rows():

@@ -41,6 +41,8 @@ def dense_scores(run, train, new, folds, **context):
         (1, {}),
         (2, {}),
         (3, {}),
+        (3, {"gamma": 1}),
+        (3, {"gamma": 30}),
         (4, {"gamma": 5, "iterations": 3}),
         (5, {}),
         (6, {"gamma": 4, "iterations": 1}),
@@ -50,6 +52,7 @@ def test_one_fold_equals_svc(collection, train_data, new_data, tmp_path, run, co
     model = cdk_dask.train(collection, CONCEPTS, tmp_path / "m", run=run, folds=1, **context)
     found = cdk_dask.annotate(model, **new_data.inputs())
     everyone = [[np.flatnonzero(tag_labels(train_data)[1])]] * 4
+    context = context | {"gamma": model.manifest.settings.gamma}
     np.testing.assert_allclose(
         found.scores, dense_scores(run, train_data, new_data, everyone, **context), atol=1e-2
     )
@@ -79,16 +82,34 @@ def test_folds_are_averaged_and_held_out(
         [np.concatenate(pair) for pair in zip(drawn.pools, extras, strict=True)] for extras in drawn.extras
     ]
     tolerance = 0.03 if large else 0.01
-    found = cdk_dask.annotate(model, **new_data.inputs()).scores
-    np.testing.assert_allclose(found, dense_scores(run, train_data, new_data, folds), atol=tolerance)
+    found, gamma = cdk_dask.annotate(model, **new_data.inputs()).scores, model.manifest.settings.gamma
+    np.testing.assert_allclose(
+        found, dense_scores(run, train_data, new_data, folds, gamma=gamma), atol=tolerance
+    )
 
-    own, (K, _) = cdk_dask.annotate(model, collection).scores, dense.kernels(run, train_data, new_data)
+    own, (K, _) = cdk_dask.annotate(model, collection).scores, dense.kernels(run, train_data, new_data, gamma)
     linked = dense.links(list(train_data.tags.values()), [])[0].any(axis=1)
     for concept, fold in np.ndindex(4, 3):
         rows, left_out = folds[concept][fold], (groups == fold) & linked
         assert tagged[rows].all() and not (groups[rows] == fold).any()
         expected = dense.svm_scores(K, K[left_out], labels[:, concept], rows)
         np.testing.assert_allclose(own[left_out, concept], expected, atol=tolerance)
+
+
+@pytest.mark.parametrize(("run", "share"), [(3, 0.01), (5, 0.07)])
+def test_auto_gamma_follows_the_variances_and_can_be_given_again(
+    collection, train_data, new_data, tmp_path, run, share
+):
+    auto = cdk_dask.train(collection, CONCEPTS, tmp_path / "auto", run=run, folds=1)
+    tags = list(train_data.tags.values())
+    linked = np.flatnonzero(dense.links(tags, [])[0].any(axis=1))
+    K0, K1 = (dense.kernels(run, train_data, new_data, g, 1)[0][np.ix_(linked, linked)] for g in (0, 1))
+    visual, context = (np.trace(K) - K.sum(axis=1) @ K.sum(axis=1) / K.sum() for K in (K0, K1 - K0))
+    expected = share * np.mean([len(tags[row]) for row in linked]) * visual / context
+    gamma = auto.manifest.settings.gamma
+    assert gamma == pytest.approx(expected, rel=0.06)
+    given = cdk_dask.train(collection, CONCEPTS, tmp_path / "given", run=run, folds=1, gamma=gamma)
+    assert np.array_equal(*(cdk_dask.annotate(each, **new_data.inputs()).scores for each in (auto, given)))
 
 
 def test_few_landmarks_are_announced_and_close(collection, new_data, tmp_path, caplog):
@@ -129,7 +150,8 @@ def test_narrowing_the_map_keeps_the_scores(cluster, new_data, tmp_path, monkeyp
 
 def test_untagged_images_get_the_visual_run_or_their_neighbours(collection, train_data, new_data, tmp_path):
     visual, context = (
-        cdk_dask.train(collection, CONCEPTS, tmp_path / str(r), run=r, folds=1) for r in (1, 3)
+        cdk_dask.train(collection, CONCEPTS, tmp_path / name, folds=1, **settings)
+        for name, settings in (("visual", {"run": 1}), ("context", {"run": 3, "gamma": 1}))
     )
     plain = cdk_dask.annotate(context, new_data.features)
     assert plain.visual_only == len(new_data.ids)
