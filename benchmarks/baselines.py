@@ -1,8 +1,11 @@
-"""What a user could do without pixels. Cut-offs are the best in hindsight, which flatters them."""
+"""What a user could do without pixels, or without tags. Cut-offs are the best in hindsight."""
+
+from pathlib import Path
 
 import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import normalize
 
 from benchmarks.real_data import DataSet, pooled
 from cdk_dask import Annotations, measures
@@ -32,6 +35,13 @@ def text(data: DataSet) -> Annotations:
             scores[:, concept] += model.predict_proba(new)[:, 1]
         blocks.append(scores)
     return _best_cutoff(data, np.vstack(blocks))
+
+
+def zero_shot(data: DataSet, folder: Path) -> Annotations:
+    """The cosine between each picture and the text of each concept's name, which `folder` holds."""
+    [pictures] = data.images.take(data.queries).features.values()
+    texts = np.load(folder / "siglip2-text.npy")
+    return _best_cutoff(data, normalize(pictures.astype(float)) @ normalize(texts.astype(float)).T)
 
 
 def _frequencies(data: DataSet) -> np.ndarray:

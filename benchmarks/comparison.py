@@ -22,6 +22,12 @@ def gain(name: str, found: Annotations, rival: Annotations, truth: np.ndarray) -
     return f"{whole:+.1f} ± {1.96 * np.std(drawn):.1f}"
 
 
+def calibration_error(scores: np.ndarray, truth: np.ndarray) -> float:
+    """The mean gap between score and true share, over all pairs, in ten equal bands of the score."""
+    bands = np.minimum(scores * 10, 9).astype(int).ravel()
+    return float(np.abs(np.bincount(bands, (scores - truth).ravel())).sum() / scores.size)
+
+
 def _measure(name: str, found: Annotations, truth: np.ndarray) -> Measure:
     scores, assigned = found.scores, found.assigned
     ap, f1 = measures.ap_by_image(scores, truth), measures.f1_by_image(assigned, truth)

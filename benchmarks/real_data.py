@@ -2,7 +2,7 @@
 
 import argparse
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,6 +14,7 @@ from scipy.io import loadmat
 
 import cdk_dask
 from cdk_dask import Annotations, Collection, Model
+from cdk_dask.descriptors.embedding import DEFAULT_MODEL
 from cdk_dask.matching import Concept, Matcher
 from cdk_dask.readers.concept_file import read_concepts
 from cdk_dask.readers.tables import read_tags
@@ -26,14 +27,22 @@ class Images:
     ids: list[str]
     features: dict[str, np.ndarray]
     tags: list[list[str]]
+    model: str | None = None  # the image-text model that the features came from
+    captioned: bool = False  # whether each image's one tag is a caption
 
     def take(self, rows: np.ndarray) -> "Images":
         features = {name: values[rows] for name, values in self.features.items()}
-        return Images([self.ids[row] for row in rows], features, [self.tags[row] for row in rows])
+        ids, tags = [self.ids[row] for row in rows], [self.tags[row] for row in rows]
+        return replace(self, ids=ids, features=features, tags=tags)
 
     def inputs(self, tagged: bool = True) -> dict[str, Any]:
         tags = dict(zip(self.ids, self.tags, strict=True)) if tagged and any(self.tags) else None
-        return {"features": self.features, "ids": self.ids, "tags": tags}
+        words = (
+            {"captions": {name: each[0] for name, each in tags.items()}}
+            if tags and self.captioned
+            else {"tags": tags}
+        )
+        return {"features": self.features, "ids": self.ids, "embedded_by": self.model, **words}
 
 
 @dataclass(frozen=True)
@@ -78,7 +87,7 @@ class DataSet:
 
 def nuswide(data: Path, embedding: bool = False) -> DataSet:
     folder = data / "nuswide"
-    images = _read_images(folder, embedding)
+    images = _read_images(folder, _views(folder, embedding))
     split = pd.read_csv(folder / "splits.csv", dtype=str, index_col="id")["split"][images.ids].to_numpy()
     splits = [(np.flatnonzero(split != name), np.flatnonzero(split == name)) for name in np.unique(split)]
     name = "nuswide + DINOv2" if embedding else "nuswide"
@@ -87,7 +96,9 @@ def nuswide(data: Path, embedding: bool = False) -> DataSet:
 
 def corel5k(data: Path, embedding: bool = False) -> DataSet:
     folder = data / "corel5k"
-    train, test = (_read_images(folder / part, embedding) for part in ("train", "test"))
+    train, test = (
+        _read_images(folder / part, _views(folder / part, embedding)) for part in ("train", "test")
+    )
     features = {name: np.vstack([rows, test.features[name]]) for name, rows in train.features.items()}
     images = Images(train.ids + test.ids, features, train.tags + test.tags)
     split = np.arange(len(train.ids)), np.arange(len(train.ids), len(images.ids))
@@ -95,14 +106,38 @@ def corel5k(data: Path, embedding: bool = False) -> DataSet:
     return DataSet(name, images, read_concepts(folder / "concepts.txt"), [split], folder / "test/truth.csv")
 
 
-def _read_images(folder: Path, embedding: bool) -> Images:
+def embedded(data: Path, name: str) -> DataSet:
+    """A set's own images with their SigLIP 2 embedding or, failing that, DINOv2's."""
+    folder = data / name
+    siglip = (folder / "siglip2.npy").exists()
+    images = _read_images(folder, [folder / ("siglip2.npy" if siglip else "dinov2.npy")])
+    rows = scored = np.arange(len(images.ids))
+    if (folder / "score-on.txt").exists():  # the others were chosen by their labels
+        scored = np.flatnonzero(np.isin(images.ids, (folder / "score-on.txt").read_text().split()))
+    images = replace(images, model=DEFAULT_MODEL if siglip else None)
+    return DataSet(
+        name, images, read_concepts(folder / "concepts.txt"), [(rows, scored)], folder / "truth.csv"
+    )
+
+
+def _views(folder: Path, embedding: bool) -> list[Path]:
+    return sorted((folder / "features").iterdir()) + [folder / "dinov2.npy"] * embedding
+
+
+def _read_images(folder: Path, files: list[Path]) -> Images:
     ids = (folder / "ids.txt").read_text().split()
-    files = sorted((folder / "features").iterdir()) + [folder / "dinov2.npy"] * embedding
-    tags = {}
+    tags, captioned = {}, (folder / "captions.csv").exists()
+    if captioned:
+        tags = {name: [text] for name, text in pd.read_csv(folder / "captions.csv").to_numpy()}
     if (folder / "tags.csv").exists():
         table = read_tags(folder / "tags.csv")
         tags = dict(zip(table.ids, table.tags.to_lists(), strict=True))
-    return Images(ids, {file.stem: _read_view(file) for file in files}, [tags.get(name, []) for name in ids])
+    return Images(
+        ids,
+        {file.stem: _read_view(file) for file in files},
+        [tags.get(name, []) for name in ids],
+        captioned=captioned,
+    )
 
 
 def _read_view(file: Path) -> np.ndarray:
@@ -119,9 +154,13 @@ def trained(images: Images, concepts: list[Concept], **settings: Any) -> Iterato
         yield cdk_dask.train(collection, concepts, f"{folder}/model", **settings), collection
 
 
-def annotate_splits(data: DataSet, **settings: Any) -> dict[str, Annotations]:
-    """Every split's queries, pooled: "tagged" as they are, "untagged", and untagged with "neighbours"."""
+def annotate_splits(data: DataSet, only: Sequence[str] = (), **settings: Any) -> dict[str, Annotations]:
+    """Every split's queries, pooled: "tagged" as they are, "untagged", and untagged with "neighbours".
+
+    `only` names those that are wanted, if not all.
+    """
     ways = {"tagged": (True, "visual"), "untagged": (False, "visual"), "neighbours": (False, "neighbours")}
+    ways = {way: ways[way] for way in only or ways}
     found: dict[str, list[Annotations]] = {way: [] for way in ways}
     for training, queries in data.splits:
         with trained(data.images.take(training), data.concepts, **settings) as (model, _):
@@ -153,7 +192,7 @@ def print_row(*cells: object) -> None:
 def run_sections(description: str | None, sections: Iterable[Callable[[Path], None]]) -> None:
     by_name = {section.__name__.replace("_", "-"): section for section in sections}
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("data", type=Path, help="the folder that holds nuswide and corel5k")
+    parser.add_argument("data", type=Path, help="the folder that holds the data sets")
     parser.add_argument("--only", choices=by_name, action="append", help="a section to run (repeatable)")
     arguments = parser.parse_args()
     with cdk_dask.connect():

@@ -3,54 +3,89 @@
 python -m benchmarks.recipe DATA [--only SECTION]
 """
 
-from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
-from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 
 import cdk_dask
 from benchmarks import baselines
-from benchmarks.comparison import figure, gain
+from benchmarks.comparison import calibration_error, figure, gain
 from benchmarks.real_data import (
     DataSet,
     annotate_splits,
     corel5k,
+    embedded,
     nuswide,
     print_heading,
     print_row,
     run_sections,
     trained,
 )
-from cdk_dask import Annotations, measures
-from cdk_dask.learning import completion, cutoffs
-from cdk_dask.learning.calibration import Calibration, fit_calibration
-from cdk_dask.training import recipe
+from cdk_dask import Annotations
+from cdk_dask.learning import completion, cutoffs, text_calibration
+from cdk_dask.learning.calibration import Calibration
+from cdk_dask.matching import Concept, Matcher
 
 USUAL = ["MAP by image", "MAP by concept", "MF-samples", "MF-concepts"]
 BOTH = ("tagged", "untagged")
 
 
+def zero_shot(folder: Path) -> None:
+    """Each collection's own images, from their embeddings."""
+    sets = [embedded(folder, name) for name in ("nuswide", "mirflickr-1k", "coco")]
+    rows = [(data.name, data) for data in sets]
+    rows.insert(1, ("nuswide, 22% of the tags", sets[0].keeping_tags(0.22)))
+    rows += [(f"{data.name}, no tags", data.keeping_tags(0)) for data in sets]
+    rows += [("mirflickr-15k, DINOv2", embedded(folder, "mirflickr-15k"))]
+    title = "MAP by image / MAP by concept / MF-samples"
+    print_heading(title, "data", "zero-shot", "default recipe", "calibration error", "scores' sum / true")
+    for name, data in rows:
+        truth, found = data.truth(), annotate_splits(data, ["tagged"])["tagged"]
+        rival = _cell(baselines.zero_shot(data, folder / data.name), truth) if data.images.model else ""
+        sums = f"{found.scores.sum(axis=1).mean():.1f} / {truth.sum(axis=1).mean():.1f}"
+        print_row(name, rival, _cell(found, truth), calibration_error(found.scores, truth), sums)
+
+
+def own_words(folder: Path) -> None:
+    """Concepts that the text model cannot know, and tags that do not name them, on `nuswide`."""
+    data = embedded(folder, "nuswide")
+    truth, names = data.truth(), {name: f"zq{number}x" for number, name in enumerate(data.names)}
+    hidden = Matcher.from_concepts(data.concepts).match_tags(words := sorted({*chain(*data.images.tags)}))
+    coded = {words[row]: names[data.names[column]] for row, column in zip(*hidden.nonzero(), strict=True)}
+    images = replace(data.images, tags=[[coded.get(tag, tag) for tag in tags] for tags in data.images.tags])
+    made_up = replace(data, images=images, concepts=list(map(Concept, names.values())))
+    print_heading("nuswide, with each concept's tags replaced by a code", "concepts", "result")
+    for name, each in {
+        "the codes": made_up,
+        "the codes, with no text model": replace(made_up, images=replace(images, model=None)),
+        "the real names, which no tag matches": replace(data, images=images),
+    }.items():
+        print_row(name, _cell(annotate_splits(each, ["tagged"])["tagged"], truth))
+
+
 def new_images(folder: Path) -> None:
     for data in (nuswide(folder), nuswide(folder, embedding=True)):
-        found, frequency = annotate_splits(data), baselines.frequency(data)
-        rivals = {"frequency only": frequency, "tag match": baselines.tag_match(data)}
-        _compare(f"{data.name}, tagged", data, found["tagged"], rivals | {"text only": baselines.text(data)})
-        rivals = {"frequency only": frequency, "run 1": annotate_splits(data, run=1)["untagged"]}
-        _compare(f"{data.name}, untagged", data, found["untagged"], rivals)
+        found, frequency = annotate_splits(data, BOTH), baselines.frequency(data)
+        rivals = {"tag match": baselines.tag_match(data), "text only": baselines.text(data)}
+        _compare(f"{data.name}, tagged", data, found["tagged"], rivals)
+        _compare(f"{data.name}, untagged", data, found["untagged"], {"frequency only": frequency})
 
 
 def corel(folder: Path) -> None:
     for data in (corel5k(folder), corel5k(folder, embedding=True)):
         rivals = {"frequency only": baselines.frequency(data)}
-        _compare(data.name, data, annotate_splits(data)["untagged"], rivals, ["F1 at five", *USUAL])
+        _compare(
+            data.name, data, annotate_splits(data, ["untagged"])["untagged"], rivals, ["F1 at five", *USUAL]
+        )
 
 
 def own_images(folder: Path) -> None:
-    for data in (nuswide(folder).own_images(), nuswide(folder, embedding=True).own_images()):
+    sets = nuswide(folder), nuswide(folder, embedding=True), embedded(folder, "nuswide")
+    for data in map(DataSet.own_images, (*sets[:2], replace(sets[2], name="nuswide, SigLIP 2"))):
         with trained(data.images, data.concepts) as (model, collection):
             found = cdk_dask.annotate(model, collection)
             precision = cdk_dask.review(model, collection, truth=data.truth_file).precision
@@ -68,67 +103,37 @@ def sparse_tags(folder: Path) -> None:
         "22% of the tags": whole.keeping_tags(0.22),
         "half untagged": whole.half_untagged(),
     }.items():
-        truth = data.truth()
-        run, best = max(_six_runs(data), key=lambda run: measures.mf_samples(run[1].assigned, truth))
-        rivals = {"tag match": baselines.tag_match(data), f"run {run}, the best of six": best}
-        _compare(f"nuswide, {name}", data, annotate_splits(data)["tagged"], rivals)
+        found = annotate_splits(data, ["tagged"])["tagged"]
+        _compare(f"nuswide, {name}", data, found, {"tag match": baselines.tag_match(data)})
 
 
 def parts(folder: Path) -> None:
-    data = nuswide(folder)
-    truth, whole = data.truth(), annotate_splits(data)
-    print_heading("nuswide, the gain from each part", "part", "queries", *USUAL)
-
-    def report(name: str, without: dict[str, Annotations], ways: tuple[str, ...]) -> None:
-        for way in ways:
-            print_row(name, way, *(gain(measure, whole[way], without[way], truth) for measure in USUAL))
-
-    report("exponential kernel", annotate_splits(data, compact=True), BOTH)
-    for name, (removal, ways) in _removals().items():
-        with removal:
-            report(name, annotate_splits(data), ways)
-    fixed = {way: replace(found, assigned=found.scores >= 0.5) for way, found in whole.items()}
-    report("cut-offs, against 0.5", fixed, BOTH)
-
-
-def _removals() -> dict[str, tuple[AbstractContextManager, tuple[str, ...]]]:
-    """Patches reach the tasks because the default cluster's worker is this process."""
-    return {
-        "view weights": (patch.object(recipe, "view_weights", _equal_weights), BOTH),
-        "label completion": (patch.object(completion, "COMPLETION", 0), BOTH),
-        "eased cut-offs": (patch.object(cutoffs, "MOST_EASED", 1), BOTH),
-        "visual score": (_without_score("visual"), ("tagged",)),
-        "keyword score": (_without_score("keyword"), ("tagged",)),
-        "tag match": (_without_match(), ("tagged",)),
+    """The recipe less the recipe without one part. Patches reach the tasks, which run in this process."""
+    print_heading("nuswide's own images, the gain from each part", "features", "part", *USUAL)
+    without_completion = {"label completion": patch.object(completion, "COMPLETION", 0)}
+    without_levels = {
+        "levels from the tags": patch.multiple(text_calibration, LEVEL_SLOPE=0, NEGLECT_SLOPE=0)
     }
+    for features, data, scores, removals in (
+        ("five views", nuswide(folder).own_images(), ["visual"], without_completion),
+        ("SigLIP 2", embedded(folder, "nuswide"), ["embedding"], without_levels),
+    ):
+        removals |= {f"{name} score": _without(name) for name in (*scores, "keywords")}
+        removals |= {"tag match": _without("tag match"), "easing": patch.object(cutoffs, "MOST_EASED", 1)}
+        truth, whole = data.truth(), annotate_splits(data, ["tagged"])["tagged"]
+        for name, removal in removals.items():
+            with removal:
+                rest = annotate_splits(data, ["tagged"])["tagged"]
+            print_row(features, name, *(gain(measure, whole, rest, truth) for measure in USUAL))
 
 
-def _equal_weights(grams: list[np.ndarray], labels: np.ndarray) -> np.ndarray:
-    total = sum(grams)
-    return np.full(len(grams), 1 / (total.diagonal().mean() - total.mean()))
-
-
-def _without_score(name: str) -> AbstractContextManager:
-    """A score that is constant when the calibration is fitted gets no weight."""
-
-    def fit(visual: np.ndarray, keyword: np.ndarray, *others: Any, **options: Any) -> Calibration:
-        return fit_calibration(visual * (name != "visual"), keyword * (name != "keyword"), *others, **options)
-
-    return patch.object(recipe, "fit_calibration", fit)
-
-
-def _without_match() -> AbstractContextManager:
+def _without(name: str) -> AbstractContextManager:
     terms = Calibration.parts
-    return patch.object(
-        Calibration, "parts", lambda *evidence: terms(*evidence)._replace(match=0 * evidence[3])
-    )
+    return patch.object(Calibration, "parts", lambda *given: terms(*given) | {name: 0.0 * given[1].match})
 
 
-def _six_runs(data: DataSet) -> Iterator[tuple[int, Annotations]]:
-    for run in (1, 3, 5):
-        odd = annotate_splits(data, run=run)["tagged"]
-        yield run, odd
-        yield run + 1, replace(odd, assigned=odd.scores >= -1)
+def _cell(found: Annotations, truth: np.ndarray) -> str:
+    return " / ".join(f"{100 * figure(name, found, truth):.1f}" for name in USUAL[:3])
 
 
 def _compare(
@@ -143,4 +148,4 @@ def _compare(
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, [new_images, corel, own_images, sparse_tags, parts])
+    run_sections(__doc__, [zero_shot, own_words, new_images, corel, own_images, sparse_tags, parts])

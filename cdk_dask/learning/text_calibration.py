@@ -14,12 +14,12 @@ from cdk_dask.learning.calibration import Calibration, Signals, effort
 from cdk_dask.learning.tag_calibration import NEVER, Fitted, calibrate_on_tags
 from cdk_dask.learning.tag_likelihood import Prior, Shared, TagSample, fit_concepts, neglect, sample_tags
 
-BASE = -4.1  # the log odds at a text score of 0, before any tag is seen
+BASE = -3.8  # the log odds at a text score of 0, before any tag is seen
 TEXT_SLOPE, EMBEDDING_SLOPE, KEYWORD_SLOPE, MATCH_BONUS = 0.95, 0.7, 0.12, 2.0
 HALF_LEARNED = 30  # the number of tagged images at which the embedding score gets half of its slope
 # Tags mark only the prominent cases. Parameters: their log odds at a score of 0, a slope, the rate's logit.
 PROMINENT = Prior(np.array([-5.4, 1, 0.5]), np.zeros(3), np.array([1, 1e-3, 3]))
-LEVEL_SLOPE, NEGLECT_SLOPE, USUAL_NEGLECT = 0.7, 0.7, 0.7
+LEVEL_SLOPE, NEGLECT_SLOPE, USUAL_NEGLECT = 1.0, 0.7, 0.7
 MOST_TAGS = 50  # more tags tell the tagged level better, but not how far it lies from the true one
 # The text is trusted more as the tagged images' mean text score rises through the first range, and as its
 # ranking of them, less the embedding score's, rises through the second (in deviations of a normal score).
