@@ -26,7 +26,7 @@ _OWN_FILES = """cd "$1" && mount --bind "$3" /etc/hosts && mount -t tmpfs none "
 
 
 class Network:
-    """With `round_trip`, in milliseconds, each host's link is delayed by a quarter of it each way."""
+    """With `round_trip`, in milliseconds, the store and the scheduler are that far from the others."""
 
     def __init__(self, stack, folder, round_trip=0):
         self._prefix = f"cdk-{secrets.token_hex(3)}"
@@ -38,8 +38,8 @@ class Network:
             peer = f"peer name eth0 netns {self._prefix}-{host}"
             self._ip("switch", f"link add {host} up master main type veth {peer}")
             self._ip(host, f"address add {address}/24 dev eth0", "link set eth0 up", "link set lo up")
-            if round_trip:
-                self._delay(stack, host, round_trip / 4, folder / f"wire-{host}")
+            if round_trip and host in ("store", "scheduler-0"):
+                self._delay(stack, host, round_trip / 2, folder / f"wire-{host}")
 
     def on(self, host, *command):
         return ["ip", "netns", "exec", f"{self._prefix}-{host}", *command]
