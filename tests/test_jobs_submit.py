@@ -35,7 +35,7 @@ def submit(tmp_path):
     return invoke
 
 
-def test_a_job_is_done_once_and_redone_only_when_asked(submit, tmp_path):
+def test_a_job_is_done_once_and_then_follows_its_inputs(submit, tmp_path):
     file, new = tmp_path / "out/annotate/new/annotations.csv", tmp_path / "new"
 
     def direct():
@@ -50,15 +50,16 @@ def test_a_job_is_done_once_and_redone_only_when_asked(submit, tmp_path):
 
         file.write_text("edited")
         assert submit().exit_code == 0
-        np.save(new / "view0.npy", np.load(new / "view0.npy")[::-1])
-        refused, status = submit(), submit("--status")
-        assert refused.exit_code == status.exit_code == 1 and file.read_text() == "edited"
-        assert status.output.startswith("failed") and "--overwrite" in status.output
+        assert file.read_text() == "edited"
 
-        assert submit("--overwrite").exit_code == 0
-        assert (
-            file.read_text() == direct() and file.with_name("annotations.kept-1.csv").read_text() == "edited"
-        )
+        np.save(new / "view0.npy", np.load(new / "view0.npy")[::-1])
+        assert submit().exit_code == 0
+        assert file.read_text() == direct()
+        assert file.with_name("annotations.kept-1.csv").read_text() == "edited"
+
+        np.save(new / "view0.npy", np.full_like(np.load(new / "view0.npy"), np.nan))
+        assert submit().exit_code == 1 and submit("--status").output.startswith("failed")
+        assert file.exists()
     log = submit("--log").output
     assert (log.count("Started"), log.count("Finished"), log.count("Failed")) == (4, 3, 1)
 

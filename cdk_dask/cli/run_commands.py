@@ -14,7 +14,9 @@ from cdk_dask.cli.printing import say
 @click.command()
 @options.inputs
 @options.describing
-@options.concepts
+@click.option(
+    "--concepts", metavar="FILE", help="One concept a line.  [default: OUT/concepts.txt, drafted if missing]"
+)
 @click.option(
     "--out", required=True, metavar="DIR", help="For the collection, model, annotations and report."
 )
@@ -25,10 +27,10 @@ from cdk_dask.cli.printing import say
 @click.option(
     "--compare", is_flag=True, help="Also train the paper's six runs, and report them side by side."
 )
-@options.overwrite
+@click.option("--overwrite", is_flag=True, help="Do the whole job afresh. Answers and edited files are kept.")
 @options.cluster
 def run(**arguments: Any) -> None:
-    """Ingest, train, annotate the same images and write a report."""
+    """Ingest, train, annotate the same images and write a report. Run it again to update the result."""
     say(cdk_dask.run(**options.given(arguments)))
 
 

@@ -17,6 +17,7 @@ from cdk_dask.cli.printing import say
 @options.describing
 @click.option("--like", metavar="STORE", help="Use this model's or collection's views and codebooks.")
 @click.option("--append", is_flag=True, help="Add new images to the collection.")
+@click.option("--update", is_flag=True, help="Follow new, edited, moved and deleted inputs.")
 @click.option("--replace-tags", is_flag=True, help="Give all the collection's images the --tags.")
 @options.overwrite
 @options.cluster

@@ -73,7 +73,7 @@ def _annotate_set(
 ) -> Folder:
     model, top, format = outcome.model, outputs.get("top"), outputs.get("format")
     file = folder / Path(outcome.annotations).name
-    again: dict[str, Any] = {"reuse": not overwrite, "overwrite": overwrite}
+    again: dict[str, Any] = {"update": not overwrite, "overwrite": overwrite}
     collection = ingest(str(folder / "collection"), **inputs, like=model, **again)
     if Output(str(file)).made_from != {"model": model.version, "collection": collection.version, "top": top}:
         # The writer sets an edited file aside, so replacing it loses nothing.

@@ -11,7 +11,7 @@ job: {}
 # The pod that runs the job.
 runner:
   prepare: []  # a command to run first, such as one that fetches the inputs
-  overwrite: false  # replace outputs that were made from other inputs or settings
+  overwrite: false  # do the whole job afresh, in every attempt
   retries: 6  # each resumes the job
   resources:
     limits: {cpu: 1, memory: 4Gi}
