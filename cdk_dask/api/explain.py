@@ -86,6 +86,7 @@ def explain(
     features: Any = None,
     ids: Any = None,
     tags: Any = None,
+    captions: Any = None,
     images: PathLike | None = None,
     imageclef: PathLike | None = None,
     split: str | None = None,
@@ -95,7 +96,7 @@ def explain(
 
     `collection`: where the image is. If it holds only one, no `id` is needed.
     `top`: how many keywords to list, those that weighed most.
-    `features`, `ids`, `tags`, `images`, `imageclef`, `split`, `embedded_by`: inputs in place of a collection.
+    `features`, `ids`, `tags`, `captions`, `images`, `imageclef`, `split`, `embedded_by`: as for `ingest`.
     """
     model = open_model(model)
     if concept is None:
@@ -103,7 +104,7 @@ def explain(
     if top < 1:
         raise InputError(f"top must be 1 or more, not {top}")
     column = concept_column(model.concepts, concept)
-    source = open_query(collection, features, ids, tags, images, imageclef, split, embedded_by)
+    source = open_query(collection, features, ids, tags, images, imageclef, split, embedded_by, captions)
     if isinstance(source, Inputs):
         name, image = _from_inputs(model, source, id)
     else:

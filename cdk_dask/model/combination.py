@@ -29,7 +29,7 @@ class Margin(Struct, frozen=True, tag=True, tag_field="kind"):
     def combine(self, found: dict[str, np.ndarray], observed: Observed) -> Combined:
         scores = found.get("context", found["visual"])
         parts = {"visual": found["visual"], "context": scores - found["visual"]}
-        return Combined(scores, parts, observed.has_keywords)
+        return Combined(scores, parts, found.get("has_context", observed.has_keywords))
 
 
 class Probability(Struct, frozen=True, tag=True, tag_field="kind"):

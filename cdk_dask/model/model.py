@@ -116,6 +116,9 @@ class Model(Stored):
             "answers": len(self.answers.all),
             "folds": settings.folds,
             "seed": settings.seed,
+            **(
+                {"gamma": settings.gamma, "graph": " + ".join(svms.graphs)} if svms and svms.heads > 1 else {}
+            ),
             "context": f"approximate ({svms.landmarks:,} landmarks)" if svms and svms.landmarks else context,
             "visual scores": "landmarks" if not svms else "tables" if svms.compact else "support images",
         }
