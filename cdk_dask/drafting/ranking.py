@@ -42,12 +42,8 @@ def keyword_concepts(
     if not len(best):
         return []
     names = np.array(list(candidates))[best].tolist()
-    labels, scores, areas, wordings = (
-        labels[:, best],
-        scores[:, best],
-        areas[best],
-        [candidates[n] for n in names],
-    )
+    labels, scores, areas = labels[:, best], scores[:, best], areas[best]
+    wordings = [candidates[name] for name in names]
     english = np.array([wording in (Wording.NOUN, Wording.QUALITY) for wording in wordings], int)
     if view is None:
         same = _always_together(labels) & (english[:, None] + english < 2)

@@ -31,7 +31,6 @@ THINGS = tuple(word.replace("_", " ") for word in _THINGS.split())
 
 _BASELINE = THINGS[::5]  # What texts of any things have in common is measured on these.
 _SHARPNESS = 100  # about the factor from cosines to log odds with which these models are trained
-_FEWEST_PICTURES = 2
 
 
 @dataclass(frozen=True)
@@ -49,5 +48,6 @@ class ImageTextView:
     def things(self) -> list[str]:
         """The `THINGS` in the pictures, the commonest first. Each picture shares out one vote."""
         votes = softmax(_SHARPNESS * self.pictures @ self.embed(THINGS).T, axis=1).sum(axis=0)
-        fewest = min(_FEWEST_PICTURES, votes.max())
+        # Two pictures must show a thing, but in a small collection one clear picture will do.
+        fewest = min(np.clip(len(self.pictures) / 100, 0.7, 2), votes.max())
         return [THINGS[thing] for thing in np.argsort(-votes, kind="stable") if votes[thing] >= fewest]
