@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import secrets
 import sys
 import time
@@ -11,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from threading import Thread
 
+from fsspec.core import split_protocol
 from tornado.httpserver import HTTPServer
 from tornado.netutil import bind_sockets
 
@@ -82,11 +84,11 @@ def serve(
     """
     if not 0 <= port < 2**16:
         raise InputError(f"the port must be from 0 to 65535, not {port}")
-    fs, path = locate(folder)
-    if "file" not in fs.protocol:
+    if split_protocol(os.fspath(folder))[0] not in (None, "file"):  # Refused before it is opened.
         raise InputError(
             f"{label_of(folder)}: the app keeps its answers in a local folder; copy the run here"
         )
+    fs, path = locate(folder)
     if not fs.isdir(path):
         raise InputError(f"{label_of(folder)}: no such folder")
     if wait is None:

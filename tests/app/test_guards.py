@@ -5,6 +5,7 @@ import json
 import shutil
 import signal
 import socket
+from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 import numpy as np
@@ -112,6 +113,19 @@ def test_a_notebook_shows_a_frame_until_the_app_stops(app, client):
     app.stop()
     assert app._repr_html_() is None
     socket.create_server(("127.0.0.1", client.url.port)).close()  # The port is free again.
+
+
+@pytest.mark.servers
+def test_a_real_kernel_shows_the_app_and_goes_on(folder):
+    import nbclient
+    from nbformat.v4 import new_code_cell, new_notebook
+
+    start = f"import cdk_dask\napp = cdk_dask.serve({str(folder)!r})\napp"
+    ask = "from tests.app.client import Client\nClient(app.url).overview()['images']"
+    notebook = new_notebook(cells=[new_code_cell(start), new_code_cell(ask)])
+    nbclient.NotebookClient(notebook, timeout=120).execute(cwd=str(Path(__file__).parents[2]))
+    shown, counted = (cell.outputs[-1].data for cell in notebook.cells)
+    assert '<iframe src="http://127.0.0.1:' in shown["text/html"] and counted["text/plain"] == str(len(IDS))
 
 
 def test_the_command_listens_on_loopback_alone_and_stops_cleanly(folder):
