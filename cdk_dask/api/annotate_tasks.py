@@ -11,10 +11,13 @@ from cdk_dask.annotations import Annotations
 from cdk_dask.cluster import Cluster
 from cdk_dask.cluster.plan import Cost, Plan
 from cdk_dask.collection.collection import Collection
+from cdk_dask.collection.rows import BLOCK_ROWS
 from cdk_dask.collection.views import CHUNK_ROWS, spans
 from cdk_dask.model.decision import Decision
 from cdk_dask.model.model import Model
 from cdk_dask.store import Array, Folder, writing
+
+_BLOCK_CELLS = 2**22
 
 
 def annotate_on(
@@ -32,12 +35,14 @@ def annotate_on(
             "annotate", _annotate, blocks, work, model, source, views, decision, scores, assigned
         )
         for block, count in zip(blocks, counts, strict=True):
-            yield Annotations(source.ids[block], model.concepts, scores[block], assigned[block], count)
+            yield Annotations(source.rows.ids_at(block), model.concepts, scores[block], assigned[block], count)
 
 
 def _task_rows(model: Model, images: int, decision: Decision, task_memory: int, store: Folder) -> int:
     """Large, since each task reads the whole model."""
     rows = CHUNK_ROWS * int(np.clip(images // (8 * CHUNK_ROWS), 1, 4)) if images >= 2 * CHUNK_ROWS else 1024
+    if images >= 8 * BLOCK_ROWS and BLOCK_ROWS * len(model.concepts) <= _BLOCK_CELLS:
+        rows = BLOCK_ROWS  # so that a block's vocabulary is folded and matched once
     while (cost := _cost(model, images, rows, decision)).memory > task_memory and rows > 256:
         rows //= 2
     Plan([cost], task_memory, store, "train with --compact").check()

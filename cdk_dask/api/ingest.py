@@ -12,6 +12,7 @@ from cdk_dask.collection import pictures
 from cdk_dask.collection.build import Build
 from cdk_dask.collection.collection import Collection, commit_rows
 from cdk_dask.collection.inputs import Inputs, model_address, tags_for
+from cdk_dask.collection.large_build import LargeBuild
 from cdk_dask.collection.picture_build import PictureBuild
 from cdk_dask.collection.stored import Stored, is_finished
 from cdk_dask.descriptors.choice import choose_views
@@ -82,7 +83,7 @@ def ingest(
         if ids is not None:
             raise InputError("--ids goes with --features; give the table of tags a column of ids")
         return _replace_tags(store, read_text(tags, captions))
-    inputs = Inputs.open(features, ids, tags, images, imageclef, split, embedded_by, captions)
+    inputs = Inputs.open(features, ids, tags, images, imageclef, split, embedded_by, captions, whole=append)
     template = None if like is None else Stored(like)
     return ingest_inputs(
         store, inputs, views, embed, template, append, replace_tags, overwrite, reuse, update, **cluster
@@ -108,12 +109,14 @@ def ingest_inputs(
         follows = append or (update and inputs.folder and writer.contents is not None)
         old = Collection(store.root) if follows else None
         template = like if old is None else old
-        job: Build | PictureBuild
+        job: Build | LargeBuild | PictureBuild
         if inputs.folder:
             pixels = pictures.new_pixels(views, embed) if template is None else pictures.pixels_of(template)
             if old is not None:
                 _check_same_views(old, like, views, embed)
             job = PictureBuild(writer, inputs, pixels, old, template, append, cluster)
+        elif inputs.unread is not None:
+            job = LargeBuild(writer, inputs, template, cluster)
         else:
             job = Build(writer, inputs, old, template, cluster)
         # Features are quick to read again. Pictures that were described are replaced only when asked.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -27,6 +27,7 @@ from cdk_dask.readers.corrections import read_corrections
 from cdk_dask.readers.sources import PathLike
 from cdk_dask.settings import Settings
 from cdk_dask.store import Folder, fingerprint, writing
+from cdk_dask.training import sample
 from cdk_dask.training.known_images import KnownImages, corrected_by_answers
 from cdk_dask.training.labelling import Labelling, label
 from cdk_dask.training.paper_runs import paper_run
@@ -74,7 +75,7 @@ def train(
         raise InputError("--truth refines the default recipe's cut-offs; leave out --run and --threshold")
     if labels is None:
         screen_features(source)
-    with nullcontext() if dry_run else writing(store, Model.kind) as writer:
+    with nullcontext() if dry_run else writing(store, Model.kind) as writer, ExitStack() as stack:
         if base and base.version != Model(model).version:
             raise InputError(f"{store} changed while this command was starting; run it again")
         held = (
@@ -83,7 +84,7 @@ def train(
             else Answers()
         )
         names = [concept.name for concept in listed] + (base.concepts if base else [])
-        answers = held.updated(source, read_corrections(corrections, source.ids, names))
+        answers = held.updated(source, read_corrections(corrections, source.rows, names))
         _report_answers(answers, names)
         if base and not (listed := _to_train(base, listed, answers, overwrite)):
             log.info("%s already has these concepts", store)
@@ -91,8 +92,14 @@ def train(
                 commit_model(writer, base.manifest, answers)
             return Model(model)
 
-        labelling = label(source, listed, settings, answers, labels)
-        known = None if truth is None else KnownImages(truth, source, labelling.matcher.names)
+        known = None if truth is None else KnownImages(truth, source, [concept.name for concept in listed])
+        learned, typical = source, None
+        if len(source) > sample.LARGEST_WHOLE and not settings.run and labels is None:
+            workers, cluster = stack.enter_context(connect(**cluster)), {}
+            place = Folder.at(f"{store}-{fingerprint('sample', dry_run)}.work")
+            drawn = sample.draw_sample(workers, source, listed, answers, settings.seed, place)
+            learned, typical = stack.enter_context(drawn)
+        labelling = label(learned, listed, settings, answers, labels, typical)
         inputs = [labelling.digest(), asdict(settings) | {"threshold": None}]
         made_from = fingerprint(inputs, settings.threshold, answers.digest(), known and known.digest())
         if writer and not base and is_finished(writer, made_from, overwrite, reuse):
@@ -104,8 +111,8 @@ def train(
         )
         with connect(**cluster) as workers:
             if writer:
-                workers.require(store / "zarr.json", source.store / "zarr.json")
-            (job, steps), plan = plan_course(course, len(source), workers.task_memory(), store)
+                workers.require(store / "zarr.json", learned.store / "zarr.json")
+            (job, steps), plan = plan_course(course, len(learned), workers.task_memory(), store)
             if writer is None:
                 return plan
             plan.check()

@@ -13,9 +13,9 @@ from msgspec import structs
 
 from cdk_dask.cluster import connect
 from cdk_dask.collection.collection import Collection, CollectionManifest, commit_rows
-from cdk_dask.collection.inputs import Inputs, file_version, tags_for
+from cdk_dask.collection.inputs import Inputs, source_version, tags_for
 from cdk_dask.collection.stored import Stored
-from cdk_dask.collection.view_copy import planned_copies, write_views
+from cdk_dask.collection.view_copy import planned_copies, read_digests, write_views
 from cdk_dask.collection.views import image_keys
 from cdk_dask.errors import InputError
 from cdk_dask.readers.tables import TagTable
@@ -58,8 +58,9 @@ class Build:
         with connect(**self.cluster_options) if all(paths) else nullcontext() as cluster:
             if cluster:
                 cluster.require(self.writer.store / "zarr.json", *paths)
-            copies, digests = write_views(cluster, work, copies)
-        keys, tags = image_keys(self.ids, digests), self.tags.take(slice(len(self.old_ids), None))
+            copies = write_views(cluster, work, copies)
+        keys = image_keys(self.ids, read_digests(work, copies))
+        tags = self.tags.take(slice(len(self.old_ids), None))
         if old is None:
             views, arrays = [copy.view for copy in copies], [copy.folder.inside for copy in copies]
             manifest = CollectionManifest(views=views, arrays=arrays)
@@ -78,7 +79,7 @@ class Build:
         if repeated := [name for name in ids if name in known]:
             count, store = len(repeated), self.writer.store
             raise InputError(f"{count:,} of the new ids are already in {store}, such as {repeated[0]!r}")
-        return ids, [(name, file_version(source)) for name, source in self.inputs.features.items()]
+        return ids, [(name, source_version(source)) for name, source in self.inputs.features.items()]
 
     def _aligned(self, table: TagTable) -> TagLists:
         """A row for each old image, then each new one."""

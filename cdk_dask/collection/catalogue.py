@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cdk_dask.collection.collection import Collection, load_tags, save_tags
+from cdk_dask.collection.collection import Collection
+from cdk_dask.collection.rows import load_tags, save_tags
 from cdk_dask.collection.views import id_digests
 from cdk_dask.readers.photos import PhotoFile
 from cdk_dask.store import Folder, fingerprint, load, save
@@ -34,7 +35,7 @@ class Catalogue:
             return cls.unknown(len(collection or ()))
         folder = collection.store / collection.manifest.catalogue
         stamps, digests = (load(folder / name).tolist() for name in ("stamps", "digests"))
-        known = cls(stamps, digests, load_tags(folder / "tags", slice(0, len(stamps))))
+        known = cls(stamps, digests, load_tags(folder / "tags"))
         return known + cls.unknown(len(collection) - len(stamps))  # rows appended from feature files
 
     def save(self, folder: Folder) -> None:

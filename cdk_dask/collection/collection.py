@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from msgspec import Struct, structs
-from xxhash import xxh3_128_hexdigest
+from xxhash import xxh3_128
 
+from cdk_dask.collection.rows import Rows, TagFacts
 from cdk_dask.collection.stored import Manifest, Stored
 from cdk_dask.collection.view_rows import Images, ViewArray
 from cdk_dask.collection.views import CHUNK_ROWS
-from cdk_dask.store import Array, Folder, Work, Writer, fingerprint, load, save
+from cdk_dask.store import Array, Work, Writer, fingerprint, load, save
 from cdk_dask.tags import TagLists
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ class CollectionManifest(Manifest, frozen=True, kw_only=True):
     # `commit_rows` fills in the rest.
     rows: str = ""  # the path of the ids, keys and tags
     images: int = 0
+    block_rows: int = 0  # the images in a block of tags; in format 1, all are in one
     tagged: int = 0
     distinct_tags: int = 0
     skipped: int = 0
@@ -61,21 +63,24 @@ class Collection(Stored):
     def __len__(self) -> int:
         return self.manifest.images
 
-    @property
-    def rows(self) -> Folder:
-        return self.store / self.manifest.rows
+    @cached_property
+    def rows(self) -> Rows:
+        """Reads some images' ids, keys or tags. The three properties below hold those of all."""
+        folder = self.store / self.manifest.rows
+        ids, keys = (Array.open(folder / name) for name in ("ids", "keys"))
+        return Rows(folder, ids, keys, self.manifest.block_rows or len(self))
 
     @cached_property
     def ids(self) -> list[str]:
-        return load(self.rows / "ids").tolist()
+        return list(self.rows)
 
     @cached_property
     def keys(self) -> np.ndarray:
-        return load(self.rows / "keys")
+        return self.rows.keys[:]
 
     @cached_property
     def tags(self) -> TagLists:
-        return load_tags(self.rows / "tags", slice(0, len(self)))
+        return self.rows.tags_at(slice(None))
 
     @property
     def picture_folders(self) -> list[str]:
@@ -87,7 +92,7 @@ class Collection(Stored):
         """The `id` and `reason` of each image file that the last ingest of pictures could not read."""
         import pandas as pd
 
-        return pd.DataFrame({n: load(self.rows / "skipped" / n) for n in ("id", "reason")})
+        return pd.DataFrame({n: load(self.rows.folder / "skipped" / n) for n in ("id", "reason")})
 
     def features(self, view: str) -> da.Array:
         """The rows of the `view` of that name: histograms that sum to 1, or an embedding as it was given."""
@@ -114,12 +119,11 @@ class Collection(Stored):
 
     def block(self, rows: slice, views: Sequence[str]) -> Images:
         """These images, with their views in this order."""
-        tags = load_tags(self.rows / "tags", rows).take(slice(None))
-        return Images.stored(self.arrays(views), rows, tags, Array.open(self.rows / "keys")[rows])
+        return Images.stored(self.arrays(views), rows, self.rows.tags_at(rows), self.rows.keys[rows])
 
     def images(self, rows: np.ndarray) -> Images:
         """These images, wherever they lie."""
-        return Images.stored(self.arrays(), rows, self.tags.take(rows), self.keys[rows])
+        return Images.stored(self.arrays(), rows, self.rows.tags_at(rows), self.rows.keys_at(rows))
 
     def summary(self) -> dict[str, Any]:
         manifest = self.manifest
@@ -141,44 +145,43 @@ def commit_rows(
     tags: TagLists,
     skipped: dict[str, str],
 ) -> None:
-    """Finish a collection whose histograms are written. Stored kernels go if they no longer fit it."""
-    rows = work.data / "rows"
-    save(rows / "ids", ids)
-    save(rows / "keys", keys)
-    save_tags(rows / "tags", tags)
-    save(rows / "skipped" / "id", list(skipped))
-    save(rows / "skipped" / "reason", list(skipped.values()))
-    features = xxh3_128_hexdigest(keys.data)
+    """Finish a collection whose views are written, and whose `ids`, `keys` and `tags` are held here."""
+    rows = Rows.planned(work.data / "rows", len(ids))
+    rows.ids[:], rows.keys[:] = np.array(ids, object), keys
+    is_one = len(rows.blocks) == 1
+    facts = [rows.write_tags(block, tags if is_one else tags.take(block)) for block in rows.blocks]
+    commit_blocks(writer, manifest, rows, facts, len(tags.vocabulary), skipped)
+
+
+def commit_blocks(
+    writer: Writer,
+    manifest: CollectionManifest,
+    rows: Rows,
+    tags: Sequence[TagFacts],
+    distinct_tags: int,
+    skipped: dict[str, str],
+) -> None:
+    """Finish a collection whose views and `rows` are written. Stored kernels go if they no longer fit it."""
+    save(rows.folder / "skipped" / "id", list(skipped))
+    save(rows.folder / "skipped" / "reason", list(skipped.values()))
+    digest = xxh3_128()
+    for block in rows.blocks:
+        digest.update(rows.keys[block].data)
+    features = digest.hexdigest()
     identity = fingerprint(
         features,
-        tags.digest(),
+        *(block.digest for block in tags),
         [{key: getattr(v, key) for key in ("name", "columns", "signed", "headings")} for v in manifest.views],
     )
     structs.replace(
         manifest,
-        rows=rows.inside,
-        images=len(ids),
-        tagged=int(tags.tagged.sum()),
-        distinct_tags=len(tags.vocabulary),
+        rows=rows.folder.inside,
+        images=len(rows),
+        block_rows=rows.block_rows,
+        tagged=sum(block.tagged for block in tags),
+        distinct_tags=distinct_tags,
         skipped=len(skipped),
         features=features,
         identity=identity,
         kernels=[k for k in manifest.kernels if k.of == (identity if k.iterations else features)],
     ).commit(writer)
-
-
-def save_tags(folder: Folder, tags: TagLists) -> None:
-    save(folder / "vocabulary", tags.vocabulary)
-    save(folder / "indices", tags.incidence.indices)
-    save(folder / "indptr", tags.incidence.indptr)
-    if tags.captions:
-        save(folder / "captions", tags.captions)
-    else:  # an interrupted attempt may have had some
-        (folder / "captions").remove()
-
-
-def load_tags(folder: Folder, rows: slice) -> TagLists:
-    starts = Array.open(folder / "indptr")[rows.start : rows.stop + 1]
-    indices = Array.open(folder / "indices")[starts[0] : starts[-1]]
-    captions = Array.open(folder / "captions")[rows].tolist() if "captions" in folder.names() else None
-    return TagLists.from_indices(load(folder / "vocabulary").tolist(), indices, starts - starts[0], captions)

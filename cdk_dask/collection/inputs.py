@@ -10,15 +10,18 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from cdk_dask.collection import join
 from cdk_dask.collection.views import View, check_same_views, same_weights
 from cdk_dask.descriptors import embedding
 from cdk_dask.errors import InputError
 from cdk_dask.readers.alignment import align_tags
 from cdk_dask.readers.features import FeatureSource, open_features, refuse_parts_as_views
 from cdk_dask.readers.features.headings import in_order
+from cdk_dask.readers.features.source import MAX_ROWS
 from cdk_dask.readers.ids import read_ids
 from cdk_dask.readers.imageclef import find_split
-from cdk_dask.readers.sources import File
+from cdk_dask.readers.parts import table_files
+from cdk_dask.readers.sources import File, is_path
 from cdk_dask.readers.tables import TagTable, read_text
 from cdk_dask.store import Folder
 from cdk_dask.tags import TagLists
@@ -36,6 +39,8 @@ class Inputs:
     folder: str | None
     files: list[Any]  # all that is read, apart from pictures
     embedded_by: dict[str, str] = field(default_factory=dict)  # the model behind each view that names one
+    # Of very many rows, the `ids`, `tags` and `captions` as given. The fields above then hold none of them.
+    unread: dict[str, Any] | None = None
 
     @classmethod
     def open(
@@ -48,7 +53,10 @@ class Inputs:
         split: str | None = None,
         embedded_by: str | Sequence[str] | Mapping[str, str] | None = None,
         captions: Any = None,
+        *,
+        whole: bool = True,
     ) -> Inputs:
+        """Unless they are wanted `whole`, the ids and tables of very many rows are left to the workers."""
         if sum(given is not None for given in (features, images, imageclef)) != 1:
             raise InputError("give exactly one of --features, --images and --imageclef")
         if (imageclef is None) != (split is None):
@@ -57,21 +65,30 @@ class Inputs:
             raise InputError("--ids goes with --features; pictures and ImageCLEF lists bring their own")
         if embedded_by and features is None:
             raise InputError("--embedded-by goes with --features; for pictures, give --embed")
-        table = read_text(tags, captions)
         if images is not None:
-            return cls({}, None, table, str(Folder.at(images)), [tags, captions])
-        files = [ids, tags, captions]
+            return cls({}, None, read_text(tags, captions), str(Folder.at(images)), [tags, captions])
+        files, found = [ids, tags, captions], None
         if imageclef is not None:
             found = find_split(imageclef, str(split))
             features, ids = found.features, found.ids
-            if tags is None and found.tags:
-                table = replace(found.tags, captions=table)
             files += found.files
-        sources = _named_sources(features)
+        most_ids = MAX_ROWS if whole or found or not (ids is None or is_path(ids)) else join.BUCKET_ROWS
+        sources = _named_sources(features, most_ids)
         files += [file.location for source in sources.values() for file in source.files]
-        return cls(
-            sources, _agreed_ids(sources, ids), table, None, files, _models_by_view(embedded_by, sources)
+        models = _models_by_view(embedded_by, sources)
+        if all(source.files and source.rows > most_ids for source in sources.values()):
+            check_counts([(source.label, source.rows) for source in sources.values()])
+            given = {"ids": ids, "tags": tags, "captions": captions}
+            return cls(
+                sources, None, None, None, files, models, {n: v for n, v in given.items() if v is not None}
+            )
+        sources, table = (
+            {name: source.with_ids() for name, source in sources.items()},
+            read_text(tags, captions),
         )
+        if found and tags is None and found.tags:
+            table = replace(found.tags, captions=table)
+        return cls(sources, _agreed_ids(sources, ids), table, None, files, models)
 
     @property
     def rows(self) -> int:
@@ -83,10 +100,7 @@ class Inputs:
             return self.ids
         numbers = [str(row) for row in range(first + self.rows)]
         if self.table is not None and (strangers := set(self.table.ids or ()) - set(numbers)):
-            raise InputError(
-                f"{self.table.label} has ids such as {min(strangers)!r}, but the features have none. "
-                "Give --ids: a file with one id for each row of the features"
-            )
+            raise lacking_ids(self.table.label, min(strangers))
         return numbers[first:]
 
     def new_view(self, name: str) -> View:
@@ -117,15 +131,28 @@ class Inputs:
 def tags_for(table: TagTable, ids: Sequence[str]) -> TagLists:
     tags, matched = align_tags(table, ids)
     if table.ids is not None:
-        log.info("%s of %s images have a row in %s", f"{matched:,}", f"{len(ids):,}", table.label)
+        report_matched(matched, len(ids), table.label)
     return tags
 
 
-def file_version(source: FeatureSource) -> Any:
-    """Changes whenever the source may have. An array in memory is never taken for unchanged."""
-    if not source.files:
-        return uuid.uuid4().hex
-    return [source.label, source.location, [stamp for file in source.files for stamp in _stamps(file)]]
+def report_matched(matched: int, images: int, label: str) -> None:
+    log.info("%s of %s images have a row in %s", f"{matched:,}", f"{images:,}", label)
+
+
+def lacking_ids(label: str, stranger: str) -> InputError:
+    return InputError(
+        f"{label} has ids such as {stranger!r}, but the features have none. "
+        "Give --ids: a file with one id for each row of the features"
+    )
+
+
+def source_version(source: Any) -> Any:
+    """Changes whenever these features or this table may have. Data in memory always may have."""
+    if isinstance(source, FeatureSource) and source.files:
+        return [source.label, source.location, [stamp for file in source.files for stamp in _stamps(file)]]
+    if is_path(source):
+        return [[file.location, file.part, _stamps(file)] for file in table_files(source)]
+    return uuid.uuid4().hex
 
 
 def _stamps(file: File) -> list[list[str]]:
@@ -136,7 +163,7 @@ def _stamps(file: File) -> list[list[str]]:
     return [[str(details.get(key)) for key in keys] for _, details in sorted(found.items())]
 
 
-def _named_sources(features: Any) -> dict[str, FeatureSource]:
+def _named_sources(features: Any, most_ids: int) -> dict[str, FeatureSource]:
     if isinstance(features, Mapping):
         pairs = list(features.items())
     else:
@@ -144,7 +171,7 @@ def _named_sources(features: Any) -> dict[str, FeatureSource]:
         pairs = [_split_name(item) for item in (features if is_list else [features])]
     sources: dict[str, FeatureSource] = {}
     for number, (given, item) in enumerate(pairs):
-        source = open_features(item)
+        source = open_features(item, most_ids)
         unnamed = source.location is None and len(pairs) > 1
         name = str(given or (f"{source.name}-{number}" if unnamed else source.name))
         if name in sources:
@@ -194,15 +221,25 @@ def _agreed_ids(sources: dict[str, FeatureSource], given: Any) -> list[str] | No
         lists.insert(0, (str(given) if isinstance(given, str | os.PathLike) else "the id list", given))
     lists = [(label, read_ids(ids)) for label, ids in lists]
     counts = [(labels[name], source.rows) for name, source in sources.items()]
-    for label, count in counts[1:] + [(label, len(ids)) for label, ids in lists]:
+    check_counts(counts + [(label, len(ids)) for label, ids in lists])
+    check_same_ids(lists)
+    return lists[0][1] if lists else None
+
+
+def check_counts(counts: Sequence[tuple[str, int]]) -> None:
+    """Each label's number of rows must be the first's."""
+    for label, count in counts:
         if count != counts[0][1]:
             raise InputError(
                 f"{counts[0][0]} has {counts[0][1]:,} rows but {label} has {count:,}; each needs one an image"
             )
+
+
+def check_same_ids(lists: Sequence[tuple[str, list[str]]], first: int = 0) -> None:
+    """Each label's ids, of the rows from `first` on, must be the first's."""
     for label, ids in lists[1:]:
-        for row, (one, other) in enumerate(zip(lists[0][1], ids, strict=True)):
+        for row, (one, other) in enumerate(zip(lists[0][1], ids, strict=True), first + 1):
             if one != other:
                 raise InputError(
-                    f"row {row + 1:,} is {one!r} in {lists[0][0]} but {other!r} in {label}; sort them alike"
+                    f"row {row:,} is {one!r} in {lists[0][0]} but {other!r} in {label}; sort them alike"
                 )
-    return lists[0][1] if lists else None

@@ -19,7 +19,7 @@ from cdk_dask.collection.collection import Collection, CollectionManifest, commi
 from cdk_dask.collection.inputs import Inputs, tags_for
 from cdk_dask.collection.picture_rows import PictureRows
 from cdk_dask.collection.stored import Pixels, Stored
-from cdk_dask.collection.view_copy import planned_copies, write_views
+from cdk_dask.collection.view_copy import planned_copies, read_digests, write_views
 from cdk_dask.collection.views import View, id_digests
 from cdk_dask.errors import InputError
 from cdk_dask.readers.photos import PhotoFile, list_images, root_of
@@ -205,7 +205,8 @@ class PictureBuild:
             {pictures.EMBEDDING: self.pixels.embed} if self.pixels.embed and self.template is None else {}
         )
         inputs = replace(self.inputs, features=described.views, embedded_by=models)
-        copies, digests = write_views(cluster, work, planned_copies(inputs, self.template, work.scratch))
+        copies = write_views(cluster, work, planned_copies(inputs, self.template, work.scratch))
+        digests = read_digests(work, copies)
         new = PictureRows(described.ids, np.add.reduce(digests), [[c.array for c in copies]])
         return [copy.view for copy in copies], known + new
 

@@ -59,10 +59,8 @@ def planned_copies(inputs: Inputs, template: Stored | None, folder: Folder) -> l
     ]
 
 
-def write_views(
-    cluster: Cluster | None, work: Work, copies: Sequence[ViewCopy]
-) -> tuple[list[ViewCopy], list[np.ndarray]]:
-    """The copies as they were finally made, and each view's row digests. With no cluster, work here."""
+def write_views(cluster: Cluster | None, work: Work, copies: Sequence[ViewCopy]) -> list[ViewCopy]:
+    """Returns the copies as they were finally made. With no cluster, work here."""
     copies = list(copies)
     pending = list(range(len(copies)))
     for stage in ("read features", "read signed features"):
@@ -78,11 +76,18 @@ def write_views(
             folder = Folder(copies[n].folder.root, f"{copies[n].folder.inside}-signed")
             copies[n].folder.remove()
             copies[n] = replace(copies[n], view=signed, folder=folder)
-    digests = []
     for copy in copies:
         copy.array.declare()
-        digests.append(np.concatenate([load(_digests(work, copy, band)) for band in copy.chunk_rows()]))
-    return copies, digests
+    return copies
+
+
+def read_digests(work: Work, copies: Sequence[ViewCopy], rows: slice = slice(None)) -> list[np.ndarray]:
+    """For each of the written `copies`, a digest of each new row, or of these `rows` of a new array."""
+    bands = copies[0].chunk_rows()
+    start, stop, _ = rows.indices(bands[-1].stop)
+    bands = [band for band in bands if band.start < stop and band.stop > start]
+    cut = slice(max(start - bands[0].start, 0), stop - bands[0].start)
+    return [np.concatenate([load(_digests(work, copy, band)) for band in bands])[cut] for copy in copies]
 
 
 def _task_bands(copy: ViewCopy) -> list[list[slice]]:

@@ -56,10 +56,11 @@ class Answers:
         """These answers, following their images to where they now are in `source`, and then the new ones."""
         if not (self.all or corrections):
             return self
-        row_of = {name: row for row, name in enumerate(source.ids)}
-        answers = {(each.key or each.id, each.concept): each for each in self._followed(source, row_of)}
+        ids, keys = self._candidates(source, {each.id for each in corrections})
+        row_of = {name: row for row, name in enumerate(ids)}
+        answers = {(each.key or each.id, each.concept): each for each in self._followed(ids, keys, row_of)}
         for image, concept, present in corrections:
-            key = int(source.keys[row_of[image]]) if image in row_of else 0
+            key = int(keys[row_of[image]]) if image in row_of else 0
             earlier = answers.pop((key or image, concept), None)
             if present is not None:
                 answers[key or image, concept] = Answer(image, key, concept, present)
@@ -70,22 +71,30 @@ class Answers:
             log.warning(message, f"{len(gone):,}", source.store, gone[0])
         return Answers(answers.values())
 
-    def _followed(self, source: Collection, row_of: dict[str, int]) -> list[Answer]:
+    def _candidates(self, source: Collection, named: set[str]) -> tuple[list[str], np.ndarray]:
+        """The ids and keys of the images that are `named`, or that an answer could be about."""
+        known = [each.id for each in self.all]
+        keys, names = np.array([each.key for each in self.all], np.uint64), id_digests([*known, *named])
+        features, found = keys - names[: len(known)], []
+        for block in source.rows.blocks:
+            own, digests = source.rows.keys[block], id_digests(source.rows.ids_at(block))
+            meant = np.isin(own, keys) | np.isin(digests, names) | np.isin(own - digests, features)
+            found.append(block.start + np.flatnonzero(meant))
+        return source.rows.ids_at(rows := np.concatenate(found)), source.rows.keys_at(rows)
+
+    def _followed(self, ids: list[str], keys: np.ndarray, row_of: dict[str, int]) -> list[Answer]:
         """An image is known by its id and features; failing that by its features, if unique; or by its id."""
-        rows = _rows_by(source.keys, [each.key for each in self.all])
+        rows = _rows_by(keys, [each.key for each in self.all])
         if lost := [each for each in self.all if each.key not in rows]:
             were = np.array([each.key for each in lost], np.uint64) - id_digests([each.id for each in lost])
-            features, first, counts = np.unique(
-                source.keys - id_digests(source.ids), return_index=True, return_counts=True
-            )
+            features, first, counts = np.unique(keys - id_digests(ids), return_index=True, return_counts=True)
             moved = _rows_by(features, were.tolist())
             for each, digest in zip(lost, were.tolist(), strict=True):
                 if digest in moved and counts[moved[digest]] == 1:
                     rows[each.key] = int(first[moved[digest]])
         found = [(each, rows.get(each.key, row_of.get(each.id))) for each in self.all]
         return [
-            each if row is None else each._replace(id=source.ids[row], key=int(source.keys[row]))
-            for each, row in found
+            each if row is None else each._replace(id=ids[row], key=int(keys[row])) for each, row in found
         ]
 
 

@@ -10,9 +10,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
 from cdk_dask.errors import InputError
 from cdk_dask.readers.photos_raw import RAW_EXTENSIONS
@@ -25,25 +26,58 @@ if TYPE_CHECKING:
 log = logging.getLogger("cdk_dask")
 
 MIN_MATCHED_SHARE = 0.2
-_PICTURES = r"\.(jpe?g|jpe|jfif|jp2|png|gif|bmp|tiff?|webp|hei[cf]|hif|avif|p[bgp]m)"
-_EXTENSION = re.compile(f"({'|'.join([_PICTURES, *map(re.escape, RAW_EXTENSIONS)])})$", re.IGNORECASE)
+_PICTURES = "jpg jpeg jpe jfif jp2 png gif bmp tif tiff webp heic heif hif avif pbm pgm ppm"
+_EXTENSIONS = {f".{name}" for name in _PICTURES.split()}.union(RAW_EXTENSIONS)
 _ROUNDED_NUMBER = re.compile(r"\d[.,]\d+E\+\d\d")
+
+
+class Fit(NamedTuple):
+    """How a table of `listed` ids fits the images. `stranger` and `unlisted` are unmatched ids of either."""
+
+    label: str
+    images: int
+    listed: int
+    matched: int
+    stranger: str = ""
+    unlisted: str = ""
+
+    @classmethod
+    def of(cls, table: TagTable, ids: Sequence[str], rows: np.ndarray) -> Fit:
+        """`rows` are what `match_rows` gives for the `table` and the `ids`."""
+        used = np.bincount(rows[rows >= 0], minlength=len(table.tags)) > 0
+        stranger = table.ids[int(used.argmin())] if table.ids and not used.all() else ""
+        unlisted = ids[int(rows.argmin())] if (rows < 0).any() else ""
+        return cls(table.label, len(ids), len(used), int(used.sum()), stranger, unlisted)
+
+    @classmethod
+    def total(cls, fits: Sequence[Fit]) -> Fit:
+        """The fit of the whole, from the `fits` of its parts."""
+        labels, images, listed, matched, strangers, unlisted = zip(*fits, strict=True)
+        return cls(labels[0], sum(images), sum(listed), sum(matched), max(strangers), max(unlisted))
+
+    def check(self) -> Fit:
+        """Refuse a table that is about other images."""
+        if self.matched < MIN_MATCHED_SHARE * min(self.images, self.listed):
+            raise InputError(
+                f"Only {self.matched:,} of the {self.listed:,} ids in {self.label} match the "
+                f"{self.images:,} images. The table has ids such as {self.stranger!r}; "
+                f"the images have ids such as {self.unlisted!r}."
+            )
+        return self
 
 
 def align_tags(table: TagTable, ids: Sequence[str]) -> tuple[TagLists, int]:
     """A row of tags for each of `ids`, empty where `table` has none, and how many of them it had."""
     captions, table = table.captions, choose_ids(table, ids)
     rows = match_rows(table, ids)
-    matched = int((rows >= 0).sum())
-    if table.ids is not None and matched < MIN_MATCHED_SHARE * min(len(ids), len(table.ids)):
-        image = ids[int(np.argmin(rows >= 0))]
-        listed = table.ids[np.setdiff1d(np.arange(len(table.ids)), rows)[0]]
-        raise InputError(
-            f"Only {matched:,} of the {len(table.ids):,} ids in {table.label} match the {len(ids):,} images. "
-            f"The table has ids such as {listed!r}; the images have ids such as {image!r}."
-        )
-    tags = take_rows(table.tags, rows)
+    matched, tags = Fit.of(table, ids, rows).check().matched, take_rows(table.tags, rows)
     return tags.plus(align_tags(captions, ids)[0]) if captions else tags, matched
+
+
+def name_digests(ids: Sequence[str]) -> np.ndarray:
+    """A number for each id, which is the same for any two that `match_rows` could match or confuse."""
+    names = (_parts(image)[0].rpartition("/")[2].lstrip("0").encode() for image in ids)
+    return np.fromiter(map(xxh3_64_intdigest, names), np.uint64, len(ids))
 
 
 def take_rows(tags: TagLists, rows: np.ndarray) -> TagLists:
@@ -92,12 +126,7 @@ def _refuse_rival(
 def match_rows(table: TagTable, ids: Sequence[str]) -> np.ndarray:
     """The row of `table` for each of `ids`, or -1. Call `choose_ids` first on a user's table."""
     if table.ids is None:
-        if len(table.tags) != len(ids):
-            raise InputError(
-                f"There are {len(ids):,} images but {len(table.tags):,} rows in {table.label}. "
-                "Without ids, each image needs a row, in the same order."
-            )
-        return np.arange(len(ids))
+        return rows_in_order(table, len(ids))
     row_of = {image: row for row, image in enumerate(table.ids)}
     rows = np.fromiter((row_of.pop(image, -1) for image in ids), np.int64, len(ids))
     if row_of:
@@ -105,6 +134,16 @@ def match_rows(table: TagTable, ids: Sequence[str]) -> np.ndarray:
     if rows.max(initial=-1) < 0:
         _match_across_folders(table.ids, ids, rows, table.label)
     return rows
+
+
+def rows_in_order(table: TagTable, images: int) -> np.ndarray:
+    """The rows of a `table` with no ids, for so many `images`."""
+    if len(table.tags) != images:
+        raise InputError(
+            f"There are {images:,} images but {len(table.tags):,} rows in {table.label}. "
+            "Without ids, each image needs a row, in the same order."
+        )
+    return np.arange(images)
 
 
 def _match_across_folders(listed: Sequence[str], ids: Sequence[str], rows: np.ndarray, label: str) -> None:
@@ -185,5 +224,5 @@ def _path(image: str) -> str:
 def _parts(image: str) -> tuple[str, str]:
     """An id's stem and image extension."""
     path = _path(image)
-    extension = _EXTENSION.search(path)
-    return (path[: extension.start()], extension[0].lower()) if extension else (path, "")
+    stem, dot, suffix = path.rpartition(".")
+    return (stem, extension) if (extension := dot + suffix.lower()) in _EXTENSIONS else (path, "")

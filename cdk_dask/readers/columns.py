@@ -94,11 +94,14 @@ def feature_columns(names: Sequence[object], id_column: int | None) -> list[int]
     return [column for column, is_other in enumerate(others) if column != id_column and not is_other]
 
 
-def column_ids(label: str, name: object, values: Iterable[Any]) -> list[str] | None:
-    """The column `name` of the table `label` as ids, or None for an index that only counts from 0."""
+def column_ids(label: str, name: object, values: Iterable[Any], first: int = 0) -> list[str] | None:
+    """The column `name` of the table `label` as ids, or None for an index that only counts from 0.
+
+    `values` are its cells from row `first` on.
+    """
     ids = [as_text(value).strip() for value in values]
     if names_index(name) and ids == [str(row) for row in range(len(ids))]:
         return None
     if "" in ids:
-        raise InputError(f"{label}: row {ids.index('') + 1:,} has no id.")
+        raise InputError(f"{label}: row {first + ids.index('') + 1:,} has no id.")
     return ids

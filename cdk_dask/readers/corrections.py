@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from cdk_dask.errors import InputError
@@ -22,10 +22,10 @@ class Correction(NamedTuple):
     present: bool | None
 
 
-def read_corrections(given: Any, ids: Sequence[str], concepts: Sequence[str]) -> list[Correction]:
+def read_corrections(given: Any, ids: Iterable[str], concepts: Sequence[str]) -> list[Correction]:
     """The answered rows of one table, or of a list of tables, in order."""
     tables = [] if given is None else given if isinstance(given, list | tuple) else [given]
-    known = set(ids) if tables else ()
+    known = {image for image in ids if image.startswith("'")} if tables else ()  # see `_answered`
     return [row for table in tables for row in _answered(table, known, concepts)]
 
 

@@ -1,7 +1,8 @@
 """The images' ids, in the order of the feature rows."""
 
 import re
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from cdk_dask.readers.sources import File, is_path
 
 # Below the first line, `image` or `photo` is more likely an id than a header.
 _UNMISTAKABLE = ("id", "ids", "imageid", "photoid", "filename")
+_RUN = 2**16
 _TABLE = sheets.Layout(
     "id",
     certain=lambda names: len(names) > 1 and any(plain(name) in _UNMISTAKABLE for name in names),
@@ -26,17 +28,32 @@ def read_ids(source: Any) -> list[str]:
         try:
             sheet = sheets.read_sheet(source, _TABLE)
         except sheets.NoHeader:
-            return _read_list(File.at(source))
+            found, label = list(_listed(File.at(source))), File.at(source).label
+            return check_distinct([image for _, image in found], label, [number for number, _ in found])
     elif isinstance(source, Set) or not isinstance(source, Iterable):
         raise InputError(
             f"Give the ids as a file or a list, in the rows' order, not as this {type(source).__name__}."
         )
     else:
         sheet = sheets.from_columns("the ids", [("id", list(source))])
+    return check_distinct(_id_column(sheet), sheet.label, sheet.rows, "rows")
+
+
+def id_runs(file: File) -> Iterator[list[str]]:
+    """The ids in one `file`, some thousands at a time. Nothing here looks for repeats."""
+    try:
+        yield from map(_id_column, sheets.read_pieces(file, _TABLE))
+    except sheets.NoHeader:
+        found = _listed(file)
+        while run := [image for _, image in islice(found, _RUN)]:
+            yield run
+
+
+def _id_column(sheet: sheets.Sheet) -> list[str]:
     keys = [0] if len(sheet.names) == 1 else id_columns(sheet.names)
     if not keys:
         raise sheet.lacks("a column named 'id'")
-    return check_distinct(sheet.ids(keys[0]).to_pylist(), sheet.label, sheet.rows, "rows")
+    return sheet.ids(keys[0]).to_pylist()
 
 
 def check_distinct(
@@ -54,22 +71,21 @@ def check_distinct(
     return ids
 
 
-def _read_list(file: File) -> list[str]:
-    found = [(number, image) for number, line in file.lines() if (image := _only_cell(line))]
-    for position, (_, text) in enumerate(found[:10]):
+def _listed(file: File) -> Iterator[tuple[int, str]]:
+    """Each id of a plain list, after its line's number."""
+    found = ((number, image) for number, line in file.lines() if (image := _only_cell(line)))
+    head, header = list(islice(found, _RUN)), None
+    for position, (_, text) in enumerate(head[:10]):
         if plain(text) in _UNMISTAKABLE or (position == 0 and names_id(text)):
-            found = [entry for entry in found[position + 1 :] if entry[1] != text]
+            head, header = head[position + 1 :], text
             break
-    split = [number for number, image in found if "\t" in image]
-    if (
-        len(found) > 1
-        and file.name.lower().endswith(".csv")
-        and all(re.search("[,;]", image) for _, image in found)
-    ):
-        split = [found[0][0]]
-    if split:
-        raise file.error(split[0], "more than one column. Add a header that names one 'id'")
-    return check_distinct([image for _, image in found], file.label, [number for number, _ in found])
+    is_csv = len(head) > 1 and file.name.lower().endswith(".csv")
+    is_split = is_csv and all(re.search("[,;]", image) for _, image in head if image != header)
+    for number, image in chain(head, found):
+        if is_split or "\t" in image:
+            raise file.error(number, "more than one column. Add a header that names one 'id'")
+        if image != header:
+            yield number, image
 
 
 def _only_cell(line: str) -> str:

@@ -18,6 +18,7 @@ from cdk_dask.readers.parts import TABLE_SUFFIXES, find_parts
 from cdk_dask.readers.sources import File, is_path
 
 _PICTURE_COLUMNS = ("image", "img", "jpg", "jpeg", "png", "webp", "bytes")
+_PARQUET_ROWS = 2**16  # read at a time
 
 
 class NoHeader(InputError):
@@ -45,8 +46,13 @@ class Sheet:
     def names(self) -> list[str]:
         return list(self.table.column_names)
 
+    def take(self, indices: np.ndarray) -> "Sheet":
+        """These rows, which are in order."""
+        origins = [(int(np.searchsorted(indices, start)), label) for start, label in self.origins]
+        return replace(self, table=self.table.take(indices), rows=self.rows[indices], origins=origins)
+
     def place(self, index: int) -> str:
-        label = max((origin for origin in self.origins if origin[0] <= index), default=(0, self.label))[1]
+        label = next((label for start, label in reversed(self.origins) if start <= index), self.label)
         return f"{label}, row {self.rows[index]}"
 
     def places(self, one: int, other: int) -> str:
@@ -95,6 +101,11 @@ def is_frame(source: Any) -> bool:
 def read_sheet(source: Any, layout: Layout) -> Sheet:
     """A DataFrame, a file, or a folder or pattern of files, as one table."""
     pieces = list(read_pieces(source, layout))
+    return joined(pieces, pieces[0].label if is_frame(source) else _as_file(source).label)
+
+
+def joined(pieces: Sequence[Sheet], label: str) -> Sheet:
+    """The `pieces` end to end, under this `label`. A message still names a row's own file."""
     pieces = [piece for piece in pieces if piece.table.num_rows] or pieces[:1]
     first, starts = pieces[0], np.cumsum([0, *(piece.table.num_rows for piece in pieces)]).tolist()
     for piece in pieces:
@@ -109,8 +120,11 @@ def read_sheet(source: Any, layout: Layout) -> Sheet:
         raise InputError(
             f"{first.label} and the other parts hold different kinds of values ({error})."
         ) from None
-    label = first.label if is_frame(source) else _as_file(source).label
-    origins = [(start, piece.label) for start, piece in zip(starts, pieces, strict=False)]
+    origins = [
+        (start + row, origin)
+        for start, piece in zip(starts, pieces, strict=False)
+        for row, origin in piece.origins or [(0, piece.label)]
+    ]
     return replace(
         first, label=label, table=table, rows=np.concatenate([p.rows for p in pieces]), origins=origins
     )
@@ -123,7 +137,7 @@ def read_pieces(source: Any, layout: Layout) -> Iterator[Sheet]:
         return
     for file in find_parts(_as_file(source), TABLE_SUFFIXES) or [_as_file(source)]:
         if _is_parquet(file):
-            yield _from_parquet(file)
+            yield from _from_parquet(file)
         elif file.name.lower().endswith((".jsonl", ".ndjson", ".json")):
             yield from_columns(file.label, json_columns(file).items())
         else:
@@ -145,8 +159,8 @@ def from_mapping(label: str, tags: Mapping[Any, Any]) -> Sheet:
     return from_columns(label, [("id", list(tags)), ("tags", list(tags.values()))])
 
 
-def _numbered(label: str, table: pa.Table) -> Sheet:
-    return Sheet(label, table, np.arange(1, table.num_rows + 1))
+def _numbered(label: str, table: pa.Table, first: int = 0) -> Sheet:
+    return Sheet(label, table, first + np.arange(1, table.num_rows + 1))
 
 
 def _as_arrow(values: Sequence[Any], place: str) -> pa.Array:
@@ -182,34 +196,41 @@ def _is_parquet(file: File) -> bool:
         return stream.read(5) == b"PAR1\x15"  # The magic word, and the first byte of a page or of the footer.
 
 
-def _from_parquet(file: File) -> Sheet:
+def _from_parquet(file: File) -> Iterator[Sheet]:
     import pyarrow.parquet as pq
 
     with file.open() as stream:
         try:
-            parquet = pq.ParquetFile(stream)
+            parquet = pq.ParquetFile(stream, pre_buffer=False, buffer_size=1 << 16)
             file.check_claim(parquet.metadata.num_rows, parquet.metadata.num_columns)
-            return _numbered(file.label, _without_pictures(parquet, file.name))
+            schema, first = parquet.schema_arrow, 0
+            pictures = [f.name for f in schema if pa.types.is_struct(f.type) and "bytes" in f.type.names]
+            wanted = [f.name for f in schema if f.name not in pictures and not _is_heavy(f)]
+            wanted = [*dict.fromkeys(wanted), *(f"{name}.path" for name in pictures[:1])]
+            batches = parquet.iter_batches(_PARQUET_ROWS, columns=wanted, use_threads=False)
+            for batch in batches if parquet.metadata.num_rows else [parquet.read(wanted)]:
+                table = pa.table(batch).replace_schema_metadata(schema.metadata)
+                table = _with_picture_ids(table, pictures[0], file.name, first) if pictures else table
+                yield _numbered(file.label, table, first)
+                first += len(table)
         except pa.ArrowException as error:
             raise InputError(f"{file.label} is not a whole Parquet file: {error}") from None
 
 
-def _without_pictures(parquet: Any, name: str) -> pa.Table:
+def _is_heavy(field: pa.Field) -> bool:
+    """Whether the column holds pictures or embeddings, which a table of words can do without."""
+    if pa.types.is_floating(getattr(field.type, "value_type", pa.null())):
+        return hasattr(field.type, "value_field") and not tag_columns([field.name])
+    return "binary" in str(field.type) and field.name.lower() in _PICTURE_COLUMNS
+
+
+def _with_picture_ids(table: pa.Table, column: str, shard: str, first: int) -> pa.Table:
     """Hugging Face keeps a picture as its bytes and its path. Read from a shard, its id is `SHARD/ROW`."""
-    schema = parquet.schema_arrow
-    pictures = [f.name for f in schema if pa.types.is_struct(f.type) and f.type.get_field_index("bytes") >= 0]
-    heavy = [f.name for f in schema if "binary" in str(f.type) and f.name.lower() in _PICTURE_COLUMNS]
-    wanted = [other for other in schema.names if other not in pictures + heavy]
-    if not pictures:
-        return parquet.read(wanted if heavy else None)
-    table = parquet.read([*wanted, f"{pictures[0]}.path"])
-    table = table.replace_schema_metadata(schema.metadata)
-    if pictures[0] in table.column_names:
-        paths, table = pc.struct_field(table[pictures[0]], "path"), table.drop_columns(pictures[0])
+    if column in table.column_names:
+        paths, table = pc.struct_field(table[column], "path"), table.drop_columns(column)
         table = table if "path" in table.column_names else table.append_column("path", paths)
-    return table.append_column(
-        pictures[0], pa.array([f"{name}/{row}" for row in range(parquet.metadata.num_rows)], pa.string())
-    )
+    ids = [f"{shard}/{row}" for row in range(first, first + len(table))]
+    return table.append_column(column, pa.array(ids, pa.string()))
 
 
 def _from_text(file: File, layout: Layout) -> Iterator[Sheet]:

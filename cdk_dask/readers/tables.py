@@ -55,12 +55,12 @@ def read_tags(source: Any, truth: bool = False) -> TagTable:
     DataFrame, a Series, a mapping from ids to tags, or a list with an entry an image. Columns of captions
     are kept beside the tags. With `truth`, they are not, and a column of concepts is preferred to tags.
     """
-    return _read(source, "truth" if truth else "tags")
+    return read_table(source, "truth" if truth else "tags")
 
 
 def read_captions(source: Any) -> TagTable:
     """The free text of `source`, which is given as for `read_tags`, and none of its tags."""
-    return _read(source, "captions")
+    return read_table(source, "captions")
 
 
 def read_text(tags: Any, captions: Any) -> TagTable | None:
@@ -71,13 +71,14 @@ def read_text(tags: Any, captions: Any) -> TagTable | None:
     return replace(read_tags(tags), captions=texts) if texts else read_tags(tags)
 
 
-def _read(source: Any, wanted: Wanted) -> TagTable:
+def read_table(source: Any, wanted: Wanted) -> TagTable:
+    """What is `wanted` of `source`, which is given as for `read_tags`."""
     if isinstance(source, TagTable):
         return source
     if isinstance(source, TagLists):
         return TagTable(None, source, "the tags")
     if not is_path(source):
-        return _from_sheet(_as_sheet(source, f"the {wanted}"), None, wanted)
+        return from_sheet(_as_sheet(source, f"the {wanted}"), None, wanted)
     file = File.at(source, TABLE_SUFFIXES)
     name = file.name.lower()
     if name.endswith(".keywords"):
@@ -85,7 +86,7 @@ def _read(source: Any, wanted: Wanted) -> TagTable:
     if name.endswith(".scofeat"):
         return TagTable(*word_lines.read_scored_words(file), file.label)
     try:
-        return _from_sheet(sheets.read_sheet(file, _tag_layout(file.part)), file, wanted)
+        return from_sheet(sheets.read_sheet(file, tag_layout(file.part)), file, wanted)
     except NoHeader:
         if not name.endswith(".txt") or wanted == "captions":
             raise
@@ -113,7 +114,7 @@ def read_rows(source: Any, names: Sequence[str]) -> pd.DataFrame:
     return pd.DataFrame(cells, index=pd.Index(sheet.rows, name="row"), dtype=str)
 
 
-def _tag_layout(id_name: str | None) -> Layout:
+def tag_layout(id_name: str | None) -> Layout:
     def has_id(names: Sequence[str]) -> bool:
         return any(columns.plain(names[column]) for column in columns.id_columns(names)) or id_name in names
 
@@ -126,11 +127,12 @@ def _tag_layout(id_name: str | None) -> Layout:
     )
 
 
-def _from_sheet(sheet: Sheet, file: File | None, wanted: Wanted) -> TagTable:
+def from_sheet(sheet: Sheet, file: File | None, wanted: Wanted) -> TagTable:
+    """What is `wanted` of a `sheet`, which came from this `file` or from none."""
     if not sheet.table.num_rows:
         raise InputError(f"Found no rows in {sheet.label}.")
     sheet = catalogues.without_groups(sheet)
-    keys = [sheet.column(file.part)] if file and file.part else _id_candidates(sheet)
+    keys = id_candidates(sheet, file)
     if file and not keys:
         raise sheet.lacks("a column named 'id'", f"To name another, give the file as {sheet.label}#COLUMN")
     tags, used = tags_by_row(sheet, keys, wanted)
@@ -143,8 +145,10 @@ def _from_sheet(sheet: Sheet, file: File | None, wanted: Wanted) -> TagTable:
     return replace(first, others=others)
 
 
-def _id_candidates(sheet: Sheet) -> list[int]:
+def id_candidates(sheet: Sheet, file: File | None) -> list[int]:
     """After the first, a column named `photo` or `name` may be a concept's ticks, the tags, or a picture."""
+    if file and file.part:
+        return [sheet.column(file.part)]
     keys = columns.id_columns(sheet.names)
     keys = [key for key in keys if sheet.is_plain(key)] or keys[:1]
     if len(keys) == sum(map(bool, sheet.names)):

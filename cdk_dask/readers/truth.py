@@ -24,6 +24,21 @@ def truth_matrix(truth: Any, ids: Sequence[str], concepts: Sequence[str]) -> tup
 
 def concept_matrix(names: TagLists, concepts: Sequence[str], label: str) -> tuple[np.ndarray, list[str]]:
     """Images x concepts, and the names that are none of the concepts."""
+    true, others = named_concepts(names, concepts)
+    if not true.any():
+        raise no_concept(label, names.vocabulary, concepts)
+    return true, others
+
+
+def no_concept(label: str, names: Sequence[str], concepts: Sequence[str]) -> InputError:
+    return InputError(
+        f"None of the names in {label} is one of the concepts. For these images it has "
+        f"{list(names[:3])}; the concepts include {list(concepts[:3])}."
+    )
+
+
+def named_concepts(names: TagLists, concepts: Sequence[str]) -> tuple[np.ndarray, list[str]]:
+    """As `concept_matrix`, for some of the images: these may name no concept at all."""
     column = {spell(name): at for spell in (name_key, str) for at, name in enumerate(concepts)}
     meaning = sparse.lil_array((len(names.vocabulary), len(concepts)), dtype=bool)
     others = []
@@ -38,11 +53,6 @@ def concept_matrix(names: TagLists, concepts: Sequence[str], label: str) -> tupl
         if None in found:
             others.append(name)
         meaning[row, [at for at in found if at is not None]] = True
-    if not meaning.nnz:
-        raise InputError(
-            f"None of the names in {label} is one of the concepts. For these images it has "
-            f"{list(names.vocabulary[:3])}; the concepts include {list(concepts[:3])}."
-        )
     return (names.incidence @ meaning.tocsr()).toarray().astype(bool), sorted(others)
 
 

@@ -85,7 +85,7 @@ class Array:
                 piece = np.full(self.chunks, "" if self.dtype == object else 0, self.dtype)
                 piece[in_chunk] = values[in_region]
             data = self._encode(np.ascontiguousarray(piece, self.dtype))
-            self.folder.write(name, data.data, _checksum(data))
+            self.folder.write(name, data.data, checksum(data))
 
     def take(self, rows: np.ndarray, columns: slice) -> np.ndarray:
         """`self[:, columns][rows]`, in one pass that holds a few chunks at a time."""
@@ -153,10 +153,7 @@ class Array:
         return chunk.reshape(-1).view(np.uint8)
 
     def _decode(self, name: str, raw: bytes | None, buffer: np.ndarray | None) -> np.ndarray:
-        data = np.frombuffer(raw or b"", np.uint8)[:-4]
-        if raw is None or _checksum(data) != raw[-4:]:
-            cause = "is missing" if raw is None else "fails its checksum"
-            raise unreadable(self.folder, f"the chunk {self.folder.inside}/{name} {cause}")
+        data = checked(self.folder, name, raw)
         if buffer is not None:
             blosc.decompress(data, buffer)
             return buffer
@@ -186,5 +183,14 @@ def load_sparse(folder: Folder) -> sparse.csr_array:
     return sparse.csr_array(parts, shape=tuple(load(folder / "shape")))
 
 
-def _checksum(data: np.ndarray) -> bytes:
+def checked(folder: Folder, name: str, raw: bytes | None) -> np.ndarray:
+    """The `raw` bytes of the chunk `name` in `folder`, without the checksum that they must pass."""
+    data = np.frombuffer(raw or b"", np.uint8)[:-4]
+    if raw is None or checksum(data) != raw[-4:]:
+        cause = "is missing" if raw is None else "fails its checksum"
+        raise unreadable(folder, f"the chunk {folder.inside}/{name} {cause}")
+    return data
+
+
+def checksum(data: np.ndarray) -> bytes:
     return int(google_crc32c.value(data)).to_bytes(4, "little")

@@ -61,7 +61,7 @@ def _fit(job: Training, complete: bool, scores: Sequence[str]) -> list[Any]:
 def _signals(job: Training, scores: Sequence[str]) -> Signals:
     """Those of a sample of the tagged images, or of all the images if the text is the only score."""
     counts = load(job.scratch / "counts")
-    usable = np.flatnonzero((counts > 0) | ("keywords" not in scores))
+    usable = np.flatnonzero(((counts > 0) | ("keywords" not in scores)) & load(job.scratch / "typical"))
     rows = np.sort(np.random.default_rng(job.settings.seed).permutation(usable)[:_MOST_IMAGES])
 
     def held_out(name: str) -> np.ndarray:

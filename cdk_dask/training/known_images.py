@@ -10,12 +10,12 @@ from msgspec.structs import replace
 from xxhash import xxh3_128_hexdigest
 
 from cdk_dask.collection.collection import Collection
+from cdk_dask.collection.truth_blocks import open_truth
 from cdk_dask.collection.views import spans
 from cdk_dask.learning.cutoffs import refine_cutoffs
 from cdk_dask.model.answer_correction import save_correction
 from cdk_dask.model.concept_set import ConceptSet, Scored
 from cdk_dask.model.model_manifest import SetEntry
-from cdk_dask.readers.truth import truth_matrix
 from cdk_dask.store import Folder
 from cdk_dask.training.labelling import Labelling
 
@@ -24,8 +24,13 @@ _UNANSWERED = 2000  # images that show the correction where the scores usually l
 
 class KnownImages:
     def __init__(self, truth: Any, source: Collection, names: Sequence[str]) -> None:
-        matrix, listed = truth_matrix(truth, source.ids, names)
-        self._source, self._rows, self._truth = source, np.flatnonzero(listed), matrix[listed]
+        rows, found = [], []
+        with open_truth(truth, source.rows.ids_at, len(source)) as table:
+            table.fit.check()
+            for block, true, listed in table.about(names).blocks():
+                rows.append(block.start + np.flatnonzero(listed))
+                found.append(true[listed])
+        self._source, self._rows, self._truth = source, np.concatenate(rows), np.vstack(found)
 
     def digest(self) -> str:
         return xxh3_128_hexdigest(self._rows.tobytes() + self._truth.tobytes())
@@ -39,10 +44,9 @@ class KnownImages:
 
 def corrected_by_answers(store: Folder, entry: SetEntry, labelling: Labelling) -> SetEntry:
     """The `entry` of a new set in `store`, once it has learned from the answers in the `labelling`."""
-    source = labelling.source
-    rows = np.union1d(
-        labelling.answered.nonzero()[0], np.linspace(0, len(source) - 1, _UNANSWERED).astype(int)
-    )
+    source, typical = labelling.source, np.flatnonzero(labelling.typical)
+    unanswered = typical[np.linspace(0, len(typical) - 1, _UNANSWERED).astype(int)]
+    rows = np.union1d(labelling.answered.nonzero()[0], unanswered)
     scores = np.vstack([block.scores for block in _held_out(store, entry, source, rows)])
     matches = labelling.matcher.match(source.tags.take(rows)).toarray()
     save_correction(store / entry.folder, scores, matches, labelling.answered[rows].toarray())

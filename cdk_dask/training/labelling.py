@@ -38,6 +38,7 @@ class Labelling:
     keywords: TagLists
     counts: np.ndarray  # each image's number of keywords: at least 1 if it is learned from, else 0
     groups: np.ndarray  # the fold that never sees each image, or -1 if it is not learned from
+    typical: np.ndarray  # the images that show how common a concept is: not those that a sample sought out
     families: np.ndarray | None = None  # images with the same number share a fold
 
     @property
@@ -89,9 +90,12 @@ class Labelling:
 
 
 def label(
-    source: Collection, concepts: Sequence[Concept], settings: Settings, answers: Answers, given: Any = None
+    source: Collection, concepts: Sequence[Concept], settings: Settings, answers: Answers, given: Any = None, typical: np.ndarray | None = None
 ) -> Labelling:
-    """`given` labels, 0 or 1 for every image x concept, take the place of the tag match."""
+    """`given` labels, 0 or 1 for every image x concept, take the place of the tag match.
+
+    If the `source` is a sample, `typical` marks the images that were drawn evenly.
+    """
     tags = source.tags
     if given is None:
         matcher, known = Matcher.from_concepts(concepts), tags.tagged
@@ -104,8 +108,9 @@ def label(
     words = keywords(tags)
     counts = np.maximum(np.diff(words.incidence.indptr), known)
     groups = draw_groups(counts > 0, settings.folds, settings.seed)
+    typical = np.ones(len(source), bool) if typical is None else typical
     return Labelling(
-        source, concepts, matcher, matches, labels, answered, given is not None, words, counts, groups
+        source, concepts, matcher, matches, labels, answered, given is not None, words, counts, groups, typical
     )
 
 
@@ -118,6 +123,7 @@ def _save(labelling: Labelling, job: Training) -> None:
     inner = draw_groups(labelling.groups >= 0, INNER_FOLDS, job.settings.seed, labelling.families)
     save(job.scratch / "inner_groups", inner)
     save_sparse(job.scratch / "matches", labelling.matches)
+    save(job.scratch / "typical", labelling.typical)
     save(job.scratch / "counts", labelling.counts)
     save_sparse(job.scratch / "labels", labelling.labels)
     save_sparse(job.scratch / "answered", labelling.answered)

@@ -23,6 +23,9 @@ class _Reordered(FeatureSource):
     def longest_stream(self) -> int:
         return self.source.longest_stream
 
+    def id_runs(self) -> Iterator[list[str]]:
+        return self.source.id_runs()
+
     def _blocks(self, size: int, start: int, stop: int) -> Iterator[np.ndarray]:
         return (block[:, self.order] for block in self.source.blocks(size, start, stop))
 
@@ -33,7 +36,7 @@ def in_order(source: FeatureSource, headings: str, owner: str) -> FeatureSource:
     if order is None:
         return source
     facts = {name: getattr(source, name) for name in ("file", "rows", "width", "seekable")}
-    return _Reordered(**facts, headings=headings, source=source, order=order)
+    return _Reordered(**facts, unread_ids=source.has_ids, headings=headings, source=source, order=order)
 
 
 def column_order(given: str, expected: str, label: str, owner: str) -> np.ndarray | None:

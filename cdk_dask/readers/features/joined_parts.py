@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -40,6 +40,10 @@ class PartsSource(FeatureSource):
         return [file for part in self.parts for file in part.files]
 
     @property
+    def pieces(self) -> Sequence[FeatureSource]:
+        return self.parts
+
+    @property
     def longest_stream(self) -> int:
         return max(part.longest_stream for part in self.parts)
 
@@ -54,12 +58,14 @@ class PartsSource(FeatureSource):
 
 
 def join_parts(
-    whole: File, files: Sequence[File], open_file: Callable[[File], FeatureSource]
+    whole: File, files: Sequence[File], open_file: Callable[[File], FeatureSource], most_ids: int
 ) -> FeatureSource:
-    parts = []
+    parts, rows = [], 0
     for file in files:
         with suppress(NoRows):  # Spark and Dask write their empty partitions too.
-            parts.append(open_file(file))
+            part = open_file(file)
+            rows += part.rows
+            parts.append(part if rows <= most_ids else replace(part, ids=None, unread_ids=part.has_ids))
     if not parts:
         raise InputError(f"{whole.label}: holds no features.")
     width, first = max(part.width for part in parts), parts[0]
@@ -69,15 +75,15 @@ def join_parts(
             raise InputError(
                 f"{part.label} has {part.width:,} values a row, but {first.label} has {parts[0].width:,}."
             )
-        if (part.ids is None) != (first.ids is None):
+        if part.has_ids != first.has_ids:
             raise InputError(
                 f"Only one of {first.label} and {part.label} has ids. Give all the parts ids, or none."
             )
     return PartsSource(
         file=whole,
-        rows=sum(part.rows for part in parts),
+        rows=rows,
         width=width,
-        ids=first.ids and [image for part in parts for image in part.ids or ()],
+        unread_ids=first.has_ids,
         headings=first.headings,
         seekable=all(part.seekable for part in parts),
         parts=[in_order(part, first.headings, first.label) for part in parts],
@@ -87,11 +93,23 @@ def join_parts(
 def refuse_parts_as_views(sources: Sequence[FeatureSource]) -> None:
     """Two of `sources` that are as wide, and whose names differ only in a part's number, may be one view."""
     for one, other in combinations([source for source in sources if source.file], 2):
-        same_images = one.ids is not None and one.ids == other.ids
         same_series = _PART_NUMBER.sub(r"\1*", one.name) == _PART_NUMBER.sub(r"\1*", other.name)
-        if same_series and one.name != other.name and one.width == other.width and not same_images:
+        if (
+            same_series
+            and one.name != other.name
+            and one.width == other.width
+            and not _same_images(one, other)
+        ):
             pattern = os.path.commonprefix([one.label, other.label]).rstrip("0123456789")
             raise InputError(
                 f"{one.label} and {other.label} look like parts of one view. Give them as one pattern "
                 f"in quotes, such as '{pattern}*'. If they are two views, name each as NAME=FILE."
             )
+
+
+def _same_images(one: FeatureSource, other: FeatureSource) -> bool:
+    """Going by their first ids, since those of a large source are not held."""
+    firsts = [
+        next((run[0] for piece in each.pieces for run in piece.id_runs()), None) for each in (one, other)
+    ]
+    return firsts[0] is not None and firsts[0] == firsts[1]

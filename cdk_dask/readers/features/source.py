@@ -2,9 +2,10 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,7 @@ class FeatureSource(ABC):
     rows: int
     width: int
     ids: list[str] | None = field(default=None, repr=False)
+    unread_ids: bool = False  # whether it has ids that are not held, and that `id_runs` reads
     headings: str = field(default="", repr=False)  # the columns' names, if any, as `joined` gives them
     seekable: bool = False  # whether a range of rows costs only what it reads
 
@@ -54,7 +56,31 @@ class FeatureSource(ABC):
         _check_limits(self.label, self.rows, self.width)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "ids": None}
+        return {**self.__dict__, "ids": None, "unread_ids": self.has_ids}
+
+    @property
+    def has_ids(self) -> bool:
+        return self.unread_ids or self.ids is not None
+
+    @property
+    def pieces(self) -> Sequence["FeatureSource"]:
+        """A source for each of its files."""
+        return [self]
+
+    def id_runs(self) -> Iterator[list[str]]:
+        """The ids, if it has any, in runs of whatever length suits the format."""
+        if self.unread_ids:
+            yield from open_with(FORMATS[split_name(self.files[0])[1] or ".zarr"], self.file).id_runs()
+        elif self.ids:
+            yield self.ids
+
+    def with_ids(self) -> "FeatureSource":
+        """This source, holding its ids."""
+        if not self.unread_ids:
+            return self
+        with self.files[0].reading():
+            ids = [image for piece in self.pieces for run in piece.id_runs() for image in run]
+        return replace(self, ids=ids, unread_ids=False)
 
     @property
     def name(self) -> str:
@@ -117,6 +143,12 @@ class StreamedSource(FeatureSource):
             yield piece
         if seen < self.rows:
             raise InputError(f"{self.label}: ends after {seen:,} of the {self.rows:,} rows expected.")
+
+
+def open_with(reader: str, features: Any) -> FeatureSource:
+    """A format's module is imported when it is needed, and its libraries with it."""
+    module, function = reader.split(".")
+    return getattr(import_module(f"{__package__}.{module}"), function)(features)
 
 
 def reblocked(

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from cdk_dask.errors import InputError
-from cdk_dask.readers.columns import column_ids, feature_columns, feature_id_column
+from cdk_dask.readers.columns import column_ids, feature_columns, feature_id_column, names_index
 from cdk_dask.readers.features.matrices import open_array
 from cdk_dask.readers.features.source import (
     FeatureSource,
@@ -25,6 +25,16 @@ from cdk_dask.readers.sources import File
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ParquetSource(StreamedSource):
     skipped: frozenset[str]
+    id_column: str | None
+
+    def id_runs(self) -> Iterator[list[str]]:
+        if self.id_column is None:
+            return
+        with self.file.open() as stream:
+            first = 0
+            for batch in pq.ParquetFile(stream).iter_batches(columns=[self.id_column], use_threads=False):
+                yield column_ids(self.label, "id", batch[0].to_pylist(), first) or []
+                first += len(batch)
 
     def _pieces(self, size: int) -> Iterator[np.ndarray]:
         with self.file.open() as stream:
@@ -60,13 +70,18 @@ def open_parquet(file: File) -> FeatureSource:
         width, headings = len(used), joined(used)
         if kinds[columns[0]] == "list":
             width, headings = len(next(table.iter_batches(1, columns=used))[0][0].as_py() or ()), ""
-        ids = (
-            None
-            if key is None
-            else column_ids(file.label, names[key], table.read([names[key]])[0].to_pylist())
-        )
-    skipped = frozenset(names) - set(used)
-    return ParquetSource(file=file, rows=rows, width=width, ids=ids, headings=headings, skipped=skipped)
+        name = None if key is None else names[key]
+        if name is not None and names_index(name):  # which may only count the rows
+            name = name if column_ids(file.label, name, table.read([name])[0].to_pylist()) else None
+    return ParquetSource(
+        file=file,
+        rows=rows,
+        width=width,
+        unread_ids=name is not None,
+        headings=headings,
+        skipped=frozenset(names) - set(used),
+        id_column=name,
+    )
 
 
 def open_frame(frame: Any) -> FeatureSource:

@@ -1,0 +1,113 @@
+"""A collection's ids, keys and tags, in blocks of rows. Each block has a vocabulary of its own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from cdk_dask.collection.views import id_digests, spans
+from cdk_dask.store import Array, Folder, load, save
+from cdk_dask.tags import TagLists
+
+BLOCK_ROWS = 2**16
+
+
+class TagFacts(NamedTuple):
+    digest: str
+    tagged: int
+
+
+@dataclass(frozen=True)
+class Rows:
+    folder: Folder
+    ids: Array
+    keys: Array
+    block_rows: int
+
+    @classmethod
+    def planned(cls, folder: Folder, images: int) -> Rows:
+        """Rows in `folder` for so many `images`. Tasks can then write a block each."""
+        size = min(images, BLOCK_ROWS)
+        ids, keys = (
+            Array.planned(folder / name, [images], dtype, [size]).declare()
+            for name, dtype in (("ids", object), ("keys", np.uint64))
+        )
+        return cls(folder, ids, keys, size)
+
+    def __len__(self) -> int:
+        return self.ids.shape[0]
+
+    def __iter__(self) -> Iterator[str]:
+        """Every id, with one block in memory at a time."""
+        return (image for block in self.blocks for image in self.ids_at(block))
+
+    @property
+    def blocks(self) -> list[slice]:
+        return list(spans(len(self), self.block_rows))
+
+    def ids_at(self, rows: slice | np.ndarray) -> list[str]:
+        return _at(self.ids, rows).tolist()
+
+    def keys_at(self, rows: slice | np.ndarray) -> np.ndarray:
+        return _at(self.keys, rows)
+
+    def tags_at(self, rows: slice | np.ndarray) -> TagLists:
+        """The tags of a range of `rows`, or of those with these numbers, and no other tag."""
+        numbers = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
+        order, parts = np.argsort(numbers, kind="stable"), []
+        firsts = np.unique(numbers // self.block_rows) * self.block_rows
+        groups = np.split(numbers[order], np.searchsorted(numbers[order], firsts[1:]))
+        for first, members in zip(firsts.tolist(), groups, strict=False):
+            tags = load_tags(self._tags_folder(first))
+            is_all = isinstance(rows, slice) and len(members) == len(tags)
+            parts.append(tags if is_all else tags.take(members - first))
+        tags = TagLists.stack(parts) if len(parts) > 1 else parts[0] if parts else TagLists.empty(0)
+        return tags if (np.diff(numbers) >= 0).all() else tags.take(np.argsort(order))
+
+    def write_tags(self, block: slice, tags: TagLists) -> TagFacts:
+        save_tags(self._tags_folder(block.start), tags)
+        return TagFacts(tags.digest(), int(tags.tagged.sum()))
+
+    def count_distinct_tags(self) -> int:
+        seen = np.empty(0, np.uint64)
+        for block in self.blocks:
+            vocabulary = load(self._tags_folder(block.start) / "vocabulary").tolist()
+            seen = np.sort(np.concatenate([seen, np.sort(id_digests(vocabulary))]), kind="stable")
+            seen = np.append(seen[:1], seen[1:][seen[1:] != seen[:-1]])
+        return len(seen)
+
+    def _tags_folder(self, first: int) -> Folder:
+        return self.folder / (f"tags-{first // self.block_rows}" if first else "tags")
+
+
+def row_blocks(images: int) -> list[slice]:
+    return list(spans(images, BLOCK_ROWS))
+
+
+def _at(array: Array, rows: slice | np.ndarray) -> np.ndarray:
+    if isinstance(rows, slice):
+        return array[rows]
+    out, size = np.empty(len(rows), array.dtype), array.chunks[0]
+    for chunk in np.unique(rows // size).tolist():
+        inside = rows // size == chunk
+        out[inside] = array[chunk * size : (chunk + 1) * size][rows[inside] % size]
+    return out
+
+
+def save_tags(folder: Folder, tags: TagLists) -> None:
+    save(folder / "vocabulary", tags.vocabulary)
+    save(folder / "indices", tags.incidence.indices)
+    save(folder / "indptr", tags.incidence.indptr)
+    if tags.captions:
+        save(folder / "captions", tags.captions)
+    else:  # an interrupted attempt may have had some
+        (folder / "captions").remove()
+
+
+def load_tags(folder: Folder) -> TagLists:
+    vocabulary, indices, starts = (load(folder / name) for name in ("vocabulary", "indices", "indptr"))
+    captions = load(folder / "captions").tolist() if "captions" in folder.names() else None
+    return TagLists.from_indices(vocabulary.tolist(), indices, starts, captions)
