@@ -17,7 +17,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from watch import command
 
-WORDS = "cat dog boat tree sky car bird beach snow flower horse train bridge cloud lake road fish moon rock owl"
+WORDS = (
+    "cat dog boat tree sky car bird beach snow flower horse train bridge cloud lake road fish moon rock owl"
+)
 CONCEPTS = WORDS.split()
 PREVALENCE = np.geomspace(0.3, 0.0005, len(CONCEPTS))
 COLUMNS, PART_ROWS, DISTINCT_TAGS, OTHER_TAGS = 32, 100_000, 1_000_000, 4
@@ -33,7 +35,10 @@ def write_inputs(folder, images):
         (folder / name).mkdir()
     (folder / "concepts.txt").write_text("\n".join(CONCEPTS))
     for part in range(parts):
-        random, rows = np.random.default_rng([1, part]), np.arange(images * part // parts, images * (part + 1) // parts)
+        random, rows = (
+            np.random.default_rng([1, part]),
+            np.arange(images * part // parts, images * (part + 1) // parts),
+        )
         ids = pc.binary_join_element_wise("photo-", pa.array(rows).cast(pa.string()), ".jpg", "")
         truth = random.random((len(rows), len(CONCEPTS))) < PREVALENCE
         values = np.float32(truth) @ looks + 1.5 * random.standard_normal((len(rows), COLUMNS), np.float32)
@@ -47,7 +52,9 @@ def write_inputs(folder, images):
         tables = {
             f"features/part-{part}": pa.table({"id": ids, "embedding": vectors}),
             f"tags/part-{other_part}": pa.table({"id": ids, "tags": _lists(names, codes, said)}).take(order),
-            f"truth/part-{other_part}": pa.table({"id": ids, "concepts": _lists(names, codes, truth)}).take(order),
+            f"truth/part-{other_part}": pa.table({"id": ids, "concepts": _lists(names, codes, truth)}).take(
+                order
+            ),
         }
         for name, table in tables.items():
             pq.write_table(table, folder / f"{name}.parquet", use_dictionary=False)

@@ -35,7 +35,9 @@ def annotate_on(
             "annotate", _annotate, blocks, work, model, source, views, decision, scores, assigned
         )
         for block, count in zip(blocks, counts, strict=True):
-            yield Annotations(source.rows.ids_at(block), model.concepts, scores[block], assigned[block], count)
+            yield Annotations(
+                source.rows.ids_at(block), model.concepts, scores[block], assigned[block], count
+            )
 
 
 def _task_rows(model: Model, images: int, decision: Decision, task_memory: int, store: Folder) -> int:

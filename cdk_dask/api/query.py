@@ -77,4 +77,4 @@ def read_inputs(model: Model, inputs: Inputs, files: Sequence[str]) -> tuple[lis
         view.encode(rows, label) for view, rows, label in zip(model.views, raw, labels, strict=True)
     ]
     keys = image_keys(ids, [row_digests(rows) for rows in histograms])
-    return ids, Images.held(model.views, histograms, raw, tags, keys)
+    return ids, Images.held(model.views, histograms, raw, tags, keys).named(lambda: ids)

@@ -30,6 +30,7 @@ from cdk_dask.store import Folder, fingerprint, writing
 from cdk_dask.training import sample
 from cdk_dask.training.known_images import KnownImages, corrected_by_answers
 from cdk_dask.training.labelling import Labelling, label
+from cdk_dask.training.linking import chosen_graphs, graphs_digest
 from cdk_dask.training.paper_runs import paper_run
 from cdk_dask.training.recipe import recipe
 from cdk_dask.training.steps import Training, plan_course, run_course
@@ -46,6 +47,7 @@ def train(
     corrections: Any = None,
     forget_answers: bool = False,
     labels: Any = None,
+    graph: Any = None,
     add: bool = False,
     dry_run: bool = False,
     overwrite: bool = False,
@@ -58,6 +60,8 @@ def train(
     `corrections`: a reviewed table, or a list of them. Their answers join those that the model holds.
     `forget_answers`: start without the answers that the model holds. Nothing else loses them.
     `labels`: 0 or 1 for every image x concept, in place of the tag match.
+    `graph`: the context of runs 3 to 6: "tags" (the default), "folder", "nearest", a table or a sparse
+        matrix, or a list of these.
     `add`: train, with the model's settings, only the concepts that it lacks or that have new answers.
     `dry_run`: return the plan, and train nothing.
     `overwrite`: replace the model; or with `add`, the concepts whose definitions changed.
@@ -71,6 +75,7 @@ def train(
     source, store, listed = Collection(collection), Folder.at(model), read_concepts(concepts)
     base = Model(model) if add else None
     settings = _settings_of(base, source, chosen) if base else Settings.chosen(chosen)
+    graphs = chosen_graphs(graph, source, settings, base)
     if truth is not None and (settings.run or settings.threshold is not None):
         raise InputError("--truth refines the default recipe's cut-offs; leave out --run and --threshold")
     if labels is None:
@@ -100,12 +105,12 @@ def train(
             drawn = sample.draw_sample(workers, source, listed, answers, settings.seed, place)
             learned, typical = stack.enter_context(drawn)
         labelling = label(learned, listed, settings, answers, labels, typical)
-        inputs = [labelling.digest(), asdict(settings) | {"threshold": None}]
+        inputs = [labelling.digest(), asdict(settings) | {"threshold": None}, graphs_digest(graphs)]
         made_from = fingerprint(inputs, settings.threshold, answers.digest(), known and known.digest())
         if writer and not base and is_finished(writer, made_from, overwrite, reuse):
             return Model(model)
         course = (
-            partial(paper_run, labelling.required(), settings)
+            partial(paper_run, labelling.required(), settings, graphs=graphs)
             if settings.run
             else recipe(labelling, settings)
         )
@@ -153,7 +158,7 @@ def drop_concepts(model: Model | PathLike, names: str | Iterable[str]) -> Model:
 def _settings_of(base: Model, source: Collection, chosen: dict[str, Any]) -> Settings:
     settings = base.manifest.settings
     for name, value in chosen.items():
-        if (stored := getattr(settings, name)) != value:
+        if value not in ("auto", stored := getattr(settings, name)):
             raise InputError(f"{base.store} was trained with {name} {stored}; added concepts must be too")
     if source.views != base.views:
         views = [", ".join(map(str, store.views)) for store in (source, base)]

@@ -117,13 +117,13 @@ class Collection(Stored):
                 found[view.name] = ViewArray(view, replace(array, shape=(len(self), array.shape[1])))
         return [found[name] for name in names or found]
 
-    def block(self, rows: slice, views: Sequence[str]) -> Images:
-        """These images, with their views in this order."""
-        return Images.stored(self.arrays(views), rows, self.rows.tags_at(rows), self.rows.keys[rows])
+    def images(self, rows: slice | np.ndarray, views: Sequence[str] | None = None) -> Images:
+        """A range of images, or those with these numbers, with all their `views` or these in this order."""
+        found = Images.stored(self.arrays(views), rows, self.rows.tags_at(rows), self.rows.keys_at(rows))
+        return found.named(lambda: self.rows.ids_at(rows))
 
-    def images(self, rows: np.ndarray) -> Images:
-        """These images, wherever they lie."""
-        return Images.stored(self.arrays(), rows, self.rows.tags_at(rows), self.rows.keys_at(rows))
+    def block(self, rows: slice, views: Sequence[str]) -> Images:
+        return self.images(rows, views)
 
     def summary(self) -> dict[str, Any]:
         manifest = self.manifest

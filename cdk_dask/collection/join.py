@@ -1,7 +1,7 @@
 """Matching tables to more images than one process should hold.
 
-The images' ids and a table's rows are dealt into buckets by a digest of the id that ignores its spelling. Each
-bucket is matched as a small table is, and its tags are dealt back to their images' blocks.
+The images' ids and a table's rows are dealt into buckets by a digest of the id that ignores its spelling.
+Each bucket is matched as a small table is, and its tags are dealt back to their images' blocks.
 """
 
 from __future__ import annotations
@@ -95,7 +95,9 @@ class Join:
     def _deal_ids(self, buckets: int, rows: slice) -> None:
         ids = self.read_ids(rows)
         digests = name_digests(ids)
-        table = pa.table({"row": np.arange(rows.start, rows.stop), "id": pa.array(ids, pa.string()), "digest": digests})
+        table = pa.table(
+            {"row": np.arange(rows.start, rows.stop), "id": pa.array(ids, pa.string()), "digest": digests}
+        )
         for bucket, members in enumerate(_members(digests % buckets, buckets)):
             write_piece(self.work.scratch / "ids", (bucket, rows.start), table.take(members))
 

@@ -39,7 +39,9 @@ IdReader = Callable[[], Iterator[list[str]]]
 class LargeBuild:
     """As `Build`, for `inputs` whose ids and tables are `unread`. `template` fixes the views, if anything."""
 
-    def __init__(self, writer: Writer, inputs: Inputs, template: Stored | None, cluster_options: dict[str, Any]) -> None:
+    def __init__(
+        self, writer: Writer, inputs: Inputs, template: Stored | None, cluster_options: dict[str, Any]
+    ) -> None:
         self.cluster_options = cluster_options
         self.writer, self.inputs, self.template, self.given = writer, inputs, template, inputs.unread or {}
         versions = [source_version(source) for source in (*inputs.features.values(), *self.given.values())]

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from posixpath import basename
 from typing import NamedTuple
 
 import numpy as np
@@ -83,15 +85,17 @@ class Answers:
         return source.rows.ids_at(rows := np.concatenate(found)), source.rows.keys_at(rows)
 
     def _followed(self, ids: list[str], keys: np.ndarray, row_of: dict[str, int]) -> list[Answer]:
-        """An image is known by its id and features; failing that by its features, if unique; or by its id."""
+        """An image is known by id and features; else by its features (among copies, and name); else by id."""
         rows = _rows_by(keys, [each.key for each in self.all])
         if lost := [each for each in self.all if each.key not in rows]:
             were = np.array([each.key for each in lost], np.uint64) - id_digests([each.id for each in lost])
-            features, first, counts = np.unique(keys - id_digests(ids), return_index=True, return_counts=True)
-            moved = _rows_by(features, were.tolist())
+            copies = defaultdict(list)
+            for row, digest in enumerate((keys - id_digests(ids)).tolist()):
+                copies[digest].append(row)
             for each, digest in zip(lost, were.tolist(), strict=True):
-                if digest in moved and counts[moved[digest]] == 1:
-                    rows[each.key] = int(first[moved[digest]])
+                named = [row for row in copies[digest] if basename(ids[row]) == basename(each.id)]
+                if len(fits := named or copies[digest]) == 1:
+                    rows[each.key] = fits[0]
         found = [(each, rows.get(each.key, row_of.get(each.id))) for each in self.all]
         return [
             each if row is None else each._replace(id=ids[row], key=int(keys[row])) for each, row in found

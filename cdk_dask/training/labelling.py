@@ -43,7 +43,7 @@ class Labelling:
 
     @property
     def has_tags(self) -> bool:
-        return np.count_nonzero(self.counts) > 1
+        return bool(np.count_nonzero(self.counts) > 1)
 
     @property
     def positives(self) -> np.ndarray:
@@ -90,7 +90,12 @@ class Labelling:
 
 
 def label(
-    source: Collection, concepts: Sequence[Concept], settings: Settings, answers: Answers, given: Any = None, typical: np.ndarray | None = None
+    source: Collection,
+    concepts: Sequence[Concept],
+    settings: Settings,
+    answers: Answers,
+    given: Any = None,
+    typical: np.ndarray | None = None,
 ) -> Labelling:
     """`given` labels, 0 or 1 for every image x concept, take the place of the tag match.
 
@@ -110,7 +115,17 @@ def label(
     groups = draw_groups(counts > 0, settings.folds, settings.seed)
     typical = np.ones(len(source), bool) if typical is None else typical
     return Labelling(
-        source, concepts, matcher, matches, labels, answered, given is not None, words, counts, groups, typical
+        source,
+        concepts,
+        matcher,
+        matches,
+        labels,
+        answered,
+        given is not None,
+        words,
+        counts,
+        groups,
+        typical,
     )
 
 

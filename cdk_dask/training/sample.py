@@ -113,7 +113,7 @@ _DRAWN = ("rows", "typical", "ids", "keys")
 
 @dataclass(frozen=True)
 class _Draw:
-    """Each image has a lot from 0 to 1. It is drawn if that is below `rate`, or the rate of a concept of its."""
+    """An image is drawn if its lot, from 0 to 1, is below `rate` or the rate of one of its concepts."""
 
     seed: int
     rate: float

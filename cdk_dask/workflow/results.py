@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import logging
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from msgspec import structs
 
-from cdk_dask.annotations import Annotations
 from cdk_dask.api.annotate import annotate
 from cdk_dask.api.evaluate import Measures, evaluate
+from cdk_dask.api.sweep import six_runs
 from cdk_dask.api.train import train
 from cdk_dask.collection.catalogue import features_by_id, moves
 from cdk_dask.collection.collection import Collection
@@ -68,13 +68,12 @@ def write_results(
         Output(place.path(ANSWERS)).set_aside("is to be forgotten")
     answers, moved = _logged_answers(place, collection)
 
-    def trained(store: str, **changes: Any) -> Model:
-        chosen = Settings.effective(Settings.split(options.settings | changes)[0])
-        chosen |= {"corrections": corrections + answers, "forget_answers": forget_answers}
-        train(collection, listed, place.path(store), reuse=not overwrite, overwrite=may_replace, **chosen)
-        return Model(place.path(store), remember=False)
-
-    model, started = trained("model"), time.perf_counter()
+    chosen = Settings.effective(Settings.split(options.settings)[0])
+    said: dict[str, Any] = {"corrections": corrections + answers, "forget_answers": forget_answers}
+    train(
+        collection, listed, place.path("model"), reuse=not overwrite, overwrite=may_replace, **chosen, **said
+    )
+    model, started = Model(place.path("model"), remember=False), time.perf_counter()
     known = truth and [truth.ids, truth.tags.digest()]
     made_from = fingerprint(model.version, name, known, options.top, options.compare, options.note)
     origin = {"model": model.version, "run": options.top}
@@ -96,21 +95,15 @@ def write_results(
         seconds = collection.seconds | model.seconds | {"annotate": time.perf_counter() - started}
         place.save(record := RunRecord(name, "", options.truth, seconds, model.version, options))
         runs = {model.summary()["recipe"]: annotations}
-        for odd in (1, 3, 5) if options.compare else ():
-            found = annotate(trained(f"run-{odd}", run=odd, threshold=None), collection, scratch=scratch)
-            runs = _with_paper_runs(runs, odd, found)
+        if options.compare:
+            paper = six_runs(collection, listed, Settings.split(options.settings)[0], model.answers)
+            runs |= {run: found for run, found in paper.items() if run not in runs}
         facts: dict[str, Any] = {"truth": truth, "seconds": seconds, "note": options.note}
         report(runs, place.path(REPORT), model=model, collection=collection, overwrite=True, **facts)
         place.remove_other_formats(name)
     place.save(structs.replace(record, made_from=made_from))
     measures = None if truth is None else evaluate(annotations, truth, partial=True)
     return Outcome(collection, Model(model), place.path(name), place.path(REPORT), measures)
-
-
-def _with_paper_runs(runs: dict[str, Annotations], odd: int, found: Annotations) -> dict[str, Annotations]:
-    """An even run has the scores of the run before it, and another cut-off."""
-    even = replace(found, assigned=found.scores >= Settings(run=odd + 1).run_cutoff)
-    return runs | {f"run {odd}": found, f"run {odd + 1}": even} | runs
 
 
 def _model_contents(place: RunFolder) -> dict[str, Any] | None:

@@ -60,7 +60,7 @@ class ParquetParts:
     """A new `folder` of Parquet files, each of which is closed once it has `PART_ROWS` rows."""
 
     def __init__(self, folder: Path, concepts: Sequence[str]) -> None:
-        self.folder, self.concepts, self.parts = folder, concepts, 0
+        self.folder, self.concepts, self.parts, self.room = folder, concepts, 0, 0
         self._begin_part()
 
     def write(self, block: Annotations) -> None:

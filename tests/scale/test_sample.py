@@ -9,7 +9,7 @@ from cdk_dask.cluster.inline import Inline
 from cdk_dask.matching import Concept
 from cdk_dask.model.answers import Answer, Answers
 from cdk_dask.store import Folder
-from cdk_dask.training import sample
+from cdk_dask.training import calibrate, sample
 from tests.synthetic import CONCEPTS, synthetic
 
 
@@ -49,19 +49,32 @@ def test_the_draw_keeps_rare_positives_and_answers_whatever_the_blocks(many, sma
     assert 520 < len(even) < 680 and 0.15 < len(boats & even) / len(boats) < 0.4
 
 
-def test_a_sample_gives_the_scores_of_the_whole_collection(many, small_samples, shrink, tmp_path, monkeypatch):
+def test_a_sample_gives_the_scores_of_the_whole_collection(
+    many, small_samples, shrink, tmp_path, monkeypatch
+):
     shrink()
     source = cdk_dask.ingest(tmp_path / "c", **many.inputs())
     answer = pd.DataFrame({"id": [many.ids[-1]], "concept": ["dog"], "present": ["yes"]})
     known = dict(list(many.true_concepts().items())[::40])
     options = {"corrections": answer, "truth": known, "folds": 3}
+    rates, fit = [], calibrate.calibrate_on_tags
+
+    def watched(signals, *others):
+        rates.append(signals.match.mean(axis=0))
+        return fit(signals, *others)
+
+    monkeypatch.setattr(calibrate, "calibrate_on_tags", watched)
     sampled = cdk_dask.train(source, CONCEPTS, tmp_path / "sampled", **options)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["c", "sampled"]
     assert sampled.summary()["training images"] < 1000
-    assert cdk_dask.train(source, CONCEPTS, tmp_path / "sampled", reuse=True, **options).version == sampled.version
+    assert (
+        cdk_dask.train(source, CONCEPTS, tmp_path / "sampled", reuse=True, **options).version
+        == sampled.version
+    )
     monkeypatch.setattr(sample, "LARGEST_WHOLE", 3000)
     whole = cdk_dask.train(source, CONCEPTS, tmp_path / "whole", **options)
     ours, theirs = (model.annotate(source).scores for model in (sampled, whole))
     assert ours[-1, 1] == 1
     assert all(np.corrcoef(one, other)[0, 1] > 0.9 for one, other in zip(ours.T, theirs.T, strict=True))
-    np.testing.assert_allclose(ours.mean(axis=0), theirs.mean(axis=0), rtol=0.3)
+    # The sample has every boat, three times their share, but the calibration must not see that.
+    np.testing.assert_allclose(*rates, rtol=0.25)
