@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from scipy import stats
+from scipy.special import ndtr, stdtrit
 
 _DRAWS = 4000
 # The eight kinds of pair.
@@ -64,7 +64,7 @@ def estimates(images: Sequence[Judged]) -> dict[str, Estimate]:
     values, variants = _figures(seen), _figures(drawn + np.array(extras))
     # A bootstrap of few images is too narrow. Student's t widens it, with a margin for skewed counts.
     count = max(len(images), 2)
-    tail = stats.norm.cdf(stats.t.ppf(0.02, count - 1) * np.sqrt((count + 1) / (count - 1)))
+    tail = ndtr(stdtrit(count - 1, 0.02) * np.sqrt((count + 1) / (count - 1)))
     return {
         name: Estimate(
             float(value),
