@@ -24,6 +24,7 @@ from distributed.system import MEMORY_LIMIT
 from cdk_dask.cluster.keys import new_key_settings
 from cdk_dask.errors import ClusterError, InputError
 
+_LEAST_BYTES = 200 * 10**6  # with less, Dask would kill and restart a worker for ever
 _LOOPBACK = "127.0.0.1"
 _HTTP = f"{_LOOPBACK}:0"  # Dask's HTTP ports cannot be shut, so they get no routes
 _SETTINGS: dict[str, Any] = {
@@ -46,6 +47,11 @@ def local_client(workers: int | None, memory: str | int | None) -> Iterator[Clie
     if limit <= 0:
         raise InputError(f"memory must be a size such as 8GB, not {memory!r}")
     processes = workers or (0 if memory is None else CPU_COUNT)
+    if processes and limit // processes < _LEAST_BYTES:
+        raise InputError(
+            f"a worker needs {_LEAST_BYTES / 1e6:.0f} MB to start, and would get "
+            f"{limit / processes / 1e6:.0f} MB; give more --memory or fewer --workers"
+        )
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
         stack.enter_context(

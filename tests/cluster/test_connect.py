@@ -89,6 +89,7 @@ def test_a_scheduler_that_is_not_there(tmp_path):
         {"workers": 0},
         {"memory": "lots"},
         {"memory": 0},
+        {"memory": "50MB"},
         {"workers": 1, "scheduler_file": "unread"},
         {"workers": 1, "inline": True},
     ],
