@@ -5,6 +5,7 @@ import os
 
 def pytest_configure(config):
     os.environ["CDK_DASK_EMBED"] = "none"  # a test that wants a model names it
+    os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
     if config.option.markexpr == "not servers":
         os.environ |= {
             "HF_HUB_OFFLINE": "1",

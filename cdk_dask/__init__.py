@@ -31,6 +31,7 @@ _HOMES = {
     "run": "workflow.run",
     "search": "api.review",
     "serve": "app.server",
+    "sweep": "api.sweep",
     "train": "api.train",
     "write_back": "workflow.write_back",
 }

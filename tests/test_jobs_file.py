@@ -50,6 +50,7 @@ def test_paths_start_at_the_files_folder(tmp_path, monkeypatch):
         ({"recipe": {"run": 7}}, "recipe.run must be at most 6"),
         ({"recipe": {"folds": 3.0}}, "recipe.folds must be a whole number"),
         ({"recipe": {"gamma": float("nan")}}, "recipe.gamma must be a finite number"),
+        ({"recipe": {"gamma": "high"}}, "recipe.gamma must be a finite number, or auto"),
         ({"recipe": {"compact": "no"}}, "recipe.compact must be true or false"),
         ({"inputs": {"imageclef": "x"}}, "inputs.imageclef needs inputs.split"),
         ({"inputs": {"images": "x", "features": ["y"]}}, "inputs must be a mapping with just one of"),

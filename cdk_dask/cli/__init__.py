@@ -18,24 +18,14 @@ from cdk_dask.cli.reading_commands import evaluate, inspect, report
 from cdk_dask.cli.review_commands import explain, review, search
 from cdk_dask.cli.run_commands import demo, run
 from cdk_dask.cli.serve_command import serve
-from cdk_dask.cli.stage_commands import annotate, drop, gram, ingest, train
+from cdk_dask.cli.stage_commands import annotate, drop, gram, ingest, sweep, train
 from cdk_dask.cli.submit_command import submit
 from cdk_dask.cli.write_back_command import write_back
 from cdk_dask.errors import CdkError
 
-_COMMANDS = [
-    demo,
-    run,
-    write_back,
-    concepts,
-    labels,
-    ingest,
-    train,
-    annotate,
-    evaluate,
-    report,
-]  # in the order of `--help`
-_COMMANDS += [serve, review, search, explain, drop, gram, inspect, submit]
+# In the order of `--help`.
+_COMMANDS = [demo, run, write_back, concepts, labels, ingest, train, annotate, evaluate, report]
+_COMMANDS += [serve, review, search, explain, drop, gram, sweep, inspect, submit]
 
 
 class _Commands(click.Group):

@@ -22,12 +22,25 @@ def together(*decorators: Decorator) -> Decorator:
     return apply
 
 
-def setting(name: str, help: str | None = None) -> Decorator:
+def setting(name: str) -> Decorator:
     """Left out, it is None, so that a verb can tell a choice from a default."""
-    flag, kind, help = name.replace("_", "-"), RULES[name].kind, help or Settings.help(name)
-    if kind is bool:
+    flag, rule, help = name.replace("_", "-"), RULES[name], Settings.help(name)
+    if rule.kind is bool:
         return option(f"--{flag}/--no-{flag}", default=None, help=help)
-    return option(f"--{flag}", type=kind, metavar="N" if kind is int else "X", help=help)
+    metavar = ("N" if rule.kind is int else "X") + "|auto" * rule.auto
+    return option(f"--{flag}", type=rule.parse if rule.auto else rule.kind, metavar=metavar, help=help)
+
+
+def several(name: str, default: str) -> Decorator:
+    """A setting that takes a list of values."""
+    return option(
+        f"--{name}",
+        multiple=True,
+        type=lambda text: [RULES[name].parse(word.strip()) for word in text.split(",")],
+        callback=lambda _, __, lists: sum(lists, []) or None,
+        metavar="X,...",
+        help=f"Repeatable, or with commas.  [default: {default}]",
+    )
 
 
 def repeatable(flag: str, metavar: str, help: str) -> Decorator:
@@ -68,10 +81,16 @@ training = together(
     ),
     option("--forget-answers", is_flag=True, help="Drop the answers that the model has kept."),
 )
+graph = repeatable(
+    "--graph",
+    "FILE|NAME",
+    "The context of runs 3 to 6: a table of links, groups or times; or tags, folder or nearest. "
+    "Repeatable.  [default: tags]",
+)
 top = option("--top", type=int, metavar="K", help="Assign each image its best K concepts.")
 output_format = option(
     "--format",
-    type=click.Choice(["csv", "parquet", "imageclef", "xmp"]),
+    type=click.Choice(["csv", "parquet", "parquet-parts", "imageclef", "xmp"]),
     help="[default: by the output's suffix, or csv]",
 )
 cluster = together(

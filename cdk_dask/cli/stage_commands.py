@@ -9,6 +9,7 @@ import click
 import cdk_dask
 from cdk_dask.cli import options
 from cdk_dask.cli.printing import say
+from cdk_dask.settings import RULES
 
 
 @click.command()
@@ -31,6 +32,7 @@ def ingest(**arguments: Any) -> None:
 @options.concepts
 @click.option("--model", required=True, metavar="MODEL", help="The store to write.")
 @options.training
+@options.graph
 @click.option("--truth", metavar="FILE", help="True concepts of a few images, to refine the cut-offs.")
 @click.option("--add", is_flag=True, help="Add these concepts to the model, and keep its others.")
 @options.dry_run
@@ -70,8 +72,8 @@ def annotate(**arguments: Any) -> None:
 
 @click.command()
 @click.argument("collection")
-@options.setting("gamma", "The weight of the context.  [default: 1]")
-@options.setting("iterations", "Iterations of the context kernel.  [default: 2]")
+@click.option("--gamma", type=float, metavar="X", help="The weight of the context.  [default: 1]")
+@click.option("--iterations", type=int, metavar="N", help="Iterations of the context kernel.  [default: 2]")
 @options.dry_run
 @options.cluster
 def gram(**arguments: Any) -> None:
@@ -80,6 +82,29 @@ def gram(**arguments: Any) -> None:
     say(result)
     if isinstance(result, cdk_dask.Plan):
         result.check()
+
+
+@click.command()
+@click.argument("collection")
+@options.concepts
+@click.option(
+    "--truth", required=True, metavar="FILE", help="True concepts of some images, only measured against."
+)
+@options.several("run", "1 to 6")
+@options.several("gamma", "auto,1,3,10,30")
+@options.several("iterations", "2")
+@options.graph
+@options.together(*(options.setting(name) for name in RULES if name not in ("run", "gamma", "iterations")))
+@click.option("--out", metavar="FILE", help="Write the table, as CSV or Parquet.")
+@click.option("--plot", metavar="FILE", help="Write the curves, as SVG.")
+@click.option(
+    "--scratch", metavar="DIR", help="A folder that the workers can write to.  [default: by the collection]"
+)
+@options.overwrite
+@options.cluster
+def sweep(**arguments: Any) -> None:
+    """Measure the paper's runs at many gammas, on a COLLECTION's own images."""
+    say(cdk_dask.sweep(**arguments))
 
 
 @click.command()

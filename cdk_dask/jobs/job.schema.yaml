@@ -21,7 +21,7 @@ properties:
     required: [directory]
     properties:
       directory: {$ref: "#/definitions/place"}
-      format: {enum: [csv, parquet, imageclef]}
+      format: {enum: [csv, parquet, parquet-parts, imageclef]}
       top: {$ref: "#/definitions/count"}
       truth: {$ref: "#/definitions/place"}
       compare: {type: boolean}

@@ -13,7 +13,9 @@ from cdk_dask.settings import RULES
 SCHEMA = YAML(typ="safe").load(files(__package__).joinpath("job.schema.yaml").read_bytes())
 for _name, _rule in RULES.items():
     _kind = {int: "integer", float: "number", bool: "boolean"}[_rule.kind]
-    _entry = {"type": _kind, "minimum": _rule.least, "maximum": _rule.most, "description": _rule.help}
+    _entry = {"type": _kind, "minimum": _rule.least, "maximum": _rule.most}
+    if _rule.auto:
+        _entry |= {"type": [_kind, "string"], "pattern": "^auto$", "description": "a finite number, or auto"}
     SCHEMA["properties"]["recipe"]["properties"][_name] = {k: v for k, v in _entry.items() if v is not None}
 
 TYPE_NAMES = {
@@ -61,6 +63,8 @@ def _explain(error: ValidationError) -> list[str]:
         case "dependencies":
             pairs = [(name, needed) for name in rule if name in value for needed in rule[name]]
             return [f"{key(name)} needs {key(needed)}" for name, needed in pairs if needed not in value]
+        case "type" if "pattern" in schema and isinstance(rule, list):  # a number, or one word
+            expected = schema["description"]
         case "type":
             expected = " or ".join(TYPE_NAMES[name] for name in ([rule] if isinstance(rule, str) else rule))
         case "enum":

@@ -5,8 +5,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 import cdk_dask
+from cdk_dask.cli import main
 from tests.commands.conftest import refusal, succeed
 
 TRAIN = ("train", "c", "--concepts", "concepts.txt", "--model", "m", "--folds", 2)
@@ -93,3 +95,10 @@ def test_a_tag_that_the_terminal_cannot_show_is_escaped(tmp_path):
     assert (
         rb"\u732b" in subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, check=True).stdout
     )
+
+
+def test_a_sweep_takes_lists_with_commas_or_repeated(monkeypatch):
+    monkeypatch.setattr(cdk_dask, "sweep", lambda **given: (given["run"], given["gamma"]), raising=False)
+    words = "sweep c --concepts c.txt --truth t.csv --run 3 --run 5 --gamma auto,3".split()  # noqa: SIM905
+    assert CliRunner().invoke(main, words).output == "([3, 5], ['auto', 3.0])\n"
+    assert CliRunner().invoke(main, [*words, "--run", "x"]).exit_code == 2
