@@ -134,8 +134,9 @@ def test_apply_rewrites_the_outputs_with_the_answers_and_not_the_check(client, f
     client.answer(id=second, concept=NAMES[0], present=None)
     assert applied(client)["state"] == "done"
 
-    assigned = written(folder)[1][NAMES[0]]
-    assert not assigned[best] and assigned[second] and open_run(folder).model.summary()["answers"] == 1
+    scores, assigned, _ = (table[NAMES[0]] for table in written(folder))
+    assert not assigned[best] and scores[best] == 0 < scores[second]
+    assert open_run(folder).model.summary()["answers"] == 1
     assert client.overview().items() >= {"answers": 1, "unapplied": 0, "note": MARKUP}.items()
     after = client.audit()
     assert after["result"]["images"] == 0 and after["earlier"] == [state["result"]]

@@ -112,15 +112,15 @@ def test_a_kill_between_answers_loses_none_and_the_page_says_so(page, folder):
     assert answers(folder) == saved and len(saved) == 3
 
 
-def test_browsing_keeps_users_text_as_text_and_the_readers_place(page, app, folder):
+def test_browsing_keeps_users_text_as_text_and_the_readers_place(page, app, folder, monkeypatch):
+    monkeypatch.setattr("cdk_dask.app.browse.PAGE", 16)
     page.goto(f"{app.url}#browse")
     expect(page.locator("#note")).to_have_text(MARKUP)
     page.get_by_role("link", name=NAMES[1]).click()
-    page.get_by_role("link", name="Not assigned").click()
     page.get_by_role("button", name="Show more").click()
-    image = page.locator(".tiles img").nth(50).get_attribute("alt")
+    image = page.locator(".tiles img").nth(25).get_attribute("alt")
     assert fits(page)
-    page.locator(".tiles a").nth(50).click()
+    page.locator(".tiles a").nth(25).click()
     expect(page.locator(".photo h1")).to_have_text(image)
     assert MARKUP in page.locator(".chips li").all_inner_texts()
     assert sorted(page.locator(".rows a").all_inner_texts()) == sorted(NAMES)
@@ -128,8 +128,8 @@ def test_browsing_keeps_users_text_as_text_and_the_readers_place(page, app, fold
     expect(page.locator(".why").first).to_contain_text("Pictures like this one")
     assert page.locator("i, [onclick], [onerror], h1 b").count() == 0 and fits(page)
     page.get_by_role("button", name="Back").click()
-    expect(page.locator(".tiles a").nth(50)).to_be_in_viewport()
-    page.locator(".tiles li").nth(50).get_by_role("button", name="Yes").click()
+    expect(page.locator(".tiles a").nth(25)).to_be_in_viewport()
+    page.locator(".tiles li").nth(25).get_by_role("button", name="Yes").click()
     expect(page.locator("#unapplied")).to_have_text("1")
     assert answers(folder) == {(image, NAMES[1]): True}
 
