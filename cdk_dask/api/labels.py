@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import logging
+import os
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cdk_dask.collection.collection import Collection
+from cdk_dask.collection.pictures import own_tags
 from cdk_dask.errors import InputError
 from cdk_dask.matching import Matcher
 from cdk_dask.matching.survey import survey
 from cdk_dask.readers.alignment import align_tags
 from cdk_dask.readers.concept_file import ConceptSource, read_concepts
 from cdk_dask.readers.photos import list_images
-from cdk_dask.readers.photos_keywords import photo_text
 from cdk_dask.readers.sources import PathLike, is_path
 from cdk_dask.readers.tables import read_text
 from cdk_dask.store import Folder, store_kind
@@ -69,8 +70,7 @@ def _read(tags: Any, captions: Any, images: PathLike | None) -> TagLists:
         photos = list_images(images)
         if table is not None:
             return align_tags(table, [photo.id for photo in photos])[0]
-        texts = [photo_text(images, photo) for photo in photos]
-        return TagLists.from_lists((text.tags for text in texts), [text.caption for text in texts])
+        return own_tags(os.fspath(images), photos)
     if table is None:
         raise InputError("give a collection, a folder of pictures, --tags or --captions")
     if table.captions is not None:

@@ -19,7 +19,7 @@ from cdk_dask.cli.printing import say
     "--confidence",
     type=float,
     metavar="P",
-    help="The least score of a keyword. 0 takes all that were assigned.",
+    help="The least score of a keyword. 0 takes all assigned.  [default: 0.9; 0.95 if tagged]",
 )
 @click.option("--put-back", is_flag=True, help="Add keywords again that someone has removed.")
 def write_back(**arguments: Any) -> None:

@@ -22,7 +22,8 @@ from cdk_dask.writers.keywords import Assignment, KeywordChanges, undo_keywords,
 from cdk_dask.writers.run_folder import RunFolder
 from cdk_dask.writers.sidecar_journal import Step
 
-CONFIDENCE = 0.8
+# A tagged photo's owner has named what is plain to see, so what is left to add is wrong more often.
+UNTAGGED_CONFIDENCE, TAGGED_CONFIDENCE = 0.9, 0.95
 JOURNAL = "write-back"
 log = logging.getLogger("cdk_dask")
 
@@ -37,9 +38,10 @@ def write_back(
 ) -> KeywordChanges:
     """Merge the keywords of the run in `folder` into XMP sidecars beside its photos. No picture is changed.
 
-    An assigned concept goes if its score is at least `confidence`, and an earlier keyword of ours is
-    withdrawn if it no longer would. `put_back` adds keywords again that a person has removed. `undo` takes
-    the last write-back back instead. `dry_run` only says what would change.
+    An assigned concept goes if its score is at least `confidence`: by default 0.9, or 0.95 for a tagged
+    photo. An earlier keyword of ours is withdrawn if it no longer would. `put_back` adds keywords again that
+    a person has removed. `undo` takes the last write-back back instead.
+    `dry_run` only says what would change.
     """
     if undo and (confidence is not None or put_back):
         raise InputError(f"--{'put-back' if put_back else 'confidence'} has no effect with --undo")
@@ -65,13 +67,18 @@ def write_back(
             raise InputError(
                 f"{run.folder} is not up to date. Repeat the `run` that wrote it, then write back"
             )
-        kept = confident(open_run(folder).annotations, CONFIDENCE if confidence is None else confidence)
+        kept = confident(open_run(folder).annotations, collection.tags.tagged, confidence)
         return write_keywords(photos, _assignments(photos, collection, kept), journal, dry_run, put_back)
 
 
-def confident(annotations: Annotations, confidence: float = CONFIDENCE) -> Annotations:
-    """The `annotations` with only the concepts assigned whose score is at least `confidence`."""
-    return replace(annotations, assigned=annotations.assigned & (annotations.scores >= confidence))
+def confident(annotations: Annotations, tagged: np.ndarray, confidence: float | None) -> Annotations:
+    """The `annotations`, less scores below `confidence`. Its default depends on which images are `tagged`."""
+    least = (
+        np.where(tagged, TAGGED_CONFIDENCE, UNTAGGED_CONFIDENCE)[:, None]
+        if confidence is None
+        else confidence
+    )
+    return replace(annotations, assigned=annotations.assigned & (annotations.scores >= least))
 
 
 def _check_local(folder: PathLike) -> None:

@@ -8,6 +8,7 @@ from PIL import Image
 
 import cdk_dask
 from cdk_dask.cli import main
+from cdk_dask.workflow.write_back import confident
 from tests.images.archive import contents, packet, picture, tags
 
 
@@ -79,3 +80,10 @@ def test_refusals(place, folder, options, message):
 
 def test_a_url_is_refused():
     assert "only on local or mounted folders" in command("write-back", "memory://result", "--undo").stderr
+
+
+def test_a_tagged_photo_needs_a_higher_score():
+    found = cdk_dask.Annotations(list("ab"), list("wxyz"), [[0.99, 0.96, 0.92, 0.5]] * 2, [[0, 1, 1, 1]] * 2)
+    tagged = np.array([True, False])
+    assert confident(found, tagged, None).assigned_lists() == [["x"], ["x", "y"]]
+    assert confident(found, tagged, 0.4).assigned_lists() == [["x", "y", "z"]] * 2
