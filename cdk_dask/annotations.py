@@ -62,6 +62,13 @@ class Annotations:
                 f"The score of {self.ids[image]!r} for {self.concepts[concept]!r} is not finite."
             )
 
+    @classmethod
+    def stack(cls, blocks: Sequence[Annotations]) -> Annotations:
+        """The images of the `blocks`, end to end."""
+        ids, visual_only = [name for b in blocks for name in b.ids], sum(b.visual_only for b in blocks)
+        scores, assigned = np.vstack([b.scores for b in blocks]), np.vstack([b.assigned for b in blocks])
+        return cls(ids, blocks[0].concepts, scores, assigned, visual_only)
+
     def __len__(self) -> int:
         return len(self.ids)
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import digamma
 
 _CELLS_PER_BLOCK = 2**18
 
@@ -33,7 +34,19 @@ def ap_by_image(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
 
 
 def ap_by_concept(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    return ap_by_image(scores.T, truth.T)
+    return np.array(list(map(ap_of_concept, scores.T, np.asarray(truth, bool).T)))
+
+
+def ap_of_concept(scores: np.ndarray, truth: np.ndarray) -> float:
+    """`ap_by_image` for one long row. Each tie is summed in closed form, so only true images take room."""
+    levels, hits = np.unique(scores[truth], return_counts=True)
+    ordered, total = np.sort(scores), hits.sum()
+    below, up_to = (np.searchsorted(ordered, levels, side) for side in ("left", "right"))
+    size, above, hits_above = up_to - below, len(scores) - up_to, total - hits.cumsum()
+    chance = (hits - 1) / np.maximum(size - 1, 1)
+    reciprocals = np.where(size > 1, digamma(above + size + 1) - digamma(above + 1), 1 / (above + 1))
+    precisions = chance + (hits_above + 1 - chance * (above + 1)) * reciprocals / size
+    return float(hits @ precisions / total) if total else float("nan")
 
 
 def map_by_image(scores: np.ndarray, truth: np.ndarray) -> float:
@@ -44,16 +57,22 @@ def map_by_concept(scores: np.ndarray, truth: np.ndarray) -> float:
     return mean(ap_by_concept(scores, truth))
 
 
-def precision_recall_f1(assigned: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each concept. The precision of a concept that is never assigned is 0."""
-    hits = np.logical_and(assigned, truth).sum(axis=0)
-    given, true = np.count_nonzero(assigned, axis=0), np.count_nonzero(truth, axis=0)
+def count_cells(assigned: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """3 x concepts: the hits, the assigned images and the true ones. Blocks of images add up."""
+    return np.array(
+        [np.count_nonzero(cells, axis=0) for cells in (np.logical_and(assigned, truth), assigned, truth)]
+    )
+
+
+def precision_recall_f1(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each concept, from `count_cells`. The precision of a concept that is never assigned is 0."""
+    hits, given, true = counts
     true = np.where(true > 0, true, np.nan)
     return np.where(true > 0, hits / np.maximum(given, 1), np.nan), hits / true, 2 * hits / (given + true)
 
 
 def f1_by_concept(assigned: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    return precision_recall_f1(assigned, truth)[2]
+    return precision_recall_f1(count_cells(assigned, truth))[2]
 
 
 def f1_by_image(assigned: np.ndarray, truth: np.ndarray) -> np.ndarray:
@@ -69,6 +88,10 @@ def mf_concepts(assigned: np.ndarray, truth: np.ndarray) -> float:
 
 
 def top_measures(scores: np.ndarray, truth: np.ndarray, k: int = 5) -> TopMeasures:
+    return top_measures_of(count_top_cells(scores, truth, k))
+
+
+def count_top_cells(scores: np.ndarray, truth: np.ndarray, k: int = 5) -> np.ndarray:
     """Give each image its best `k` concepts. In a tie for the last places, false concepts go first."""
     assigned = np.zeros(scores.shape, bool)
     step = max(_CELLS_PER_BLOCK // scores.shape[1], 1)
@@ -76,7 +99,11 @@ def top_measures(scores: np.ndarray, truth: np.ndarray, k: int = 5) -> TopMeasur
         rows = slice(start, start + step)
         best = np.lexsort((truth[rows], -scores[rows].astype(float)))[:, :k]
         np.put_along_axis(assigned[rows], best, True, axis=1)
-    precisions, recalls, _ = precision_recall_f1(assigned, truth)
+    return count_cells(assigned, truth)
+
+
+def top_measures_of(counts: np.ndarray) -> TopMeasures:
+    precisions, recalls, _ = precision_recall_f1(counts)
     precision, recall = mean(precisions), mean(recalls)
     f1 = 2 * precision * recall / (precision + recall) if precision + recall else 0.0
     return TopMeasures(precision, recall, f1, int((recalls > 0).sum()))

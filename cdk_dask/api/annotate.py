@@ -85,9 +85,7 @@ def annotate(
         if images is not None and os.fspath(out).lower().endswith(EXTENSIONS):
             check_apart(out, [images])
         check_output(out, format, overwrite)
-    place = None if out is None else f"{Folder.at(out)}.work"
-    if scratch is not None:  # never the folder itself, which may hold a user's own `collection`
-        place = f"{Folder.at(scratch)}/{fingerprint(str(model.store), place)}.work"
+    place = work_place(model, out, scratch)
     origin = {"model": model.version, "collection": getattr(query, "version", None), "top": top}
     folders = query.picture_folders if isinstance(query, Collection) else [*filter(None, [query.folder])]
     kept, total, visual_only = [], 0, 0
@@ -103,8 +101,14 @@ def annotate(
                 writer.write(block)
             kept.append(block if collect else Annotations([], model.concepts, nothing, nothing))
             total, visual_only = total + len(block), visual_only + block.visual_only
-    _report(model, decision, total, visual_only)
-    return _joined(kept, visual_only)
+    report_visual_only(model, decision, total, visual_only)
+    return replace(Annotations.stack(kept), visual_only=visual_only)
+
+
+def work_place(model: Model, out: PathLike | None, scratch: PathLike | None) -> str | None:
+    """Where annotating with this `model` into `out` can be resumed. It is never `scratch` itself."""
+    place = None if out is None else f"{Folder.at(out)}.work"
+    return place if scratch is None else f"{Folder.at(scratch)}/{fingerprint(str(model.store), place)}.work"
 
 
 def annotation_blocks(
@@ -115,7 +119,7 @@ def annotation_blocks(
     if isinstance(query, Collection):
         views = view_order(model, query)
         if here and len(query) <= _FEW_ROWS:
-            yield decision.annotate(model, query.ids, query.block(slice(0, len(query)), views))
+            yield decision.annotate(model, list(query.rows), query.block(slice(0, len(query)), views))
             return
     else:
         files = [photo.id for photo in list_images(query.folder)] if query.folder else []
@@ -155,13 +159,7 @@ def _on_cluster(
                     folder.rmdir()
 
 
-def _joined(blocks: list[Annotations], visual_only: int) -> Annotations:
-    ids = [name for block in blocks for name in block.ids]
-    scores, assigned = np.vstack([b.scores for b in blocks]), np.vstack([b.assigned for b in blocks])
-    return replace(blocks[0], ids=ids, scores=scores, assigned=assigned, visual_only=visual_only)
-
-
-def _report(model: Model, decision: Decision, total: int, visual_only: int) -> None:
+def report_visual_only(model: Model, decision: Decision, total: int, visual_only: int) -> None:
     if visual_only and model.summary()["context"] != "none":
         borrowed = decision.untagged == "neighbours"
         fate = "borrowed their context from neighbours" if borrowed else "went to the visual head"

@@ -5,25 +5,24 @@ from __future__ import annotations
 import html
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from tempfile import SpooledTemporaryFile
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
 from cdk_dask import measures
-from cdk_dask.annotations import Annotations
+from cdk_dask.api.long_annotations import AnyAnnotations, open_annotations
+from cdk_dask.collection.truth_blocks import TruthBlocks, open_truth
 from cdk_dask.display import without_maths
 from cdk_dask.errors import InputError
-from cdk_dask.readers.alignment import choose_ids, match_rows
-from cdk_dask.readers.annotation_files import read_annotations
-from cdk_dask.readers.sources import PathLike
-from cdk_dask.readers.tables import TagTable, read_tags
-from cdk_dask.readers.truth import concept_matrix, name_key, truth_matrix
+from cdk_dask.readers.alignment import Fit
+from cdk_dask.readers.sources import PathLike, is_path, label_of
+from cdk_dask.readers.truth import name_key
 
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["Measures", "evaluate", "truth_matrix"]
-
+_HELD_BYTES = 1 << 26  # of scores by concept; more wait on disk
 TITLES = {
     "map_by_image": "MAP by image",
     "map_by_concept": "MAP by concept",
@@ -104,7 +103,7 @@ class Measures:
 
 
 def evaluate(
-    annotations: Annotations | PathLike,
+    annotations: AnyAnnotations | PathLike,
     truth: Any,
     concepts: Any = None,
     seen: Any = None,
@@ -117,37 +116,68 @@ def evaluate(
     `partial`: measure the images that both sides have. Otherwise they must have the same ones.
     """
     names = None if concepts is None else _names(concepts)
-    if not isinstance(annotations, Annotations):
-        annotations = read_annotations(annotations, names)
-    columns = _columns(annotations.concepts, names)
-    names = [annotations.concepts[column] for column in columns]
-    table = choose_ids(read_tags(truth, truth=True), annotations.ids)
-    images, rows = _shared_images(table, annotations.ids, partial)
-    true, ignored = concept_matrix(table.tags.take(rows), names, table.label)
-    chosen = np.ix_(images, np.array(columns))
-    scores, assigned = annotations.scores[chosen], annotations.assigned[chosen]
+    label = label_of(annotations) if is_path(annotations) else "the annotations"
+    scored = open_annotations(annotations, names)
+    columns = _columns(scored.concepts, names)
+    with open_truth(truth, lambda rows: scored[rows].ids, len(scored), label) as table:
+        check_shared(table.fit, partial)
+        return measure(scored, table.about([scored.concepts[column] for column in columns]), columns, seen)
 
-    ap = measures.ap_by_concept(scores, true)
-    precision, recall, f1 = measures.precision_recall_f1(assigned, true)
-    top = measures.top_measures(scores, true)
+
+def measure(
+    annotations: AnyAnnotations, truth: TruthBlocks, columns: Sequence[int], seen: Any = None
+) -> Measures:
+    """The measures of these `columns` of the `annotations`, on the images that the `truth` lists."""
+    names, lengths = [annotations.concepts[column] for column in columns], []
+    counts, top_counts = np.zeros((2, 3, len(names)), int)
+    ap_sum, f1_sum, with_truth = 0.0, 0.0, 0
+    with SpooledTemporaryFile(_HELD_BYTES) as by_concept:
+        for rows, true, listed in truth.blocks():
+            block, true, chosen = annotations[rows], true[listed], np.ix_(listed, np.array(columns))
+            scores, assigned = block.scores[chosen], block.assigned[chosen]
+            counts += measures.count_cells(assigned, true)
+            top_counts += measures.count_top_cells(scores, true)
+            ap_sum += np.nansum(measures.ap_by_image(scores, true))
+            f1_sum += np.nansum(measures.f1_by_image(assigned, true))
+            with_truth += int(true.any(axis=1).sum())
+            by_concept.writelines(
+                own.tobytes() + real.tobytes() for own, real in zip(scores.T, true.T, strict=True)
+            )
+            lengths.append(len(true))
+        ap = np.array(
+            [measures.ap_of_concept(*_column(by_concept, lengths, n, len(names))) for n in range(len(names))]
+        )
+    precision, recall, f1 = measures.precision_recall_f1(counts)
+    top = measures.top_measures_of(top_counts)
     return Measures(
-        map_by_image=measures.map_by_image(scores, true),
+        map_by_image=float(ap_sum / with_truth),
         map_by_concept=measures.mean(ap),
-        mf_samples=measures.mf_samples(assigned, true),
+        mf_samples=float(f1_sum / with_truth),
         mf_concepts=measures.mean(f1),
         mf_concepts_unseen=None if seen is None else _mean_of_unseen(f1, names, _names(seen)),
         precision_at_5=top.precision,
         recall_at_5=top.recall,
         f1_at_5=top.f1,
         n_plus=top.n_plus,
-        images=len(images),
-        images_without_truth=int((~true.any(axis=1)).sum()),
+        images=sum(lengths),
+        images_without_truth=sum(lengths) - with_truth,
         concepts=len(names),
-        concepts_without_truth=int((~true.any(axis=0)).sum()),
-        ignored_names=ignored,
+        concepts_without_truth=int((counts[2] == 0).sum()),
+        ignored_names=truth.ignored_names,
         concept_columns={"concept": names, "ap": ap, "precision": precision, "recall": recall, "f1": f1}
-        | {"true": true.sum(axis=0), "assigned": assigned.sum(axis=0)},
+        | {"true": counts[2], "assigned": counts[1]},
     )
+
+
+def _column(file: IO[bytes], lengths: list[int], column: int, concepts: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each block has, concept after concept, four bytes an image of scores and then one of truth."""
+    scores, true, first = np.empty(sum(lengths), np.float32), np.empty(sum(lengths), bool), 0
+    for length in lengths:
+        file.seek(5 * (first * concepts + column * length))
+        for values in (scores, true):
+            values[first : first + length] = np.frombuffer(file.read(length * values.itemsize), values.dtype)
+        first += length
+    return scores, true
 
 
 def _names(concepts: Any) -> list[str]:
@@ -167,29 +197,25 @@ def _columns(scored: Sequence[str], wanted: list[str] | None) -> list[int]:
     return [column[name_key(name)] for name in wanted]
 
 
-def _shared_images(table: TagTable, ids: Sequence[str], partial: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The positions of the same images among the annotations and in the truth."""
-    rows = match_rows(table, ids)
-    images = np.flatnonzero(rows >= 0)
+def check_shared(fit: Fit, partial: bool) -> None:
+    """The annotations and the truth must have the same images or, if `partial`, at least one in common."""
     faults = []
-    if len(images) < len(ids):
-        example = ids[int(np.argmin(rows))]
+    if fit.matched < fit.images:
         faults.append(
-            f"{len(ids) - len(images):,} of the {len(ids):,} annotated images are missing from "
-            f"{table.label}, such as {example!r}."
+            f"{fit.images - fit.matched:,} of the {fit.images:,} annotated images are missing from "
+            f"{fit.label}, such as {fit.unlisted!r}."
         )
-    if table.ids and len(unused := np.setdiff1d(np.arange(len(table.ids)), rows)):
+    if fit.matched < fit.listed:
         faults.append(
-            f"{len(unused):,} of the {len(table.ids):,} images in {table.label} are missing from "
-            f"the annotations, such as {table.ids[unused[0]]!r}."
+            f"{fit.listed - fit.matched:,} of the {fit.listed:,} images in {fit.label} are missing from "
+            f"the annotations, such as {fit.stranger!r}."
         )
-    if faults and not len(images):
+    if faults and not fit.matched:
         raise InputError(" ".join(faults))
     if faults and not partial:
         raise InputError(
-            " ".join(faults) + f" To measure the {len(images):,} that both have, pass --partial."
+            " ".join(faults) + f" To measure the {fit.matched:,} that both have, pass --partial."
         )
-    return images, rows[images]
 
 
 def _mean_of_unseen(f1: np.ndarray, names: list[str], seen: list[str]) -> float | None:

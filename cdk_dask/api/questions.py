@@ -37,7 +37,7 @@ class Questions:
         self._model, self._collection, self._scores, self._assigned = model, collection, scores, assigned
         self._rows = np.arange(len(collection)) if rows is None else rows
         self._is_margin = bool(model.manifest.settings.run)
-        held = model.answers.matrix(collection.keys[self._rows], model.concepts)
+        held = model.answers.matrix(collection.rows.keys_at(self._rows), model.concepts)
         self._held: list[dict[int, bool]] = [{} for _ in model.concepts]
         for row, column, sign in zip(*(part.tolist() for part in sparse.find(held)), strict=True):
             self._held[column][row] = sign > 0
@@ -155,7 +155,7 @@ class Questions:
 
     @cached_property
     def _matches(self) -> sparse.csc_array:
-        return sparse.csc_array(self._model.matcher.match(self._collection.tags)[self._rows])
+        return sparse.csc_array(self._model.matcher.match(self._collection.rows.tags_at(self._rows)))
 
 
 def _sampled(rows: list[int], step: int) -> list[int]:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterable
-from contextlib import closing
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import ExitStack, closing
 from typing import Any
 
 import numpy as np
@@ -12,20 +12,20 @@ from scipy import sparse
 
 from cdk_dask.annotations import Annotations, concept_column
 from cdk_dask.api.annotate import annotation_blocks
+from cdk_dask.api.long_annotations import AnyAnnotations, each_block, have_ids
 from cdk_dask.api.questions import Questions
 from cdk_dask.api.review_result import JUDGED, LISTS, QUESTION, Review
 from cdk_dask.collection.collection import Collection
-from cdk_dask.collection.views import spans
+from cdk_dask.collection.truth_blocks import TruthBlocks, open_truth
 from cdk_dask.errors import InputError
 from cdk_dask.model.decision import Decision
 from cdk_dask.model.model import Model, open_model
 from cdk_dask.readers.corrections import ANSWER
 from cdk_dask.readers.sources import PathLike
-from cdk_dask.readers.truth import truth_matrix
 from cdk_dask.writers import check_apart, check_output, table_format
 
 _SIGNS = {"top": 1, "missing": 1, "wrong": -1}  # the lower its score, the likelier that a tag is wrong
-_BLOCK_ROWS = 16_384
+Eligible = tuple[Annotations, dict[str, np.ndarray]]  # a block, and its cells that each list may take
 _ASKED_CELLS = 30_000_000  # of more images x concepts, the questions come from an even sample of the images
 
 
@@ -59,18 +59,23 @@ def review(
         check_output(out, table_format(out), overwrite)
     elif overwrite:
         raise InputError("--overwrite has no effect without --out")
-    if ask is None and not source.tags.tagged.any():
+    if ask is None and not source.manifest.tagged:
         raise InputError(f"{source.store} has no tags to review; --ask N chooses questions without any")
-    known = None if truth is None else truth_matrix(truth, source.ids, model.concepts)
-    with closing(_annotated(model, source, cluster)) as blocks:
+    with ExitStack() as stack:
+        known = None
+        if truth is not None:
+            listed = stack.enter_context(open_truth(truth, source.rows.ids_at, len(source)))
+            listed.fit.check()
+            known = listed.about(model.concepts)
+        blocks, counts = stack.enter_context(closing(_annotated(model, source, cluster))), {}
         if ask is None:
-            cells = _best_cells(blocks, model, source, max(limit, JUDGED), None)
+            cells = best_cells(_doubts(blocks, model, source), max(limit, JUDGED))
             parts = [cells[name].head(limit).assign(list=name, **{ANSWER: ""}) for name in LISTS]
+            counts = {name: _judged(name, cells[name], known) for name in LISTS} if known else {}
         else:
             parts = [_questions(blocks, model, source, ask).assign(list=QUESTION, **{ANSWER: ""})]
     table = pd.concat([*parts, _earlier_answers(model, source)], ignore_index=True)
-    named = _named(table, model, source).assign(tags=source.tags.take(table["row"].to_numpy()).to_lists())
-    counts = {} if known is None else {name: _judged(name, cells[name], *known) for name in LISTS}
+    named = _named(table, model, source).assign(tags=source.rows.tags_at(table["row"].to_numpy()).to_lists())
     result = Review(named[["list", "id", "concept", "score", ANSWER, "tags"]], counts)
     if out is not None:
         result.write(out, overwrite)
@@ -90,28 +95,46 @@ def search(
     if not model.learned[column]:
         raise InputError(f"{model.store} cannot search for {concept!r}: no training image was tagged with it")
     with closing(_annotated(model, source, cluster)) as blocks:
-        found = pd.concat(block.top(concept, top) for block in blocks)
-    found = found.sort_values("score", ascending=False, kind="stable", ignore_index=True).head(top)
-    return found.assign(tags=source.tags.take(pd.Index(source.ids).get_indexer(found["id"])).to_lists())
+        wanted = np.arange(len(model.concepts)) == column
+        found = best_cells(((block, {"top": wanted}) for block in blocks), top)["top"]
+    tags = source.rows.tags_at(found["row"].to_numpy()).to_lists()
+    return found[["id", "score", "assigned"]].assign(tags=tags)
 
 
 def shortlists(
-    annotations: Annotations, model: Model, collection: Collection, k: int, matches: Any = None
+    annotations: AnyAnnotations, model: Model, collection: Collection, k: int
 ) -> dict[str, pd.DataFrame]:
-    """The `concept`, `id` and `score` of each concept's `k` "top" images and "missing" and "wrong" tags.
+    """Each concept's `k` "top" images and "missing" and "wrong" tags, as `best_cells` gives them.
 
-    `annotations` are the model's, of the whole collection. Each list has the most confident first. A tag can
-    be missing only from an image that has others, and a pair that was corrected is not doubted again.
-    `matches` spares matching the tags, if the caller has done that.
+    `annotations` are the `model`'s, of the whole `collection`. A tag can be missing only from an image that
+    has others, and a pair that was corrected is not doubted again.
     """
     _check_length("k", k)
-    if list(annotations.ids) != collection.ids or list(annotations.concepts) != model.concepts:
+    if list(annotations.concepts) != model.concepts or not have_ids(annotations, collection.rows):
         raise InputError(f"these are not the annotations of {collection.store} by {model.store}")
-    blocks = (annotations[rows] for rows in spans(len(annotations), _BLOCK_ROWS))
-    return {
-        name: _named(cells, model, collection)[["concept", "id", "score"]]
-        for name, cells in _best_cells(blocks, model, collection, k, matches).items()
-    }
+    return best_cells(_doubts(each_block(annotations), model, collection), k)
+
+
+def best_cells(blocks: Iterable[Eligible], k: int) -> dict[str, pd.DataFrame]:
+    """Each list's `k` surest cells a concept, the surest first, from `blocks` that are in order.
+
+    A cell has a `row`, `column`, `id`, `concept` and `score`, and whether it is `assigned`.
+    """
+    best: dict[str, pd.DataFrame] = {}
+    first = 0
+    for block, lists in blocks:
+        ids, concepts = np.array(block.ids, object), np.array(block.concepts, object)
+        for name, eligible in lists.items():
+            row, column = _greatest(np.where(eligible, _SIGNS[name] * block.scores, -np.inf), k)
+            found = pd.DataFrame(
+                {"row": first + row, "column": column, "id": ids[row], "concept": concepts[column]}
+            )
+            found = found.assign(score=block.scores[row, column], assigned=block.assigned[row, column])
+            merged = pd.concat([best.get(name), found.astype({"id": str, "concept": str})])
+            merged = merged.sort_values("score", ascending=_SIGNS[name] < 0, kind="stable")
+            best[name] = merged.groupby("column").head(k).reset_index(drop=True)
+        first += len(block)
+    return best
 
 
 def _check_length(name: str, length: int) -> None:
@@ -134,36 +157,19 @@ def _questions(blocks: Iterable[Annotations], model: Model, source: Collection, 
     return pd.DataFrame({"row": row * step, "column": column, "score": scores[row, column]})
 
 
-def _best_cells(
-    blocks: Iterable[Annotations], model: Model, source: Collection, k: int, matches: Any
-) -> dict[str, pd.DataFrame]:
-    """Each list's `row`, `column` and `score`, with `k` rows a concept at most."""
-    matches = model.matcher.match(source.tags) if matches is None else sparse.csr_array(matches)
-    tagged, learned, answered = (
-        source.tags.tagged,
-        model.learned,
-        model.answers.matrix(source.keys, model.concepts),
-    )
-    best: dict[str, pd.DataFrame] = {}
-    rows = slice(0, 0)
+def _doubts(blocks: Iterable[Annotations], model: Model, source: Collection) -> Iterator[Eligible]:
+    rows, matcher, learned = slice(0, 0), model.matcher, model.learned
     for block in blocks:
         rows = slice(rows.stop, rows.stop + len(block))
-        match, doubted = matches[rows].toarray(), learned & (answered[rows].toarray() == 0)
-        eligible = {
-            "top": learned,
-            "missing": doubted & tagged[rows, None] & ~match,
-            "wrong": doubted & match,
-        }
-        for name, sign in _SIGNS.items():
-            row, column = _greatest(np.where(eligible[name], sign * block.scores, -np.inf), k)
-            found = pd.DataFrame(
-                {"row": row + rows.start, "column": column, "score": block.scores[row, column]}
-            )
-            merged = pd.concat([best.get(name), found]).sort_values(
-                "score", ascending=sign < 0, kind="stable"
-            )
-            best[name] = merged.groupby("column").head(k).reset_index(drop=True)
-    return best
+        tags, answered = (
+            source.rows.tags_at(rows),
+            model.answers.matrix(source.rows.keys[rows], model.concepts),
+        )
+        match, doubted = matcher.match(tags).toarray(), learned & (answered.toarray() == 0)
+        yield (
+            block,
+            {"top": learned, "missing": doubted & tags.tagged[:, None] & ~match, "wrong": doubted & match},
+        )
 
 
 def _greatest(merit: np.ndarray, k: int) -> tuple[np.ndarray, ...]:
@@ -173,7 +179,11 @@ def _greatest(merit: np.ndarray, k: int) -> tuple[np.ndarray, ...]:
 
 
 def _earlier_answers(model: Model, source: Collection) -> pd.DataFrame:
-    row, column, answers = sparse.find(model.answers.matrix(source.keys, model.concepts))
+    keys, found = source.rows.keys, []
+    for block in source.rows.blocks:
+        row, column, answers = sparse.find(model.answers.matrix(keys[block], model.concepts))
+        found.append((block.start + row.astype(int), column, answers))
+    row, column, answers = map(np.concatenate, zip(*found, strict=True))
     words = np.where(answers > 0, "yes", "no")
     return pd.DataFrame({"row": row, "column": column, "list": "reviewed", ANSWER: words})
 
@@ -181,12 +191,11 @@ def _earlier_answers(model: Model, source: Collection) -> pd.DataFrame:
 def _named(cells: pd.DataFrame, model: Model, source: Collection) -> pd.DataFrame:
     return cells.assign(
         concept=pd.Series(np.array(model.concepts, object)[cells["column"]], dtype=str),
-        id=pd.Series([source.ids[row] for row in cells["row"]], dtype=str),
+        id=pd.Series(source.rows.ids_at(cells["row"].to_numpy()), dtype=str),
     )
 
 
-def _judged(name: str, cells: pd.DataFrame, truth: np.ndarray, listed: np.ndarray) -> tuple[int, int]:
+def _judged(name: str, cells: pd.DataFrame, truth: TruthBlocks) -> tuple[int, int]:
     """Of a list's first rows, how many are right, and how many the truth can speak of."""
-    row, column = cells.head(JUDGED)[["row", "column"]].to_numpy().T
-    known = listed[row] & (truth.sum(axis=0)[column] > 0)
-    return int((known & (truth[row, column] == (name == "missing"))).sum()), int(known.sum())
+    true, known = truth.says(*cells.head(JUDGED)[["row", "column"]].to_numpy().T)
+    return int((known & (true == (name == "missing"))).sum()), int(known.sum())

@@ -24,12 +24,12 @@ _WELL_TAGGED = 0.5  # the share of images that the drafted keywords must reach t
 
 def draft_concepts(collection: Collection, count: int) -> list[Concept]:
     """At most `count` concepts for the `collection`: its keywords, then common things if those are few."""
-    tagged = collection.tags.tagged
+    tagged = np.concatenate([collection.rows.tags_at(block).tagged for block in collection.rows.blocks])
     rows = _sample(np.flatnonzero(tagged))
     drafted, covered = [], 0.0
     if len(rows) > FEWEST_IMAGES:
         kernel = pixel_kernel([_slabs(array, rows) for array in collection.arrays()])
-        tags = collection.tags.take(rows)
+        tags = collection.rows.tags_at(rows)
         drafted = keyword_concepts(tags, kernel, count, _image_text_view(collection, rows))
         covered = np.mean(Matcher.from_concepts(drafted).match(tags).sum(axis=1) > 0) * tagged.mean()
     is_thin = len(drafted) < count and covered < _WELL_TAGGED

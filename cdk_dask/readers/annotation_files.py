@@ -1,6 +1,6 @@
 """Reading annotations back: our CSV and Parquet tables, and ImageCLEF run files."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
 import numpy as np
@@ -23,9 +23,25 @@ _Block = tuple[Annotations, np.ndarray]  # With its rows' numbers.
 
 def read_annotations(path: PathLike, concepts: Sequence[str] | None = None) -> Annotations:
     """A run file names no concepts, so it needs them in its own order. A table has its own."""
-    file = File.at(path)
+    return whole_annotations(path, list(annotation_runs(path, concepts)))
+
+
+def whole_annotations(path: PathLike, runs: Sequence[_Block]) -> Annotations:
+    """All the `runs` of the file at `path`, in which no id may repeat."""
+    parts, numbers = zip(*runs, strict=True)
+    whole = Annotations.stack(parts)
+    check_distinct(list(whole.ids), File.at(path).label, np.concatenate(numbers), "rows")
+    return whole
+
+
+def annotation_runs(path: PathLike, concepts: Sequence[str] | None) -> Iterator[_Block]:
+    """What `read_annotations` reads, some rows at a time."""
+    file, first_names = File.at(path), None
     try:
-        blocks = [_table_block(sheet) for sheet in sheets.read_pieces(file, _TABLE)]
+        for sheet in sheets.read_pieces(file, _TABLE):
+            if sheet.names != (first_names := first_names or sheet.names):
+                raise sheet.lacks(f"the same columns as the first part, {first_names[:10]}")
+            yield _table_block(sheet)
     except sheets.NoHeader:
         lines = ((number, words) for number, words in numbered_words(file) if words)
         first = next(lines)
@@ -34,14 +50,9 @@ def read_annotations(path: PathLike, concepts: Sequence[str] | None = None) -> A
         if concepts is None:
             cause = "is an ImageCLEF run file, which names no concepts"
             raise InputError(f"{file.label} {cause}. Pass --concepts.") from None
-        blocks = [_run_block(file, [first], list(concepts))]
+        yield _run_block(file, [first], list(concepts))
         while batch := list(islice(lines, 512)):
-            blocks.append(_run_block(file, batch, list(concepts)))
-    parts, numbers = zip(*blocks, strict=True)
-    ids = [image for part in parts for image in part.ids]
-    check_distinct(ids, file.label, np.concatenate(numbers), "rows")
-    scores = np.concatenate([part.scores for part in parts])
-    return Annotations(ids, parts[0].concepts, scores, np.concatenate([part.assigned for part in parts]))
+            yield _run_block(file, batch, list(concepts))
 
 
 def _table_block(sheet: Sheet) -> _Block:
@@ -54,7 +65,7 @@ def _table_block(sheet: Sheet) -> _Block:
             f"{sheet.label} is not a table of annotations: it needs the columns id, concepts and "
             f"score:NAME, once each. It has {sheet.names[:10]}."
         )
-    ids = [restore(image) for image in sheet.ids(names.index("id")).to_pylist()]
+    ids = list(map(restore, sheet.ids(names.index("id")).to_pylist()))
     scores = np.empty((len(concepts), len(ids)), np.float32)
     for row, at in zip(scores, scored, strict=True):
         row[:] = _numbers(sheet.table.column(at), sheet.place)
@@ -69,11 +80,19 @@ def _assigned(sheet: Sheet, column: int, concepts: list[str], restore: Callable[
     spellings = (lambda name: listed_name(name).casefold(), listed_name, str)
     position = {spell(name): at for spell in spellings for at, name in enumerate(concepts)}
     assigned = np.zeros((len(lists), len(concepts)), bool)
-    for row, names in enumerate(lists.to_pylist()):
-        for name in filter(None, (restore(str(name).strip()) for name in names or ())):
-            if (at := position.get(name, position.get(name.casefold()))) is None:
-                raise InputError(f"{sheet.place(row)}: {name!r} is assigned but has no score column.")
-            assigned[row, at] = True
+    lists = lists.combine_chunks()
+    coded, rows = (
+        lists.flatten().dictionary_encode(null_encoding="encode"),
+        np.asarray(lists.value_parent_indices()),
+    )
+    codes, columns = np.asarray(coded.indices), np.full(len(coded.dictionary), -1)
+    for code, name in enumerate(restore(str(cell).strip()) for cell in coded.dictionary.to_pylist()):
+        columns[code] = position.get(name, position.get(name.casefold(), -1))
+        if name and columns[code] < 0:
+            place = sheet.place(rows[np.argmax(codes == code)])
+            raise InputError(f"{place}: {name!r} is assigned but has no score column.")
+    named = columns[codes] >= 0
+    assigned[rows[named], columns[codes[named]]] = True
     return assigned
 
 

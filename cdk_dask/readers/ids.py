@@ -63,11 +63,10 @@ def check_distinct(
         raise InputError(f"Found no ids in {label}.")
     if len(set(ids)) < len(ids):
         first: dict[str, int] = {}
-        for image, number in zip(ids, numbers, strict=True):
-            if first.setdefault(image, number) != number:
-                raise InputError(
-                    f"{label}, {unit} {first[image]} and {number}: the id {image!r} is repeated."
-                )
+        for row, image in enumerate(ids):
+            if first.setdefault(image, row) != row:
+                places = f"{unit} {numbers[first[image]]} and {numbers[row]}"
+                raise InputError(f"{label}, {places}: the id {image!r} is repeated.")
     return ids
 
 

@@ -18,16 +18,10 @@ from cdk_dask.tags import TagLists
 def truth_matrix(truth: Any, ids: Sequence[str], concepts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     """Images x concepts, and which images the truth lists: the others are unknown, not negative."""
     table = choose_ids(read_tags(truth, truth=True), ids)
-    names, _ = align_tags(table, ids)
-    return concept_matrix(names, concepts, table.label)[0], match_rows(table, ids) >= 0
-
-
-def concept_matrix(names: TagLists, concepts: Sequence[str], label: str) -> tuple[np.ndarray, list[str]]:
-    """Images x concepts, and the names that are none of the concepts."""
-    true, others = named_concepts(names, concepts)
+    true, others = named_concepts(align_tags(table, ids)[0], concepts)
     if not true.any():
-        raise no_concept(label, names.vocabulary, concepts)
-    return true, others
+        raise no_concept(table.label, others, concepts)
+    return true, match_rows(table, ids) >= 0
 
 
 def no_concept(label: str, names: Sequence[str], concepts: Sequence[str]) -> InputError:
@@ -38,7 +32,7 @@ def no_concept(label: str, names: Sequence[str], concepts: Sequence[str]) -> Inp
 
 
 def named_concepts(names: TagLists, concepts: Sequence[str]) -> tuple[np.ndarray, list[str]]:
-    """As `concept_matrix`, for some of the images: these may name no concept at all."""
+    """Images x concepts, and the names that are none of the concepts."""
     column = {spell(name): at for spell in (name_key, str) for at, name in enumerate(concepts)}
     meaning = sparse.lil_array((len(names.vocabulary), len(concepts)), dtype=bool)
     others = []

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Mapping
-from dataclasses import replace
+from contextlib import ExitStack
 from typing import Any
 
-from cdk_dask.readers.alignment import choose_ids
+from cdk_dask.api.evaluate import check_shared
+from cdk_dask.collection.truth_blocks import open_truth
 from cdk_dask.readers.sources import PathLike, label_of
-from cdk_dask.readers.tables import read_tags
 from cdk_dask.reporting import concepts
 from cdk_dask.reporting.featured import named_sources, open_job, paths_of
 from cdk_dask.reporting.gallery import build_gallery
 from cdk_dask.reporting.page import render
-from cdk_dask.reporting.runs import TAGS_ALONE, charts, summarise
+from cdk_dask.reporting.runs import TAGS_ALONE, charts, in_order_of, summarise
 from cdk_dask.reporting.summary import FEW, cautions, verdict
-from cdk_dask.reporting.truth import Truth
 from cdk_dask.writers import Output, check_apart, write_text
 
 __all__ = ["report"]
@@ -50,20 +49,23 @@ def report(
     check_apart(out, [*inputs, model, collection, truth])
     (name, first), *others = sources.items()
     job = open_job(first, model, collection, truth, seconds)
-    known = None if job.truth is None else choose_ids(read_tags(job.truth, truth=True), job.annotations.ids)
-
-    runs = [summarise(name, job.annotations, job.annotations, known)]
-    if known is not None and known.ids is None:  # its rows follow the first run's images, in any other too
-        known = replace(known, ids=list(job.annotations.ids))
-    for other, source in others:  # one at a time, since each may be large
-        runs.append(summarise(other, job.read(source), job.annotations, known))
-    if job.tag_matches is not None:
-        runs.append(summarise(TAGS_ALONE, job.tag_matches, job.annotations, known, is_baseline=True))
-    table = concepts.concept_table(job, runs)
-    rows = table.head(concepts.MOST_ROWS).to_dict("records")
-    aligned = None if known is None else Truth(known, job.annotations)
-    gallery = build_gallery(job, rows, aligned, images)
-    summary = {"verdict": verdict(job, aligned), "cautions": cautions(table), "few": FEW}
+    with ExitStack() as stack:
+        featured, known = job.annotations, None
+        if job.truth is not None:
+            listed = stack.enter_context(
+                open_truth(job.truth, lambda rows: featured[rows].ids, len(featured), name)
+            )
+            check_shared(listed.fit, partial=True)
+            known = listed.about(featured.concepts)
+        runs = [summarise(name, featured, known)]
+        for other, source in others:  # one at a time, since each may be large
+            runs.append(summarise(other, in_order_of(featured, other, job.read(source)), known))
+        if job.tag_matches is not None:
+            runs.append(summarise(TAGS_ALONE, job.tag_matches, known, is_baseline=True))
+        table = concepts.concept_table(job, runs)
+        rows = table.head(concepts.MOST_ROWS).to_dict("records")
+        gallery = build_gallery(job, rows, known, images)
+        summary = {"verdict": verdict(job, known), "cautions": cautions(table), "few": FEW}
     page = render(
         gallery, job=job, runs=runs, charts=charts(runs), rows=rows, note=note or job.note, **summary
     )

@@ -18,7 +18,7 @@ def concept_table(job: Featured, runs: Sequence[Run]) -> pd.DataFrame:
     `assigned` counts all images, and `judged` those of them that the truth lists. A concept that the truth
     never names is unknown there, not absent, so it has no measures.
     """
-    names, assigned = list(job.annotations.concepts), job.annotations.assigned.sum(axis=0)
+    names, assigned = list(job.annotations.concepts), runs[0].assigned
     table = pd.DataFrame({"name": names, "assigned": assigned, **job.changes})
     if (ours := runs[0].measures) is not None:
         measured = ours.by_concept.rename(columns={"assigned": "judged"})

@@ -6,27 +6,29 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from cdk_dask.annotations import Annotations
+from cdk_dask.api.long_annotations import AnyAnnotations, each_block, gathered, have_ids, open_annotations
 from cdk_dask.collection.collection import Collection
+from cdk_dask.collection.rows import row_blocks
 from cdk_dask.errors import CdkError, InputError
 from cdk_dask.model.model import Model, open_model
-from cdk_dask.readers.annotation_files import read_annotations
 from cdk_dask.readers.sources import PathLike, is_path, label_of, locate
 from cdk_dask.writers import Output
 from cdk_dask.writers.run_folder import RECORD, SCORES, RunFolder
 
-Source = Annotations | PathLike
+Source = AnyAnnotations | PathLike
+Held = TypeVar("Held", bound=AnyAnnotations)
 
 
 @dataclass(frozen=True)
-class Featured:
+class Featured(Generic[Held]):
     """The featured annotations, and whatever is known of how they were made."""
 
-    annotations: Annotations
+    annotations: Held
     model: Model | None
     collection: Collection | None
     truth: Any
@@ -35,31 +37,34 @@ class Featured:
     concept_file: str | None = None  # the list that a `run` follows
 
     @cached_property
-    def tag_matches(self) -> Annotations | None:
+    def tag_matches(self) -> AnyAnnotations | None:
         """What the tags say by themselves."""
         if self.model is None or self.collection is None:
             return None
-        matches = self.model.matcher.match(self.collection.tags).toarray()
-        return Annotations(self.annotations.ids, self.annotations.concepts, matches, matches)
+        rows, matcher = self.collection.rows, self.model.matcher
+        found = ((rows.ids_at(b), matcher.match(rows.tags_at(b)).toarray()) for b in row_blocks(len(rows)))
+        return gathered((Annotations(ids, matcher.names, cells, cells) for ids, cells in found), len(rows))
 
     @cached_property
     def changes(self) -> dict[str, np.ndarray]:
         """How many images each concept's tags name, and how many the annotations added and dropped."""
         if self.tag_matches is None:
             return {}
-        tagged, assigned = self.tag_matches.assigned, self.annotations.assigned
-        cells = {"tagged": tagged, "added": assigned > tagged, "dropped": tagged > assigned}
-        return {name: chosen.sum(axis=0) for name, chosen in cells.items()}
+        counts = np.zeros((3, len(self.annotations.concepts)), int)
+        for tags, ours in zip(each_block(self.tag_matches), each_block(self.annotations), strict=True):
+            tagged, assigned = tags.assigned, ours.assigned
+            counts += [cells.sum(axis=0) for cells in (tagged, assigned > tagged, tagged > assigned)]
+        return dict(zip(("tagged", "added", "dropped"), counts, strict=True))
 
     @property
     def picture_folders(self) -> list[str]:
         return [] if self.collection is None else self.collection.picture_folders
 
-    def read(self, source: Source) -> Annotations:
+    def read(self, source: Source) -> AnyAnnotations:
         """A source to compare with. A bare run file is taken to have this job's concepts."""
         if _parts(source):
             return open_job(source, None, None, None, None).annotations
-        return _read(source, self.annotations.concepts)
+        return open_annotations(source, self.annotations.concepts)
 
 
 def named_sources(given: Any) -> dict[str, Source]:
@@ -72,7 +77,7 @@ def named_sources(given: Any) -> dict[str, Source]:
     if not pairs:
         raise InputError("a report needs annotations, and was given none")
     for name, source in pairs:
-        if not (isinstance(source, Annotations) or is_path(source)):
+        if not (isinstance(source, AnyAnnotations) or is_path(source)):
             raise InputError(f"{name}: expected annotations, a file or a folder, not {type(source).__name__}")
     if len(dict(pairs)) < len(pairs):
         names = [name for name, _ in pairs]
@@ -80,7 +85,7 @@ def named_sources(given: Any) -> dict[str, Source]:
     return dict(pairs)
 
 
-def open_run(folder: PathLike) -> Featured:
+def open_run(folder: PathLike) -> Featured[Annotations]:
     """The results in a `folder` that `run` wrote, with the annotations as it made them."""
     return open_job(folder, None, None, None, None, as_made=True)
 
@@ -101,14 +106,14 @@ def open_job(
     if model is not None and is_path(source):
         _check_current(source, model, facts.get("version"))
     scores = facts.get("scores")
-    annotations = scores()[0] if scores else _read(source, model.concepts if model else None)
+    annotations = scores()[0] if scores else open_annotations(source, model.concepts if model else None)
     if not len(annotations):
         raise InputError("these annotations hold no images")
     if model is not None and list(annotations.concepts) != model.concepts:
         raise InputError(
             f"the annotations have other concepts than {model.store}; give the model that made them"
         )
-    if collection is not None and list(annotations.ids) != collection.ids:
+    if collection is not None and not have_ids(annotations, collection.rows):
         raise InputError(
             f"the annotations are not of the {len(collection):,} images of {collection.store}, in its order; "
             "give the collection that was annotated"
@@ -142,10 +147,6 @@ def _name(source: Any, number: int, count: int) -> str:
     return "annotations" if count == 1 else f"annotations {number}"
 
 
-def _read(source: Source, concepts: Any) -> Annotations:
-    return source if isinstance(source, Annotations) else read_annotations(source, concepts)
-
-
 def _check_current(annotations: PathLike, model: Model, recorded: str | None) -> None:
     """`recorded` is the version of the model that `run` annotated with, if it did."""
     version = recorded
@@ -160,13 +161,15 @@ def _check_current(annotations: PathLike, model: Model, recorded: str | None) ->
 
 def _parts(source: Source, as_made: bool = False) -> dict[str, Any]:
     """Where the parts of a `run` folder are, and what its record says. Empty for any other source."""
-    if isinstance(source, Annotations):
+    if isinstance(source, AnyAnnotations):
         return {}
     fs, path = locate(source)
     if not (as_made or fs.isdir(path)):
         return {}
     run = RunFolder(source)
     if (record := run.record) is None:
+        if not as_made and any(name.startswith("part-") for name in run.folder.names()):
+            return {}
         raise InputError(
             f"{run.folder} has no {RECORD} from `cdk-dask run`; name its folder, or a file of annotations"
         )

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cdk_dask.api.review import shortlists
+from cdk_dask.api.long_annotations import each_block
+from cdk_dask.api.review import best_cells, shortlists
+from cdk_dask.collection.truth_blocks import TruthBlocks
 from cdk_dask.readers.sources import PathLike
 from cdk_dask.reporting.featured import Featured
 from cdk_dask.reporting.thumbnails import thumbnails
-from cdk_dask.reporting.truth import Truth
 
 MOST_CARDS = 1600
 LONGEST_LIST, SHORTEST_LIST = 6, 2
@@ -49,51 +50,45 @@ class Gallery:
 
 
 def build_gallery(
-    job: Featured, rows: Sequence[dict[str, Any]], truth: Truth | None, images: PathLike | None
+    job: Featured, rows: Sequence[dict[str, Any]], truth: TruthBlocks | None, images: PathLike | None
 ) -> Gallery:
     """Lists for as many of `rows` as fit. The more concepts, the shorter their lists."""
     kinds = ["top"] if job.tag_matches is None else ["top", "missing", "wrong"]
     length = int(np.clip(MOST_CARDS // (len(kinds) * len(rows)), SHORTEST_LIST, LONGEST_LIST))
     columns = {row["name"]: row["column"] for row in rows[: MOST_CARDS // (len(kinds) * length)]}
-    position = {image: row for row, image in enumerate(job.annotations.ids)}
-    cells = [
-        (kind, name, position[image], columns[name])
-        for kind, frame in _candidates(job, list(columns), length).items()
-        for name, image in frame[["concept", "id"]].itertuples(index=False)
-        # Where the annotations agree with the tags, nothing is in doubt.
-        if kind == "top" or job.annotations.assigned[position[image], columns[name]] == (kind == "missing")
-    ]
-    places = np.unique([row for _, _, row, _ in cells]).astype(int)
-    tags, annotations = _tags(job, places), job.annotations
+    cells = pd.concat(frame.assign(kind=kind) for kind, frame in _candidates(job, length).items())
+    # Where the annotations agree with the tags, nothing is in doubt.
+    doubted = (cells["kind"] == "top") | (cells["assigned"] == (cells["kind"] == "missing"))
+    cells = cells[doubted & cells["concept"].isin(columns)].assign(true=False, known=False)
+    if truth is not None:
+        cells["true"], cells["known"] = truth.says(*cells[["row", "column"]].to_numpy().T)
+    shown = cells.drop_duplicates("row").sort_values("row")
+    tags = _tags(job, shown["row"].to_numpy())
 
     lists: dict[str, dict[str, list[Card]]] = {name: {kind: [] for kind in kinds} for name in columns}
-    for kind, name, row, column in cells:
-        is_true = None if truth is None else truth.says(row, column)
+    for cell in cells.to_dict("records"):
         card = Card(
-            id=annotations.ids[row],
-            score=float(annotations.scores[row, column]),
-            is_assigned=bool(annotations.assigned[row, column]),
-            tags=_card_tags(tags[row], column) if tags else None,
-            is_confirmed=None if is_true is None else is_true == (kind != "wrong"),
+            id=cell["id"],
+            score=cell["score"],
+            is_assigned=cell["assigned"],
+            tags=_card_tags(tags[cell["row"]], cell["column"]) if tags else None,
+            is_confirmed=cell["true"] == (cell["kind"] != "wrong") if cell["known"] else None,
         )
-        lists[name][kind].append(card)
-    ids = [annotations.ids[row] for row in places]
-    return Gallery(lists, thumbnails(ids, images, job.picture_folders))
+        lists[cell["concept"]][cell["kind"]].append(card)
+    return Gallery(lists, thumbnails(shown["id"].tolist(), images, job.picture_folders))
 
 
-def _candidates(job: Featured, names: list[str], length: int) -> dict[str, pd.DataFrame]:
+def _candidates(job: Featured, length: int) -> dict[str, pd.DataFrame]:
     if job.model is None or job.collection is None:
-        return {"top": pd.concat([job.annotations.top(name, length).assign(concept=name) for name in names])}
-    matches = None if job.tag_matches is None else job.tag_matches.assigned
-    found = shortlists(job.annotations, job.model, job.collection, length, matches)
-    return {kind: frame[frame["concept"].isin(names)] for kind, frame in found.items()}
+        return best_cells(((block, {"top": np.array(True)}) for block in each_block(job.annotations)), length)
+    return shortlists(job.annotations, job.model, job.collection, length)
 
 
 def _tags(job: Featured, places: np.ndarray) -> dict[int, dict[str, np.ndarray]]:
     """For each of these images, its tags and the columns of the concepts that each one names."""
     if job.collection is None:
         return {}
-    tags = job.collection.tags.take(places).flattened()
+    tags = job.collection.rows.tags_at(places).flattened()
     names = dict.fromkeys(tags.vocabulary, np.zeros(0, int))
     if job.model is not None:
         naming = job.model.matcher.match_tags(tags.vocabulary)

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from cdk_dask.annotations import Annotations
-from cdk_dask.api.evaluate import TITLES, Measures, evaluate
+from cdk_dask.api.evaluate import TITLES, Measures, measure
+from cdk_dask.api.long_annotations import AnyAnnotations, each_block, have_ids
+from cdk_dask.collection.truth_blocks import TruthBlocks
 from cdk_dask.errors import InputError
-from cdk_dask.readers.tables import TagTable
 
 TAGS_ALONE = "tags alone"
 # The paper's three figures, then the measure that tells how good a search by concept is.
@@ -27,6 +28,8 @@ class Run:
     name: str
     per_image: float
     covered: float  # the share of images with any concept
+    assigned: np.ndarray  # how many images have each concept
+    are_probabilities: bool
     measures: Measures | None
     is_baseline: bool
 
@@ -43,24 +46,42 @@ class Chart:
 
 
 def summarise(
-    name: str,
-    annotations: Annotations,
-    featured: Annotations,
-    truth: TagTable | None,
-    is_baseline: bool = False,
+    name: str, annotations: AnyAnnotations, truth: TruthBlocks | None, is_baseline: bool = False
 ) -> Run:
-    for kind, own, wanted in (
-        ("concept", annotations.concepts, featured.concepts),
-        ("image", annotations.ids, featured.ids),
-    ):
-        if own is not wanted and (odd := set(own) ^ set(wanted)):
+    images, concepts = len(annotations), len(annotations.concepts)
+    assigned, covered, are_probabilities = np.zeros(concepts, int), 0, True
+    for block in each_block(annotations):
+        assigned += block.assigned.sum(axis=0)
+        covered += int(block.assigned.any(axis=1).sum())
+        are_probabilities &= bool(block.scores.min() >= 0 and block.scores.max() <= 1)
+    measures = None if truth is None else measure(annotations, truth, range(concepts))
+    return Run(
+        name,
+        float(assigned.sum() / images),
+        covered / images,
+        assigned,
+        are_probabilities,
+        measures,
+        is_baseline,
+    )
+
+
+def in_order_of(featured: AnyAnnotations, name: str, other: AnyAnnotations) -> AnyAnnotations:
+    """The `other` annotations, called `name`. If their order is not the `featured`'s, both are held whole."""
+    ids = (image for block in each_block(featured) for image in block.ids)
+    if list(other.concepts) == list(featured.concepts) and have_ids(other, ids):
+        return other
+    whole, wanted, places = other[:], featured[:], []
+    for kind, own, names in ("concept", whole.concepts, wanted.concepts), ("image", whole.ids, wanted.ids):
+        if odd := set(own) ^ set(names):
             raise InputError(
                 f"{name} cannot be compared with the first annotations: "
                 f"only one of them has the {kind} {min(odd)!r}"
             )
-    counts = np.count_nonzero(annotations.assigned, axis=1)
-    measures = None if truth is None else evaluate(annotations, truth, partial=True)
-    return Run(name, float(counts.mean()), float((counts > 0).mean()), measures, is_baseline)
+        position = {each: at for at, each in enumerate(own)}
+        places.append([position[each] for each in names])
+    cells = np.ix_(places[1], places[0])
+    return Annotations(wanted.ids, wanted.concepts, whole.scores[cells], whole.assigned[cells])
 
 
 def charts(runs: Sequence[Run]) -> list[Chart]:

@@ -8,11 +8,11 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy.special import stdtrit
 
 from cdk_dask import measures
+from cdk_dask.collection.truth_blocks import TruthBlocks
 from cdk_dask.reporting.featured import Featured
-from cdk_dask.reporting.truth import Truth
 
 FEW = 10  # images
 _WORSE = 0.01  # a smaller fall in a concept's F1 is not worth a reader's time
@@ -28,20 +28,25 @@ class Verdict:
     images: int
 
 
-def verdict(job: Featured, truth: Truth | None) -> Verdict | None:
+def verdict(job: Featured, truth: TruthBlocks | None) -> Verdict | None:
     """A difference counts when it is beyond the 95% interval of the images' paired differences."""
     if truth is None or job.tag_matches is None:
         return None
-    true, rows = truth.true, truth.true.any(axis=1)
-    ours, tags = (
-        measures.f1_by_image(run.assigned[rows], true[rows]) for run in (job.annotations, job.tag_matches)
-    )
-    gains = ours - tags
-    margin = stats.t.ppf(0.975, len(gains) - 1) * stats.sem(gains) if len(gains) > 1 else np.inf
+    sums, images = np.zeros(3), 0
+    for rows, true, _ in truth.blocks():
+        judged = true.any(axis=1)
+        ours, tags = (
+            measures.f1_by_image(run[rows].assigned[judged], true[judged])
+            for run in (job.annotations, job.tag_matches)
+        )
+        sums, images = sums + [ours.sum(), tags.sum(), ((ours - tags) ** 2).sum()], images + len(ours)
+    our_mean, tags_mean, square = (sums / images).tolist()
+    gain, free = our_mean - tags_mean, images - 1
+    margin = stdtrit(free, 0.975) * np.sqrt(max(square - gain**2, 0) / free) if free else np.inf
     outcome: Literal["better", "worse", "unclear"] = (
-        "better" if gains.mean() > margin else "worse" if gains.mean() < -margin else "unclear"
+        "better" if gain > margin else "worse" if gain < -margin else "unclear"
     )
-    return Verdict(outcome, float(ours.mean()), float(tags.mean()), len(gains))
+    return Verdict(outcome, our_mean, tags_mean, images)
 
 
 def cautions(table: pd.DataFrame) -> dict[str, Sequence[dict]]:

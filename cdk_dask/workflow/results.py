@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import logging
 import time
+from contextlib import closing
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from msgspec import structs
 
-from cdk_dask.api.annotate import annotate
+from cdk_dask.api.annotate import annotation_blocks, report_visual_only, work_place
 from cdk_dask.api.evaluate import Measures, evaluate
+from cdk_dask.api.long_annotations import AnyAnnotations, each_block, gathered
 from cdk_dask.api.sweep import six_runs
 from cdk_dask.api.train import train
+from cdk_dask.collection import join
 from cdk_dask.collection.catalogue import features_by_id, moves
 from cdk_dask.collection.collection import Collection
 from cdk_dask.errors import InputError
+from cdk_dask.model.decision import Decision
 from cdk_dask.model.model import Model
 from cdk_dask.readers.concept_file import read_concepts
 from cdk_dask.readers.tables import TagTable
@@ -77,13 +82,23 @@ def write_results(
     known = truth and [truth.ids, truth.tags.digest()]
     made_from = fingerprint(model.version, name, known, options.top, options.compare, options.note)
     origin = {"model": model.version, "run": options.top}
-    if Output(place.path(SCORES)).made_from == origin:
-        annotations = place.read_scores()[0]
-    else:
-        annotations = annotate(model, collection, top=options.top, scratch=scratch)
+    are_stored = Output(place.path(SCORES)).made_from == origin
+
+    @cache
+    def annotations() -> AnyAnnotations:
+        if are_stored and len(collection) <= join.BUCKET_ROWS:
+            return place.read_scores()[0]
+        decision, work = Decision(options.top), work_place(model, None, scratch)
+        with closing(annotation_blocks(model, collection, decision, work, {})) as blocks:
+            found = gathered(blocks, len(collection))
+        report_visual_only(model, decision, len(found), found.visual_only)
+        return found
+
+    if not are_stored:
+        annotations()
         if moved:  # only now, since the log's ids are taken for those of the stored scores
             AnswerLog(place.path(ANSWERS)).rename(moved)
-        place.write_scores(annotations, collection.keys, origin)
+        place.write_scores(annotations(), collection.rows.keys, origin)
     if place.is_finished(made_from):
         log.info("%s already holds this job, finished", place.folder)
     else:
@@ -91,10 +106,11 @@ def write_results(
             with open_writer(
                 place.path(name), options.format, model.concepts, True, origin, collection.picture_folders
             ) as writer:
-                writer.write(annotations)
+                for block in each_block(annotations()):
+                    writer.write(block)
         seconds = collection.seconds | model.seconds | {"annotate": time.perf_counter() - started}
         place.save(record := RunRecord(name, "", options.truth, seconds, model.version, options))
-        runs = {model.summary()["recipe"]: annotations}
+        runs = {model.summary()["recipe"]: annotations()}
         if options.compare:
             paper = six_runs(collection, listed, Settings.split(options.settings)[0], model.answers)
             runs |= {run: found for run, found in paper.items() if run not in runs}
@@ -102,7 +118,7 @@ def write_results(
         report(runs, place.path(REPORT), model=model, collection=collection, overwrite=True, **facts)
         place.remove_other_formats(name)
     place.save(structs.replace(record, made_from=made_from))
-    measures = None if truth is None else evaluate(annotations, truth, partial=True)
+    measures = None if truth is None else evaluate(annotations(), truth, partial=True)
     return Outcome(collection, Model(model), place.path(name), place.path(REPORT), measures)
 
 

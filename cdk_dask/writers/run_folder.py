@@ -5,8 +5,9 @@ from __future__ import annotations
 import io
 import json
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
-from zipfile import BadZipFile
+from zipfile import BadZipFile, ZipFile
 
 import msgspec
 import numpy as np
@@ -14,7 +15,7 @@ import numpy as np
 from cdk_dask.annotations import Annotations
 from cdk_dask.errors import InputError
 from cdk_dask.readers.sources import PathLike
-from cdk_dask.store import Folder
+from cdk_dask.store import Array, Folder
 from cdk_dask.writers import Output, check_apart
 from cdk_dask.writers.atomic import naming
 
@@ -27,6 +28,7 @@ ANNOTATIONS = {
     "imageclef": "annotations.txt",
     "xmp": "xmp",
 }
+_BLOCK_ROWS = 2**16
 
 
 class RunOptions(msgspec.Struct):
@@ -99,18 +101,31 @@ class RunFolder:
             self.folder.write(RECORD, msgspec.json.format(msgspec.json.encode(record)))
         self.record = record
 
-    def write_scores(self, annotations: Annotations, keys: np.ndarray, made_from: Any) -> None:
-        """`keys` are the images', by which they are recognised once they have moved."""
-        names = np.frombuffer(
-            json.dumps([list(annotations.ids), list(annotations.concepts)]).encode(), np.uint8
-        )
-        with Output(self.path(SCORES)).open(True, made_from) as file, naming(self.path(SCORES)):
-            np.savez(file, names=names, keys=keys, scores=annotations.scores, assigned=annotations.assigned)
+    def write_scores(self, annotations: Any, keys: Array, made_from: Any) -> None:
+        """`annotations` are read a slice at a time. Images that move are recognised by `keys`."""
+        shape = len(annotations), len(annotations.concepts)
+        blocks = [slice(first, first + _BLOCK_ROWS) for first in range(0, shape[0], _BLOCK_ROWS)]
+        arrays = {
+            "keys": ("<u8", shape[:1], (keys[rows] for rows in blocks)),
+            "scores": ("<f4", shape, (annotations[rows].scores for rows in blocks)),
+            "assigned": ("|b1", shape, (annotations[rows].assigned for rows in blocks)),
+        }
+        path = self.path(SCORES)
+        with Output(path).open(True, made_from) as file, naming(path), ZipFile(file, "w") as archive:
+            with archive.open("names.jsonl", "w", force_zip64=True) as member:
+                for names in chain([annotations.concepts], (annotations[rows].ids for rows in blocks)):
+                    member.write(json.dumps(list(names)).encode() + b"\n")
+            for name, (dtype, size, parts) in arrays.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    header = {"descr": dtype, "fortran_order": False, "shape": size}
+                    np.lib.format.write_array_header_1_0(member, header)
+                    member.writelines(part.astype(dtype).tobytes() for part in parts)
 
     def read_scores(self) -> tuple[Annotations, np.ndarray]:
         try:
             arrays = np.load(io.BytesIO(self.folder.read(SCORES) or b""))
-            ids, concepts = json.loads(arrays["names"].tobytes())
+            concepts, *runs = map(json.loads, arrays["names.jsonl"].splitlines())
+            ids = list(chain.from_iterable(runs))
             return Annotations(ids, concepts, arrays["scores"], arrays["assigned"]), arrays["keys"]
         except (ValueError, KeyError, EOFError, BadZipFile):
             raise InputError(

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from cdk_dask.annotations import Annotations
-from cdk_dask.api.evaluate import evaluate, truth_matrix
+from cdk_dask.api.evaluate import evaluate
 from cdk_dask.errors import InputError
+from cdk_dask.readers.truth import truth_matrix
 from cdk_dask.writers import open_writer
 
 CONCEPTS = ["cat", "dog", "plant life"]

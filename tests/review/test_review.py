@@ -36,7 +36,7 @@ def cells_of(frame):
 
 @pytest.mark.parametrize(("k", "block_rows"), [(3, 1000), (3, 7), (500, 64)])
 def test_shortlists_match_a_plain_sort(world, monkeypatch, k, block_rows):
-    monkeypatch.setattr(review, "_BLOCK_ROWS", block_rows)
+    monkeypatch.setattr("cdk_dask.collection.rows.BLOCK_ROWS", block_rows)
     found = review.shortlists(world.annotations, world.model, world.collection, k)
     for name, cells in plain_lists(world).items():
         kept = {cell for concept in CONCEPTS for cell in [c for c in cells if c[0] == concept][:k]}
