@@ -3,6 +3,7 @@
 python -m benchmarks.runs DATA [--only SECTION]
 """
 
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -38,13 +39,17 @@ def approximations_corel5k(folder: Path) -> None:
 
 
 def _print_runs(data: DataSet, ways: tuple[str, ...]) -> None:
-    """An even run is the odd one before it with another cut-off, so three trainings give all six."""
+    """An even run is the odd one before it with another cut-off, so one training gives both."""
     cutoffs = [f"MF-samples / MF-concepts at {cutoff:+}" for cutoff in CUTOFFS]
     print_heading(f"Six runs, {data.name}", "queries", "runs", "MAP by image", "MAP by concept", *cutoffs)
     truth = data.truth()
-    results = {run: annotate_splits(data, run=run) for run in (1, 3, 5)}
+    results = {"1, 2": annotate_splits(data, ways[:-1], run=1)}
+    for run, gamma in product((3, 5), ("auto", 1)):
+        results[f"{run}, {run + 1}, gamma {gamma}"] = annotate_splits(data, ways, run=run, gamma=gamma)
     for way in ways:
-        for run, found in results.items():
+        for runs, found in results.items():
+            if way not in found:
+                continue
             scores = found[way].scores
             decisions = [
                 f"{100 * measures.mf_samples(assigned, truth):.1f} / "
@@ -52,7 +57,7 @@ def _print_runs(data: DataSet, ways: tuple[str, ...]) -> None:
                 for assigned in (scores >= cutoff for cutoff in CUTOFFS)
             ]
             ranking = measures.map_by_image(scores, truth), measures.map_by_concept(scores, truth)
-            print_row(way, f"{run}, {run + 1}", *ranking, *decisions)
+            print_row(way, runs, *ranking, *decisions)
 
 
 def _print_approximations(data: DataSet, way: str) -> None:
@@ -73,7 +78,9 @@ def _print_approximations(data: DataSet, way: str) -> None:
     ]
     print_heading(f"Run 3 approximated, {data.name}, {way}", "model", *columns)
     truth = data.truth()
-    found = {name: annotate_splits(data, **exact | change)[way].scores for name, change in variants.items()}
+    found = {
+        name: annotate_splits(data, [way], **exact | change)[way].scores for name, change in variants.items()
+    }
     for name, scores in found.items():
         changes = 100 * (
             measures.ap_by_concept(scores, truth) - measures.ap_by_concept(found["exact"], truth)

@@ -135,7 +135,7 @@ def six_runs(
     source: Collection, concepts: Any, chosen: dict[str, Any], answers: Answers
 ) -> dict[str, Annotations]:
     """The collection's annotations by each run, with the `chosen` settings and a model's `answers`."""
-    variants = [Settings(**chosen | {"run": run, "threshold": None}) for run in RUNS]
+    variants = [replace(Settings(**chosen), run=run, threshold=None) for run in RUNS]
     found = swept_annotations(source, read_concepts(concepts), variants, None, answers, None)
     return dict(sorted((f"run {each.run}", scored) for each, _, scored in found))
 

@@ -25,7 +25,8 @@ class LinkGraph:
         self.degrees[self.degrees <= 1e-9 * own] = 0
         inverse = np.divide(1, self.degrees, out=np.zeros(len(own)), where=self.degrees > 0)
         self.self_links = (own * inverse).astype(np.float32)
-        self._senders = (sparse.diags_array(inverse) @ sending).astype(np.float32).T
+        shares = (sending.data * inverse.repeat(np.diff(sending.indptr))).astype(np.float32)
+        self._senders = sparse.csr_array((shares, sending.indices, sending.indptr), sending.shape).T
 
     def collect(self, values: np.ndarray) -> np.ndarray:
         """`B' D^-1 M`: what the images send to each hub."""

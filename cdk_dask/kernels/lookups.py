@@ -19,6 +19,7 @@ from cdk_dask.kernels.transpose import transpose_into
 
 KNOTS = 40  # of new tables; a stored one has as many as its shape says
 _DEPTH = 16  # bins whose tables stay in the cache while every image is looked up
+_WHOLE = 2**16 // _DEPTH  # the largest weight of a bin: with int16 tables, their sum just fits 32 bits
 _LANES = LINE_BYTES // 4
 _BLOCK = 256  # bins that one image is added to at a time
 _FEW_MACHINES = 4  # too few to fill a vector
@@ -43,7 +44,7 @@ def build_tables(support: np.ndarray, duals: list[sparse.csr_array]) -> tuple[np
         starts, machines = (part.astype(np.intp) for part in (entries.indptr, entries.indices))
         _add_entries(mass, support.take(others, axis=0), tops, starts, machines, entries.data)
         transpose_into(table.reshape(-1, len(mass)), mass, 0)
-        _add_vectors(table, _places(support[shared], tops, KNOTS), coefficients[shared].toarray())
+        _add_vectors(table, _places(support[shared], tops), coefficients[shared].toarray())
         _sum_twice(table, tops)
     return tops, tables
 
@@ -69,7 +70,7 @@ def add_lookups(
     # The last run overlaps the one before, so as not to read past the table's end.
     starts = np.arange(0, machines, _LANES).clip(max=table.shape[2] - _LANES)
     sums = aligned(np.zeros, (len(out), len(starts), _LANES), np.float32)
-    _look_up(sums, starts, _places(rows, tops, table.shape[1]), np.ascontiguousarray(table), units)
+    _look_up(sums, starts, rows, tops, np.ascontiguousarray(table), units)
     for run, first in enumerate(range(0, machines, _LANES)):
         out[:, first : first + _LANES] += sums[:, run, first - starts[run] : machines - starts[run]]
 
@@ -84,11 +85,11 @@ def _place(value: Any, top: Any, knots: int) -> Any:
 
 
 @compiled
-def _places(values: np.ndarray, tops: np.ndarray, knots: int) -> np.ndarray:
+def _places(values: np.ndarray, tops: np.ndarray) -> np.ndarray:
     places = np.empty(values.shape, np.float32)
     for i in range(len(values)):
         for d in range(values.shape[1]):
-            places[i, d] = _place(values[i, d], tops[d], knots)
+            places[i, d] = _place(values[i, d], tops[d], KNOTS)
     return places
 
 
@@ -190,24 +191,29 @@ def _look_up_singly(
 
 @compiled
 def _look_up(
-    sums: np.ndarray, starts: np.ndarray, places: np.ndarray, table: np.ndarray, units: np.ndarray
+    sums: np.ndarray,
+    starts: np.ndarray,
+    rows: np.ndarray,
+    tops: np.ndarray,
+    table: np.ndarray,
+    units: np.ndarray,
 ) -> None:
     """`sums` is images x runs of machines, which begin at `starts`, x lanes."""
     _, knots, width = table.shape
     flat, by_run = table.reshape(-1, width), sums.reshape(-1, _LANES)
-    lines, weights = np.empty(_DEPTH + 1, np.intp), np.empty((_DEPTH + 1, 2), np.float32)
+    lines, pairs = np.empty(_DEPTH, np.int32), np.empty(2 * _DEPTH, table.dtype)
+    weights = pairs.reshape(_DEPTH, 2)
     for first in range(0, len(table), _DEPTH):
+        unit = units[first : first + _DEPTH].max() / np.float32(_WHOLE)
+        wholes, block_tops = np.rint(units[first : first + _DEPTH] / unit), tops[first:]
         for i in range(len(sums)):
-            count = np.uint64(0)
-            for d in range(first, min(first + _DEPTH, len(table))):
-                # Branch-free: an empty bin is listed, then overwritten.
-                place = places[i, np.uint64(d)]
-                unit, lines[count] = units[np.uint64(d)], d * knots + np.intp(place)
-                upper = (place - np.floor(place)) * unit
-                weights[count, 0], weights[count, 1] = unit - upper, upper
-                count += np.uint64(place > 0)
-            if count:
-                for run in range(len(starts)):
-                    add_between(
-                        by_run, i * len(starts) + run, flat, starts[run], lines, weights, np.intp(count)
-                    )
+            values, mask = rows[i, first:], np.uint64(0)
+            for d in range(len(wholes)):
+                place = _place(values[d], block_tops[d], knots)
+                upper = np.rint((place - np.floor(place)) * wholes[d])
+                lines[d] = np.int32(first + d) * np.int32(knots) + np.int32(place)
+                pairs[2 * d], pairs[2 * d + 1] = wholes[d] - upper, upper
+            for d in range(len(wholes)):
+                mask |= np.uint64(values[d] > 0) << np.uint64(d)
+            for run in range(len(starts) if mask else 0):
+                add_between(by_run, i * len(starts) + run, flat, starts[run], lines, weights, mask, unit)

@@ -67,48 +67,80 @@ def add_minima(typing_context: Any, sums: Any, panel: Any, rows: Any, row: Any, 
 
 @intrinsic
 def add_between(
-    typing_context: Any, sums: Any, row: Any, table: Any, column: Any, lines: Any, weights: Any, count: Any
+    typing_context: Any,
+    sums: Any,
+    row: Any,
+    table: Any,
+    column: Any,
+    lines: Any,
+    weights: Any,
+    mask: Any,
+    unit: Any,
 ) -> Any:
-    """For each of the first `count` lines, at least one: `sums[row] +=` a mix of two rows of `table`.
+    """For each bit `n` of `mask`, which is not 0: `sums[row] += unit *` a mix of two rows of `table`.
 
-    They are row `lines[n]` and the next, times the pair `weights[n]`. `sums` is `LINE_BYTES` wide, and as
-    many columns of `table` are read from `column` on. The arrays are C-ordered float32, but `lines` is intp
-    and `table` may be int16.
+    They are row `lines[n]` and the next, times the pair `weights[n]`. `sums` is float32 and `LINE_BYTES`
+    wide, and as many columns of `table` are read from `column` on. The arrays are C-ordered. `lines` is
+    int32, and `table` and `weights` are both float32, or both int16 with a total that fits 32 bits.
     """
-    is_float = isinstance(table.dtype, types.Float)
+    is_float, lanes = isinstance(table.dtype, types.Float), LINE_BYTES // 4
+    # Integers are paired in the order that suits the processor, and their sums are put back at the end.
+    order = [lane & ~12 | (lane & 4) << 1 | (lane & 8) >> 1 for lane in range(lanes)]
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         sums, table, lines, weights = (
             _array(context, builder, signature, arguments, n) for n in (0, 2, 4, 5)
         )
-        row, column, count = arguments[1], arguments[3], arguments[6]
-        line = ir.VectorType(ir.FloatType(), LINE_BYTES // 4)
-        target = builder.gep(builder.bitcast(sums.data, line.as_pointer()), [row])
-        before = builder.load(target, align=1)
+        row, column, mask, unit = (arguments[n] for n in (1, 3, 6, 7))
+        line, stored = (ir.VectorType(array.data.type.pointee, lanes) for array in (sums, table))
+        summed = line if is_float else ir.VectorType(cgutils.int32_t, lanes)
 
         entry, loop, after = builder.block, builder.append_basic_block(), builder.append_basic_block()
         builder.branch(loop)
         builder.position_at_end(loop)
-        n, total = builder.phi(count.type), builder.phi(line)
-        lower, added = builder.load(builder.gep(lines.data, [n])), total
-        stored = ir.VectorType(table.data.type.pointee, line.count)
-        for step in map(n.type, range(2)):
-            start = _at(builder, table, builder.add(lower, step), column)
-            values = builder.load(builder.bitcast(start, stored.as_pointer()), align=1)
-            values = values if is_float else builder.sitofp(values, line)
-            weight = builder.load(_at(builder, weights, n, step))
-            weighted = builder.fmul(values, _repeated(builder, weight, line), flags=["contract"])
-            added = builder.fadd(added, weighted, flags=["contract"])
-        following = builder.add(n, n.type(1))
-        for phi, at_entry, again in ((n, n.type(0), following), (total, before, added)):
+        bits, total = builder.phi(mask.type), builder.phi(summed)
+        n = builder.cttz(bits, cgutils.true_bit)
+        lower, added = builder.zext(builder.load(builder.gep(lines.data, [n])), n.type), total
+        starts = (_at(builder, table, builder.add(lower, n.type(step)), column) for step in range(2))
+        rows = [builder.load(builder.bitcast(start, stored.as_pointer()), align=1) for start in starts]
+        pair = [_at(builder, weights, n, n.type(step)) for step in range(2)]
+        if is_float:
+            for values, weight in zip(rows, pair, strict=True):
+                weighted = builder.fmul(
+                    values, _repeated(builder, builder.load(weight), line), flags=["contract"]
+                )
+                added = builder.fadd(added, weighted, flags=["contract"])
+        else:  # LLVM makes one instruction of multiplying pairs of int16 and adding each pair
+            both = _repeated(
+                builder, builder.load(builder.bitcast(pair[0], cgutils.int32_t.as_pointer()), align=1), summed
+            )
+            zipped = builder.shuffle_vector(
+                *rows, _numbers([at + side for at in order for side in (0, lanes)])
+            )
+            wide = ir.VectorType(cgutils.int32_t, 2 * lanes)
+            products = builder.mul(
+                *(builder.sext(builder.bitcast(each, zipped.type), wide) for each in (zipped, both))
+            )
+            halves = (
+                builder.shuffle_vector(products, products, _numbers(range(k, 2 * lanes, 2))) for k in range(2)
+            )
+            added = builder.add(total, builder.add(*halves))
+        left = builder.and_(bits, builder.sub(bits, mask.type(1)))
+        for phi, at_entry, again in ((bits, mask, left), (total, ir.Constant(summed, None), added)):
             phi.add_incoming(at_entry, entry)
             phi.add_incoming(again, loop)
-        builder.cbranch(builder.icmp_unsigned("<", following, count), loop, after)
+        builder.cbranch(builder.icmp_unsigned("!=", left, mask.type(0)), loop, after)
 
         builder.position_at_end(after)
-        builder.store(added, target, align=1)
+        if not is_float:
+            added = builder.sitofp(builder.shuffle_vector(added, added, _numbers(order)), line)
+        target = builder.gep(builder.bitcast(sums.data, line.as_pointer()), [row])
+        scaled = builder.fmul(added, _repeated(builder, unit, line))
+        builder.store(builder.fadd(builder.load(target, align=1), scaled), target, align=1)
 
-    return types.void(sums, types.intp, table, types.intp, lines, weights, types.intp), generate
+    return types.void(
+        sums, types.intp, table, types.intp, lines, weights, types.uint64, types.float32
+    ), generate
 
 
 @intrinsic
@@ -133,9 +165,7 @@ def transpose_square(
         rows = [builder.load(pointer, align=1) for pointer in rows_at(3)]
         # Interleaving the upper half's rows with the lower half's, log2(side) times, transposes.
         zipped = [n // 2 + n % 2 * side for n in range(2 * side)]
-        halves = [
-            ir.Constant(ir.VectorType(cgutils.int32_t, side), part) for part in (zipped[:side], zipped[side:])
-        ]
+        halves = [_numbers(zipped[:side]), _numbers(zipped[side:])]
         for _ in range(side.bit_length() - 1):
             pairs = zip(rows[: side // 2], rows[side // 2 :], strict=True)
             rows = [builder.shuffle_vector(upper, lower, half) for upper, lower in pairs for half in halves]
@@ -153,6 +183,10 @@ def _at(builder: Any, array: Any, row: Any, column: Any) -> Any:
     return builder.gep(
         array.data, [builder.add(builder.mul(row, builder.extract_value(array.shape, 1)), column)]
     )
+
+
+def _numbers(values: Any) -> Any:
+    return ir.Constant(ir.VectorType(cgutils.int32_t, len(values)), list(values))
 
 
 def _repeated(builder: Any, value: Any, line: Any) -> Any:

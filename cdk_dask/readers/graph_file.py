@@ -127,7 +127,7 @@ def _respelled(listed: list[str], ids: Sequence[str], label: str, kind: str) -> 
     rows = match_rows(TagTable(listed, TagLists.empty(len(listed)), label), ids)
     if not len(found := np.flatnonzero(rows >= 0)):
         raise InputError(f"None of the ids in {label} is an image's; they have ids such as {ids[0]!r}.")
-    for image in found:
+    for image in found.tolist():
         listed[rows[image]] = ids[image]
     others = len(listed) - len(found)
     log.info("%s: %s of %s images, and of %s other ids", label, kind, f"{len(found):,}", f"{others:,}")

@@ -20,7 +20,7 @@ log = logging.getLogger("cdk_dask")
 _SAMPLE = 512
 # Gamma is a share, for each keyword of an image, of K0's variance over the first context term's.
 # The labels come from the tags too: with few tags, the context learns little but the labels' own gaps.
-_MAP_SHARE, _VIEW_SHARE = 0.01, 0.07
+_MAP_SHARE, _VIEW_SHARE = 0.007, 0.035
 _KEYWORDS = 10  # what another graph counts as
 _MOST = 30
 

@@ -108,7 +108,12 @@ def link(labelling: Labelling, settings: Settings, graphs: Sequence[Graph]) -> L
     receiving, sending = (sparse.hstack(side, format="csr") for side in ([pair[0] for pair in sides], scaled))
     hubs = np.flatnonzero(LinkGraph(receiving, sending).collect(np.ones(len(source), np.float32)) > 0)
     kept = labelling.keeping(words[hubs[hubs < most]])
-    return Linking(kept, graphs, hubs[hubs >= most] - most, receiving[:, hubs], sending[:, hubs])
+    return Linking(
+        kept,
+        graphs,
+        hubs[hubs >= most] - most,
+        *(side[:, hubs].sorted_indices() for side in (receiving, sending)),
+    )
 
 
 def _named(given: Any, source: Collection) -> Graph:

@@ -114,4 +114,4 @@ def test_tables_follow_the_support_vectors(machines):
     np.testing.assert_allclose(scores, dense.intersection(queries, support) @ duals, atol=0.03)
     (whole,), (units,) = halved(tables)
     add_lookups(from_halved, queries, tops, whole, units)
-    np.testing.assert_allclose(from_halved, scores, atol=2e-4)
+    np.testing.assert_allclose(from_halved, scores, atol=5e-4)

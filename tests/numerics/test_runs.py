@@ -96,7 +96,7 @@ def test_folds_are_averaged_and_held_out(
         np.testing.assert_allclose(own[left_out, concept], expected, atol=tolerance)
 
 
-@pytest.mark.parametrize(("run", "share"), [(3, 0.01), (5, 0.07)])
+@pytest.mark.parametrize(("run", "share"), [(3, 0.007), (5, 0.035)])
 def test_auto_gamma_follows_the_variances_and_can_be_given_again(
     collection, train_data, new_data, tmp_path, run, share
 ):
