@@ -1,5 +1,5 @@
 # One image for the scheduler, the workers, the job and Jupyter. From the repository's root:
-#   docker build -f deploy/Dockerfile -t REGISTRY/cdk-dask:0.1.0 .
+#   docker build -f deploy/Dockerfile -t REGISTRY/cdk-dask:0.2.0 .
 FROM python:3.11-slim
 
 # Add embed for --embed.

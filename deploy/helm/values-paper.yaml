@@ -1,5 +1,5 @@
 # For the paper's size: ImageCLEF 2013's 250,000 training images, with everything on S3.
-# Change the bucket, and create the Secret first (docs/kubernetes.md).
+# Change the bucket, and create the Secret first (docs/clusters.md).
 worker:
   replicas: 8
   resources:
