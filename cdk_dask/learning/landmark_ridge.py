@@ -16,9 +16,9 @@ from cdk_dask.learning.embedding_kernel import embedding_kernel
 
 LANDMARKS = 2048
 MAX_IMAGES = 1000  # that choose the ridge
-# The ridge is the first plus the second times the likeliest noise. Sparse tags are noisy, and get more.
-LEAST_RIDGE, NOISE_FACTOR = 0.75, 7.0
-_NOISES = 2.0 ** np.arange(-4, 4, 0.25)
+# The ridge is the first plus the second times the likeliest noise, squared. Sparse tags get far more.
+LEAST_RIDGE, NOISE_FACTOR = 1.0, 8.0
+_NOISES = 2.0 ** np.arange(-4, 1.25, 0.25)
 
 
 class LandmarkMap(NamedTuple):
@@ -50,7 +50,7 @@ def choose_ridge(gram: np.ndarray, labels: np.ndarray) -> float:
     variances = values.clip(0) + _NOISES[:, None]
     misfit = len(gram) * np.log((1 / variances) @ (vectors.T @ targets) ** 2).sum(axis=1)
     noise = _NOISES[np.argmin(misfit + targets.shape[1] * np.log(variances).sum(axis=1))]
-    return float(LEAST_RIDGE + NOISE_FACTOR * noise)
+    return float(LEAST_RIDGE + NOISE_FACTOR * noise**2)
 
 
 def solve_ridge(square: np.ndarray, moments: np.ndarray, basis: np.ndarray, ridge: float) -> np.ndarray:

@@ -12,16 +12,19 @@ from cdk_dask.learning.calibration import Calibration, Signals, effort
 from cdk_dask.learning.tag_likelihood import Prior, Shared, TagSample, fit_concepts, neglect, sample_tags
 
 # What tags alone cannot tell: the trust put in a tag when nothing else speaks for or against it.
-TAG_TRUST = 0.9
+TAG_TRUST = 0.85
 # People tag in clusters: whoever writes "sunset" and "clouds" also writes "sky". So only a share of what the
 # other keywords foretell is the concept's presence, and only pixels can tell how often it goes untagged.
 KEYWORD_SHARE = 0.5
 MIN_SLOPE = 0.02
 NEVER = -50.0  # as log odds
-# The log odds gained for each unit of neglect beyond what chance explains, where tags are sparse.
-NEGLECT_SLOPE, CHANCE_NEGLECT = 2.5, 0.5
-# A concept comes into sight as its tagged images' scores lead the others' by this many deviations.
-SIGHT = (0.3, 0.6)
+# Tags are sparse as the usual tagging rate falls through this range. Every concept then gains log odds by the
+# usual neglect, and one that is not yet found to be common gains by its own, beyond what chance explains.
+SPARSE, COMMON = (0.25, 0.5), 0.3
+USUAL_SLOPE, OWN_SLOPE, CHANCE_NEGLECT = 0.75, 1.4, 0.5
+# A concept is unseen if its tagged images' scores lead the others' by little, in deviations: both as measured,
+# and with 2.5 standard errors added, which gives a concept with few tags the benefit of the doubt.
+LEAD, GENEROUS_LEAD = (0.2, 0.35), (0.4, 0.65)
 UNSEEN_RATE = 0.9  # the pixels cannot show that such a concept's tags are missing, so few are taken to be
 # Each parameter's guess, the doubt about it, and the spread of the concepts around their centre.
 _INTERCEPT, _KEYWORD_SLOPE = (1, 3, 1), (0.5, 1, 0.3)
@@ -67,11 +70,13 @@ def calibrate_on_tags(signals: Signals, shared: Shared, complete: bool = False) 
     slopes[:, :, -1] *= [[0], [1 if complete else KEYWORD_SHARE]]
     unseen, rates = np.array(list(map(_unseen, pixels))), expit(bare[:, -1])
     usual, best = shared.get("rates", np.quantile(rates, [0.5, 0.9]).tolist())
-    missed = NEGLECT_SLOPE * (1 - usual) ** 2 * (neglect(rates, best) - CHANCE_NEGLECT).clip(0) * (1 - unseen)
     believed = rates + unseen * (UNSEEN_RATE - rates).clip(0)
     prevalence = (np.array(list(map(_prevalence, pixels, bare))) * rates / believed).clip(1e-9, 1 - 1e-9)
+    own = (neglect(rates, best) - CHANCE_NEGLECT).clip(0) * (1 - prevalence / COMMON).clip(0)
+    missed = (USUAL_SLOPE * np.log(best / usual) + OWN_SLOPE * own) * np.interp(usual, SPARSE, (1, 0))
     calibration = Calibration(
-        base=np.array([list(map(_intercept, samples, row, prevalence)) for row in slopes]) + missed,
+        base=np.array([list(map(_intercept, samples, row, prevalence)) for row in slopes])
+        + missed * (1 - unseen),
         centres=dict(zip(names, means, strict=True)),
         slopes=dict(zip(names, slopes.transpose(2, 0, 1) * scales[:, None], strict=True)),
         rate=logit(believed) - efforts.mean(),
@@ -98,11 +103,11 @@ def _sample(columns: list[np.ndarray], efforts: np.ndarray, labels: np.ndarray) 
 
 
 def _unseen(sample: TagSample) -> float:
-    """A concept with few tags has the benefit of the doubt."""
     sides = np.array([sample.labels, ~sample.labels]) * sample.importance
     sizes = sides.sum(axis=1).clip(1e-9)
     tagged, others = sides @ sample.features[:, 1:] / sizes[:, None]
-    return float(np.interp((tagged - others).max() + 2.5 * np.sqrt((1 / sizes).sum()), SIGHT, (1, 0)))
+    lead, error = (tagged - others).max(), np.sqrt((1 / sizes).sum())
+    return float(np.interp(lead, LEAD, (1, 0)) * np.interp(lead + 2.5 * error, GENEROUS_LEAD, (1, 0)))
 
 
 def _prevalence(sample: TagSample, parameters: np.ndarray) -> float:

@@ -17,7 +17,6 @@ from cdk_dask.training.labelling import Labelling
 
 SKETCH_COLUMNS = 128
 BINS_READ = 1024  # over all the histograms: enough to know a copy by, and far less than a pass
-BULK_KEYWORDS = 2  # images that share one keyword and have no other are not taken to be tagged together
 
 
 def with_families(labelling: Labelling, settings: Settings) -> Labelling:
@@ -25,7 +24,9 @@ def with_families(labelling: Labelling, settings: Settings) -> Labelling:
     known = labelling.groups >= 0
     rows, families = np.flatnonzero(known), np.zeros(len(known), int)
     words = labelling.keywords.incidence[rows]
-    tag_sets = np.where(np.diff(words.indptr) >= BULK_KEYWORDS, keyword_keys(words), rows.astype(np.uint64))
+    # Images that show the same concepts have the same words for them. Bulk tags come with a further word.
+    in_bulk = np.diff(words.indptr) > np.maximum(np.diff(labelling.matches.indptr)[rows], 1)
+    tag_sets = np.where(in_bulk, keyword_keys(words), rows.astype(np.uint64))
     sketches = _sketches(labelling.source.arrays(), rows)
     families[rows] = find_families(sketches, tag_sets, labelling.labels[rows])
     groups = draw_groups(known, settings.folds, settings.seed, families)
