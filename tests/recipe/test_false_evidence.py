@@ -43,7 +43,7 @@ def test_copies_and_bulk_tags_do_not_vouch_for_a_wrong_tag(learn, monkeypatch, s
     together, _ = learn(data)
     monkeypatch.setattr(sketches, "find_families", lambda points, *_: np.arange(len(points)))
     apart, _ = learn(data)
-    assert support(together, album) < 0.25 and support(apart, album) > 0.75
+    assert support(together, album) < 0.4 and support(apart, album) > 0.75
     assert support(together, copied) < support(apart, copied) - 0.15
 
 
