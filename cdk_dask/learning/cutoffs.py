@@ -20,7 +20,9 @@ SIMULATED_CELLS = 1_000_000
 LEVELS = np.geomspace(0.03, 1.2, 20)
 LOWEST = 0.1
 MOST_EASED = 0.5
-# With no evidence, the best F measure comes from giving a concept to every image, which helps nobody.
+# With little evidence, the best F measure comes from giving a concept to every image, which helps nobody. So
+# a cut-off is some way above the usual score of an image with no tag match, and high for an unseen concept.
+LEAST_LIFT = 1.25
 UNSEEN_CUTOFFS = (0.95, 0.7)
 # A concept needs this many true examples for its own best cut-off to count as much as the common shift.
 TRUST = 20
@@ -41,7 +43,9 @@ def fit_cutoffs(
         scores = probabilities(calibration.parts(known).values())
         own = _best_expected_f(scores) / 2
         found.append(levels[column] if levels else _best_level(own, scores))
-        cutoffs.append(np.maximum(_towards(own, found[-1]), unseen * UNSEEN_CUTOFFS[column]))
+        usual = np.sum(scores, axis=0, where=~known.match) / (~known.match).sum(axis=0).clip(1)
+        least = np.maximum(np.minimum(LEAST_LIFT * usual, 0.55), unseen * UNSEEN_CUTOFFS[column])
+        cutoffs.append(np.maximum(_towards(own, found[-1]), least))
     return np.column_stack(cutoffs), found
 
 

@@ -12,7 +12,7 @@ from cdk_dask.learning.calibration import Calibration, Signals, effort
 from cdk_dask.learning.tag_likelihood import Prior, Shared, TagSample, fit_concepts, neglect, sample_tags
 
 # What tags alone cannot tell: the trust put in a tag when nothing else speaks for or against it.
-TAG_TRUST = 0.85
+TAG_TRUST = 0.8
 # People tag in clusters: whoever writes "sunset" and "clouds" also writes "sky". So only a share of what the
 # other keywords foretell is the concept's presence, and only pixels can tell how often it goes untagged.
 KEYWORD_SHARE = 0.5
@@ -21,10 +21,13 @@ NEVER = -50.0  # as log odds
 # Tags are sparse as the usual tagging rate falls through this range. Every concept then gains log odds by the
 # usual neglect, and one that is not yet found to be common gains by its own, beyond what chance explains.
 SPARSE, COMMON = (0.25, 0.5), 0.3
-USUAL_SLOPE, OWN_SLOPE, CHANCE_NEGLECT = 0.75, 1.4, 0.5
+USUAL_SLOPE, OWN_SLOPE, CHANCE_NEGLECT = 1.0, 1.4, 0.5
 # A concept is unseen if its tagged images' scores lead the others' by little, in deviations: both as measured,
 # and with 2.5 standard errors added, which gives a concept with few tags the benefit of the doubt.
 LEAD, GENEROUS_LEAD = (0.2, 0.35), (0.4, 0.65)
+# Weak scores fit "it is everywhere, and seldom tagged" as well as anything. So of the images without a
+# concept's tag, at most this share is taken to show it.
+MOST_MISSED = 0.4
 UNSEEN_RATE = 0.9  # the pixels cannot show that such a concept's tags are missing, so few are taken to be
 # Each parameter's guess, the doubt about it, and the spread of the concepts around their centre.
 _INTERCEPT, _KEYWORD_SLOPE = (1, 3, 1), (0.5, 1, 0.3)
@@ -70,8 +73,11 @@ def calibrate_on_tags(signals: Signals, shared: Shared, complete: bool = False) 
     slopes[:, :, -1] *= [[0], [1 if complete else KEYWORD_SHARE]]
     unseen, rates = np.array(list(map(_unseen, pixels))), expit(bare[:, -1])
     usual, best = shared.get("rates", np.quantile(rates, [0.5, 0.9]).tolist())
+    estimated, frequency = np.array(list(map(_prevalence, pixels, bare))), signals.match.mean(axis=0)
     believed = rates + unseen * (UNSEEN_RATE - rates).clip(0)
-    prevalence = (np.array(list(map(_prevalence, pixels, bare))) * rates / believed).clip(1e-9, 1 - 1e-9)
+    prevalence = np.minimum(estimated * rates / believed, frequency + MOST_MISSED * (1 - frequency))
+    prevalence = prevalence.clip(1e-9, 1 - 1e-9)
+    believed = (estimated * rates / prevalence).clip(rates, 1 - 1e-9)
     own = (neglect(rates, best) - CHANCE_NEGLECT).clip(0) * (1 - prevalence / COMMON).clip(0)
     missed = (USUAL_SLOPE * np.log(best / usual) + OWN_SLOPE * own) * np.interp(usual, SPARSE, (1, 0))
     calibration = Calibration(
