@@ -22,7 +22,7 @@ NEVER = -50.0  # as log odds
 # usual neglect, and one that is not yet found to be common gains by its own, beyond what chance explains.
 SPARSE, COMMON = (0.25, 0.5), 0.3
 USUAL_SLOPE, OWN_SLOPE, CHANCE_NEGLECT = 1.0, 1.4, 0.5
-# A concept is unseen if its tagged images' scores lead the others' by little, in deviations: both as measured,
+# A concept is unseen if its tagged images' scores lead the others' by few deviations: both as measured,
 # and with 2.5 standard errors added, which gives a concept with few tags the benefit of the doubt.
 LEAD, GENEROUS_LEAD = (0.2, 0.35), (0.4, 0.65)
 # Weak scores fit "it is everywhere, and seldom tagged" as well as anything. So of the images without a
