@@ -16,7 +16,7 @@ ROOT = Path(__file__).parents[2]
 
 
 def example(library):
-    page = (ROOT / "docs/examples.md").read_text()
+    page = (ROOT / "docs/datasets.md").read_text()
     return re.search(rf"# example with {library}\n(.*?)```", page, re.DOTALL)[1]
 
 

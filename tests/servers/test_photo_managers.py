@@ -129,7 +129,7 @@ def test_exiftool_and_darktable_show_old_keywords_rating_and_ours(archive, tmp_p
 
 
 def test_the_documented_command_for_adobes_programs(archive):
-    page = (Path(__file__).parents[2] / "docs/write-back.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/archive.md").read_text()
     [command] = re.findall(r"^exiftool .*", page.replace("\\\n", " "), re.MULTILINE)
     archive.add("untouched.jpg")
     untouched = (archive / "untouched.jpg").read_bytes()
