@@ -1,4 +1,4 @@
-"""The commands of docs/imageclef.md, on a synthetic folder laid out like the real one."""
+"""The commands of docs/paper.md, on a synthetic folder laid out like the real one."""
 
 import gzip
 import json
@@ -17,7 +17,7 @@ from sklearn.metrics import f1_score
 from cdk_dask.cli import main
 from tests.synthetic import CONCEPTS, synthetic
 
-PAGE = Path(__file__).parents[2] / "docs" / "imageclef.md"
+PAGE = Path(__file__).parents[2] / "docs" / "paper.md"
 # The shell expands the page's loops and redirections, and each command then runs here, on one cluster.
 RELAY = 'cdk-dask() { printf "%q " "$@" >&2; echo >&2; read -r reply; echo "$reply"; }; set -e\n'
 SPLITS = {"train": synthetic(120, 0), "devel": synthetic(15, 1), "test": synthetic(40, 2)}
