@@ -8,7 +8,7 @@ from typing import NamedTuple
 from cdk_dask.readers import photos_xmp as xmp
 from cdk_dask.readers.photos import PhotoFile, read_small
 from cdk_dask.readers.photos_labels import read_labels
-from cdk_dask.readers.photos_ledger import recorded_keywords
+from cdk_dask.readers.photos_ledger import recorded_keywords, sidecar_keywords
 from cdk_dask.readers.photos_metadata import embedded_fields
 from cdk_dask.readers.photos_raw import RAW_EXTENSIONS
 from cdk_dask.readers.photos_xmp import KEYWORD_ROOT, Fields, Levels
@@ -68,7 +68,9 @@ def read_sources(folder: PathLike, photo: PhotoFile) -> list[Source]:
             continue
         paths = [field.levels(value) for field in xmp.HIERARCHIES for value in fields.get(field, ())]
         recorded = partial(recorded_keywords, folder, photo, in_picture)
-        sources.append(Source(file, fields, sort_keywords(fields.get(xmp.SUBJECT, []), paths, recorded)))
+        written = tuple if in_picture else partial(sidecar_keywords, folder, photo, file)
+        keywords = sort_keywords(fields.get(xmp.SUBJECT, []), paths, recorded, written)
+        sources.append(Source(file, fields, keywords))
     return sources
 
 
@@ -78,17 +80,25 @@ def read_sidecar(folder: PathLike, file: str | PhotoFile) -> bytes | None:
 
 
 def sort_keywords(
-    flat: Sequence[str], paths: Sequence[Levels], recorded: Callable[[], Collection[str]] = tuple
+    flat: Sequence[str],
+    paths: Sequence[Levels],
+    recorded: Callable[[], Collection[str]] = tuple,
+    written: Callable[[], Collection[str]] = tuple,
 ) -> Keywords:
     """Tell people's keywords from ours, since a model must not learn from its own predictions.
 
-    `flat` and `paths` are one file's. `recorded` is asked which are ours if the hierarchy no longer says.
+    `flat` and `paths` are one file's. `recorded` is asked which are ours if only their parent is left, and
+    `written` which we put into this very file if even that has gone.
     """
     counts, flattened = Counter(map(spelling, flat)), (KEYWORD_ROOT,) in paths
+    levels = {level for path in paths for level in path}
     ours = {path[-1] for path in paths if KEYWORD_ROOT in path[:-1]}
     # A second plain parent is in a field such as IPTC's, which may hold keywords that were withdrawn since.
     if counts[KEYWORD_ROOT] > bool(ours) or (flattened and not ours):
-        ours |= set(map(spelling, recorded())) & {*counts, *(level for path in paths for level in path)}
+        ours |= set(map(spelling, recorded())) & {*counts, *levels}
+    # With no trace of the parent, only the whole set is ours. A part of it is a person's choice.
+    elif not ours and counts.keys() - levels and (whole := set(map(spelling, written()))) <= counts.keys():
+        ours = {word for word in whole - levels if counts[word] == 1}
     # A program that makes a hierarchy from plain keywords puts ours at the top, beside their parent.
     strays = {(word,) for word in ours if flattened}
     their_paths = [path for path in paths if path and KEYWORD_ROOT not in path and path not in strays]

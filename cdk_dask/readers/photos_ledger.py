@@ -7,7 +7,7 @@ import posixpath
 from collections import defaultdict
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -51,29 +51,42 @@ def recorded_keywords(folder: PathLike, photo: PhotoFile, in_picture: bool) -> s
     A photo is found by its pixels. An exported or edited one is found by its name, and if it has another
     name too, then every keyword that we gave any photo counts.
     """
-    found = _nearest(folder, photo)
-    if found is None:
+    if (record := _nearest(folder, photo)) is None:
         return set()
-    id, ledger, index = found
-    entries = []
-    with suppress(UnreadableImage):
-        entries = index.get(picture_digest(folder, photo), [])
-    if id in ledger and (ledger[id] in entries or not entries):
-        entries = [ledger[id]]
-    entries = entries or index.get(_name(id)) or index[""]
+    entries = record.of_picture(folder, photo) or record.index.get(_name(photo.id)) or record.index[""]
     return {word for entry in entries for word in (entry.ever if in_picture else entry.written)}
 
 
-def _nearest(folder: PathLike, photo: PhotoFile) -> tuple[str, Ledger, dict[str, list[LedgerEntry]]] | None:
+def sidecar_keywords(folder: PathLike, photo: PhotoFile, sidecar: PhotoFile) -> tuple[str, ...]:
+    """The keywords that we last wrote into this very `sidecar` of the `photo` below `folder`."""
+    record, ending = _nearest(folder, photo), sidecar.id.removeprefix(photo.stem)
+    entries = [] if record is None else record.of_picture(folder, photo)
+    return next((entry.written for entry in entries if ending in entry.sidecars), ())
+
+
+class _Record(NamedTuple):
+    """What a ledger has on one photo."""
+
+    named: LedgerEntry | None  # the entry under its id
+    index: dict[str, list[LedgerEntry]]
+
+    def of_picture(self, folder: PathLike, photo: PhotoFile) -> list[LedgerEntry]:
+        """The entry under its id, unless only others have its pixels: then those."""
+        entries = []
+        with suppress(UnreadableImage):
+            entries = self.index.get(picture_digest(folder, photo), [])
+        return [self.named] if self.named and (self.named in entries or not entries) else entries
+
+
+def _nearest(folder: PathLike, photo: PhotoFile) -> _Record | None:
     """The folder being read may lie above or below the one that was written to."""
     fs, root = locate(root_of(folder))
     parent = path = f"{root.rstrip('/')}/{photo.id}"
     while (parent := parent.rpartition("/")[0]) not in ("", "/"):
         with suppress(FileNotFoundError, PermissionError, NotADirectoryError):
             info = fs.info(f"{parent}/{LEDGER}")
-            return path[len(parent) + 1 :], *_indexed(
-                fs, f"{parent}/{LEDGER}", info["size"], modified_at(info)
-            )
+            ledger, index = _indexed(fs, f"{parent}/{LEDGER}", info["size"], modified_at(info))
+            return _Record(ledger.get(path[len(parent) + 1 :]), index)
     return None
 
 

@@ -176,6 +176,30 @@ def test_our_keywords_are_known_after_a_program_flattened_them(archive, hierarch
     assert listed(archive / "trip/x.jpg.xmp", FIELDS[1]) == [f"{ROOT}|sky", "dog"]
 
 
+@pytest.mark.parametrize(
+    ("flat", "hierarchy", "theirs"),
+    [
+        (["Ann", "sky", "sea"], [], {"Ann"}),
+        (["sky", "sea"], ["nature|sky"], {"nature", "sky"}),
+        (["sky", "sea", "sky"], [], {"sky"}),
+        (["sky"], [], {"sky"}),
+    ],
+)
+def test_our_keywords_are_known_in_a_sidecar_that_lost_their_parent(archive, flat, hierarchy, theirs):
+    archive.add("a.jpg")
+    archive.write("sky", "sea")
+    (archive / "a.jpg.xmp").unlink()
+    (archive / "a.jpg").rename(archive / "moved.jpg")
+    for name in ("moved.jpg", "other.jpg"):
+        (archive / f"{name}.xmp").write_bytes(packet(flat, hierarchy))
+    archive.add("other.jpg")
+    expected = {"moved.jpg": theirs, "other.jpg": {*flat, *theirs}}
+    assert tags(archive.folder) == expected
+    archive.write()
+    assert tags(archive.folder) == expected
+    assert set(listed(archive / "moved.jpg.xmp", "subject")) == theirs - {"nature"}
+
+
 def test_flat_copies_in_pictures_are_known_after_undo_and_in_exports(archive):
     archive.add("a.jpg")
     archive.write("sky")
