@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -17,6 +18,8 @@ _HEADING = """\
 # Drafted by cdk-dask, the clearest concepts first. Delete, add and change lines as you like.
 # A line is 'name' or 'name: synonym, synonym, -excluded'.
 """
+_NAMES_SHOWN = 8
+log = logging.getLogger("cdk_dask")
 
 
 def concepts(
@@ -44,8 +47,11 @@ def concepts(
         Output(out).check_file(overwrite)
     with TemporaryDirectory() as scratch:
         stored = ingest(f"{scratch}/collection", **inputs) if collection is None else Collection(collection)
-        lines = [as_line(concept) for concept in draft_concepts(stored, count)]
+        drafted = draft_concepts(stored, count)
+    lines = [as_line(concept) for concept in drafted]
     if out is not None:
         with Output(out).open(overwrite) as file, naming(out):
             file.write((_HEADING + "\n".join(lines) + "\n").encode())
+        names = ", ".join(concept.name for concept in drafted[:_NAMES_SHOWN])
+        log.info("Drafted %s concepts: %s%s", len(drafted), names, ", ..." * (len(drafted) > _NAMES_SHOWN))
     return lines

@@ -21,8 +21,8 @@ from cdk_dask.cli.printing import say, show_frame, show_json
 @options.cluster
 def concepts(**arguments: Any) -> None:
     """Draft a concept list from a COLLECTION, or from inputs."""
-    lines = cdk_dask.concepts(**arguments)
-    say(f"Wrote {len(lines):,} concepts to {arguments['out']}. Edit the list, then give it to --concepts.")
+    cdk_dask.concepts(**arguments)
+    say(f"Wrote {arguments['out']}. Edit the list, then give it to --concepts.")
 
 
 @click.command()

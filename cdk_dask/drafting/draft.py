@@ -8,7 +8,7 @@ import numpy as np
 from cdk_dask.collection.collection import Collection
 from cdk_dask.collection.view_rows import ViewArray
 from cdk_dask.collection.views import CHUNK_ROWS, spans
-from cdk_dask.descriptors.embedding import embed_texts, reads_text
+from cdk_dask.descriptors.embedding import DEFAULT_MODEL, embed_texts, reads_text
 from cdk_dask.drafting.candidates import FEWEST_IMAGES
 from cdk_dask.drafting.predictability import pixel_kernel
 from cdk_dask.drafting.ranking import keyword_concepts
@@ -38,11 +38,21 @@ def draft_concepts(collection: Collection, count: int) -> list[Concept]:
         listed = Matcher.from_concepts(drafted).match_tags(things).sum(axis=1)
         drafted += [Concept(thing) for thing, known in zip(things, listed, strict=True) if not known]
     if not drafted:
-        raise InputError(
-            f"Cannot draft concepts: {len(rows):,} images have tags, and their features predict none of the "
-            "keywords. Write a list for --concepts, or describe the pictures with the embed extra's model."
-        )
+        raise InputError(f"Cannot draft concepts: {_obstacle(int(tagged.sum()))}")
     return drafted[:count]
+
+
+def _obstacle(tagged: int) -> str:
+    model = f"with the embed extra, run again with --embed {DEFAULT_MODEL} --overwrite"
+    if not tagged:  # A list would not help, since there is nothing to learn it from.
+        return (
+            "no image has a keyword or a caption to learn from. Add some, or use an image-text model, "
+            f"which needs none: {model}"
+        )
+    return (
+        f"the images' features predict none of the keywords of the {tagged:,} that have any. "
+        f"Write a list for --concepts, or use an image-text model: {model}"
+    )
 
 
 def _image_text_view(collection: Collection, rows: np.ndarray) -> ImageTextView | None:

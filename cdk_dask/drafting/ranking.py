@@ -20,6 +20,7 @@ _BAR_AND_WEIGHT = {
     Wording.RUN_TOGETHER: (0.72, 0.25),
 }
 _BEYOND_CHANCE = 2  # standard errors
+_FEWEST_RUN_TOGETHER = 12  # images; on fewer, an award can lean towards one subject by chance
 
 # The cosine from which two texts mean the same, by how many are English. Words of one language lie closer.
 _SAME_MEANING = np.array([0.78, 0.58, 0.88])
@@ -68,10 +69,9 @@ def _by_merit(areas: np.ndarray, labels: np.ndarray, wordings: list[Wording]) ->
     """The numbers of the keywords that the pixels predict, the best first."""
     bars, weights = np.reshape([_BAR_AND_WEIGHT[wording] for wording in wordings], (-1, 2)).T
     images = labels.sum(axis=0)
+    fewest = [_FEWEST_RUN_TOGETHER if each is Wording.RUN_TOGETHER else FEWEST_IMAGES for each in wordings]
     # By chance alone, the area for n images has a variance of about 1 / (12 n).
-    sound = (
-        (areas > bars) & (images >= FEWEST_IMAGES) & ((areas - 0.5) * np.sqrt(12 * images) >= _BEYOND_CHANCE)
-    )
+    sound = (areas > bars) & (images >= fewest) & ((areas - 0.5) * np.sqrt(12 * images) >= _BEYOND_CHANCE)
     order = np.argsort((bars - areas) * weights * np.sqrt(images), kind="stable")
     return order[sound[order]]
 

@@ -71,6 +71,12 @@ def test_only_what_the_features_show_is_listed(features, tmp_path):
     assert read_concepts(tmp_path / "list.txt") == read_concepts(lines)
 
 
+def test_a_run_together_word_needs_more_images_than_a_name():
+    tags = {str(n): ["Anna", "goldenphotographer"] * (n < 8) for n in range(200)}
+    tags |= {str(n): ["bluewhale"] for n in range(50, 100)}
+    assert sorted(cdk_dask.concepts(features=FEATURES, tags=tags)) == ["Anna", "bluewhale"]
+
+
 def test_an_image_text_model_joins_translations(image_text_model):
     lines = cdk_dask.concepts(tags=TAGS, **image_text_model)
     assert sorted(lines) == ["Anna", "boat", "cat: gato", "tower: Turm"]
@@ -84,7 +90,8 @@ def test_common_things_fill_in_for_missing_tags(image_text_model):
 
 @pytest.mark.parametrize("tags", [None, table(*[[[]]] * 4), {str(n): ["2020"] for n in range(200)}])
 def test_with_nothing_to_go_on_it_says_so(tags, tmp_path):
-    with pytest.raises(InputError, match="Cannot draft"):
+    cause = "predict none of the keywords" if tags else "no image has a keyword"
+    with pytest.raises(InputError, match=f"Cannot draft concepts: .*{cause}"):
         cdk_dask.concepts(out=tmp_path / "list.txt", features=FEATURES, tags=tags)
     assert not (tmp_path / "list.txt").exists()
 
