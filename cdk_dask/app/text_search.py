@@ -17,7 +17,7 @@ from cdk_dask.writers.atomic import naming
 
 _NO_MODEL = (
     "To search by description, the pictures must be described by an image-text model, and these were not. "
-    "Install the embed extra and run again, or give --embedded-by for embeddings that you have."
+    "Install the embed extra and run again with --overwrite, or give --embedded-by for your own embeddings."
 )
 
 

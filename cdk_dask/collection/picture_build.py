@@ -22,7 +22,7 @@ from cdk_dask.collection.stored import Pixels, Stored
 from cdk_dask.collection.view_copy import planned_copies, read_digests, write_views
 from cdk_dask.collection.views import View, id_digests
 from cdk_dask.errors import InputError
-from cdk_dask.readers.photos import PhotoFile, list_images, root_of
+from cdk_dask.readers.photos import NoImages, PhotoFile, list_images, root_of
 from cdk_dask.store import Folder, Work, Writer, fingerprint
 from cdk_dask.tags import TagLists
 
@@ -52,7 +52,12 @@ class PictureBuild:
         method = to_builtins(structs.replace(pixels, codebooks={}))
         like = None if template is None or template is old else template.version
         self.method = [method, like, self.folder if template is None else None]
-        self.listed = list_images(self.folder, self._list_shards)
+        try:
+            self.listed = list_images(self.folder, self._list_shards)
+        except NoImages:
+            if old is None or append:
+                raise
+            raise self._not_the_archive(old) from None
         self.photos = self._not_yet_in(old) if old is not None and append else self.listed
         self.stamps = [
             stamp_of(photo) + ("" if inputs.table is None else " tags unread") for photo in self.photos
@@ -169,10 +174,13 @@ class PictureBuild:
             return
         names_count = self.folder in old.picture_folders or not any(before.digests)
         if not names_count or set(old.ids).isdisjoint(photo.id for photo in photos):
-            raise InputError(
-                f"{self.folder} has none of the {len(old):,} pictures of {old.store}, so nothing is changed. "
-                "Check that the disk is mounted; to start again from these pictures, give --overwrite"
-            )
+            raise self._not_the_archive(old, "; to start again from these pictures, give --overwrite")
+
+    def _not_the_archive(self, old: Collection, advice: str = "") -> InputError:
+        return InputError(
+            f"{self.folder} has none of the {len(old):,} pictures of {old.store}, so nothing is changed. "
+            f"Check that the disk is mounted{advice}"
+        )
 
     def _describe(
         self, cluster: Cluster, work: Work, photos: list[PhotoFile], entries: Catalogue, known: PictureRows

@@ -21,6 +21,7 @@ from cdk_dask.readers.photos_decoding import EXTENSIONS, UnreadableImage, open_i
 from cdk_dask.readers.photos_listing import (
     LOOP,
     PHOTO_EXTENSIONS,
+    NoImages,
     PhotoFile,
     as_photos,
     file_at,
@@ -32,7 +33,7 @@ from cdk_dask.readers.photos_raw import RAW_EXTENSIONS, open_preview
 from cdk_dask.readers.photos_shards import SHARD_EXTENSIONS, read_member, shard_index, shard_of, shard_photos
 from cdk_dask.readers.sources import PathLike, label_of, locate, reaching
 
-__all__ = ["PhotoFile", "UnreadableImage", "batches", "list_images", "load_image", "root_of"]
+__all__ = ["NoImages", "PhotoFile", "UnreadableImage", "batches", "list_images", "load_image", "root_of"]
 
 log = logging.getLogger("cdk_dask")
 _RANGE = re.compile(r"\{(\d{1,6})\.\.(\d{1,6})\}")  # WebDataset's way to name shards: {000..099}
@@ -83,7 +84,7 @@ def list_images(source: PathLike, each: Callable[..., Iterable] = map) -> list[P
     if not photos:
         if packed := [file.id for file in files if file.is_a(_PACKED_SHARDS)]:
             raise InputError(f"{shown}: a compressed shard cannot be read in place; gunzip {packed[0]} first")
-        raise InputError(
+        raise NoImages(
             f"{shown}: no images in this folder or below it (looked for {' '.join(EXTENSIONS)}, "
             "camera raw files, and pictures in .tar and .parquet files)"
         )

@@ -30,6 +30,10 @@ _LEFT_OUT = re.compile(
 _CAMERA_PICTURES = (".jpg", ".jpeg", ".heic", ".heif", ".hif")
 
 
+class NoImages(InputError):
+    """A folder is missing or has no pictures, as when its disk is not mounted."""
+
+
 class PhotoFile(NamedTuple):
     id: str  # the path below the folder, with forward slashes
     size: int  # bytes
@@ -52,7 +56,9 @@ def list_files(folder: PathLike, extensions: tuple[str, ...]) -> list[PhotoFile]
     with reaching(folder):
         try:
             if not fs.isdir(root):
-                raise InputError(f"{shown}: {LOOP if local and loops(root) else 'no such folder of images'}")
+                if local and loops(root):
+                    raise InputError(f"{shown}: {LOOP}")
+                raise NoImages(f"{shown}: no such folder of images")
             return sorted(_local_files(root, extensions) if local else _remote_files(fs, root, extensions))
         except PermissionError as error:
             raise InputError(f"{error.filename or shown}: no permission to list this folder") from None

@@ -12,7 +12,7 @@ from cdk_dask.annotations import Annotations
 from cdk_dask.collection.catalogue import Catalogue, stamp_of
 from cdk_dask.collection.collection import Collection
 from cdk_dask.errors import InputError
-from cdk_dask.readers.photos import UnreadableImage, list_images
+from cdk_dask.readers.photos import NoImages, PhotoFile, UnreadableImage, list_images
 from cdk_dask.readers.photos_digest import picture_digest
 from cdk_dask.readers.sources import PathLike, label_of, reaching
 from cdk_dask.reporting.featured import open_run
@@ -60,6 +60,7 @@ def write_back(
     _check_local(photos)
     if undo and Step.last(journal) is None:
         raise InputError(f"{run.folder} has no write-back to undo")
+    listed = _photos_in(photos)
     with nullcontext() if dry_run else Claim(journal):
         if undo:
             return undo_keywords(photos, journal, dry_run)
@@ -67,8 +68,12 @@ def write_back(
             raise InputError(
                 f"{run.folder} is not up to date. Repeat the `run` that wrote it, then write back"
             )
-        kept = confident(open_run(folder).annotations, collection.tags.tagged, confidence)
-        return write_keywords(photos, _assignments(photos, collection, kept), journal, dry_run, put_back)
+        annotations = open_run(folder).annotations
+        kept = confident(annotations, collection.tags.tagged, confidence)
+        if unsure := int(annotations.assigned.sum() - kept.assigned.sum()):
+            log.info("%s assigned concepts are not sure enough to write; see --confidence", f"{unsure:,}")
+        assignments = _assignments(photos, listed, collection, kept)
+        return write_keywords(photos, assignments, journal, dry_run, put_back)
 
 
 def confident(annotations: Annotations, tagged: np.ndarray, confidence: float | None) -> Annotations:
@@ -86,14 +91,28 @@ def _check_local(folder: PathLike) -> None:
         raise InputError(f"write-back works only on local or mounted folders, not on {label_of(folder)}")
 
 
-def _assignments(folder: str, collection: Collection, annotations: Annotations) -> list[Assignment]:
+def _photos_in(folder: str) -> list[PhotoFile]:
+    try:
+        photos = list_images(folder)
+    except NoImages:
+        raise InputError(
+            f"The run's photos were in {folder}, which has no images now. Check that the disk is mounted. "
+            "If they have moved, repeat the `run` with their new place as --images"
+        ) from None
+    if photos[0].offset is not None:
+        raise InputError(f"{folder} holds its pictures in shards, which can have no sidecars")
+    log.info("The run's photos are in %s", folder)  # A copy of a result folder still names the originals.
+    return photos
+
+
+def _assignments(
+    folder: str, photos: list[PhotoFile], collection: Collection, annotations: Annotations
+) -> list[Assignment]:
     """A photo gets the concepts of its picture, wherever it has moved since the run."""
     catalogue, concepts = Catalogue.of(collection), annotations.assigned_lists()
     by_id = {id: row for row, id in enumerate(collection.ids)}
     by_digest = {digest: row for row, digest in enumerate(catalogue.digests)}
-    found, photos = [], list_images(folder)
-    if photos[0].offset is not None:
-        raise InputError(f"{folder} holds its pictures in shards, which can have no sidecars")
+    found = []
     for photo in photos:
         row = by_id.get(photo.id)
         with suppress(UnreadableImage), reaching(f"{folder}/{photo.id}"):

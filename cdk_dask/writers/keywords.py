@@ -43,11 +43,16 @@ class KeywordChanges:
         self.sidecars += len(change.edits)
 
     def __repr__(self) -> str:
-        added, withdrawn = (sum(map(len, words.values())) for words in (self.added, self.withdrawn))
+        changes = ", ".join(
+            f"{sum(map(len, words.values())):,} keywords {verb} {len(words):,} photos"
+            for verb, words in (("added to", self.added), ("withdrawn from", self.withdrawn))
+            if words
+        )
         return (
-            f"{'Would change' if self.dry_run else 'Changed'} {self.sidecars:,} sidecars: {added:,} keywords "
-            f"added to {len(self.added):,} photos, {withdrawn:,} withdrawn from {len(self.withdrawn):,}."
-        ) + (f" {len(self.left):,} photos left as they are." if self.left else "")
+            f"{'Would change' if self.dry_run else 'Changed'} {self.sidecars:,} sidecars"
+            + (f": {changes}." if changes else ".")
+            + (f" {len(self.left):,} photos left as they are." if self.left else "")
+        )
 
 
 def write_keywords(

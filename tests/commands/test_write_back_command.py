@@ -41,7 +41,7 @@ def test_write_back_adds_what_the_run_assigned_and_undo_takes_it_back(place):
     assert set(shown[:-1]) == expected and len(expected) == 12 and contents(photos) == before
     assert "Changed 12 sidecars: 12 keywords added" in command("write-back", result, "--confidence", 0).stdout
     assert tags(photos) == own
-    assert "12 withdrawn" in command("write-back", result, "--undo").stdout
+    assert "12 keywords withdrawn from 12 photos" in command("write-back", result, "--undo").stdout
     assert contents(photos) == before
 
 
@@ -52,6 +52,16 @@ def test_keywords_follow_the_picture_and_not_its_name(place):
     added = cdk_dask.write_back(place / "result", dry_run=True, confidence=0).added
     moved.replace(new)
     assert added["moved.jpg"] == ["red"] and "red-0.jpg" not in added
+
+
+def test_it_says_where_the_photos_are_or_were(place):
+    photos = place / "photos"
+    said = command("write-back", place / "result", "--dry-run", "--confidence", 1).stderr
+    assert f"photos are in {photos}" in said and "not sure enough to write" in said
+    photos.rename(place / "away")
+    said = command("write-back", place / "result").stderr
+    (place / "away").rename(photos)
+    assert f"photos were in {photos}" in said and "repeat the `run`" in said
 
 
 def test_sidecars_in_a_folder_of_their_own_hide_nothing(place, tmp_path):

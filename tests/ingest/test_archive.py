@@ -190,7 +190,7 @@ def test_an_unmounted_disk_deletes_nothing(archive, left):
     shutil.rmtree(archive.folder / "home")
     for name in left:
         Photo(99, "red", []).save(archive.folder / name)
-    with pytest.raises(InputError, match="no images in this folder|none of the 40 pictures"):
+    with pytest.raises(InputError, match="none of the 40 pictures .* nothing is changed"):
         archive.run()
     assert written(archive.out) == before
 
