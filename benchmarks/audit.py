@@ -56,7 +56,7 @@ def audits(world, size, trials):
     scores, *flags = world
     for seed in range(trials):
         sample = AuditSample(scores, *flags[:2], seed)
-        sheets = [sample.sheet(place) for place in range(size)]
+        sheets = [sample.checklist(place) for place in range(size)]
         yield estimates(
             [Judged(s.stratum, s.share, s.weights, *(x[s.row, s.columns] for x in flags)) for s in sheets]
         )

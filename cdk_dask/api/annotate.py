@@ -26,7 +26,7 @@ from cdk_dask.errors import InputError
 from cdk_dask.model.decision import Decision
 from cdk_dask.model.model import Model, open_model
 from cdk_dask.readers.photos import list_images
-from cdk_dask.readers.photos_decoding import EXTENSIONS
+from cdk_dask.readers.photos.decoding import EXTENSIONS
 from cdk_dask.readers.sources import PathLike
 from cdk_dask.store import Folder, fingerprint, remove_store
 from cdk_dask.writers import check_apart, check_output, open_writer

@@ -11,7 +11,7 @@ import numpy as np
 from xxhash import xxh3_64
 
 from cdk_dask.app.audit_figures import Judged, estimates
-from cdk_dask.app.audit_sample import AuditSample, Sheet
+from cdk_dask.app.audit_sample import AuditSample, Checklist
 from cdk_dask.app.session import Session
 from cdk_dask.errors import InputError
 from cdk_dask.writers.journal import Journal
@@ -45,7 +45,7 @@ class Audit:
         earlier = [_result(entries.values()) for entries in audits.values()]
         return {
             "version": self._version,
-            "question": None if place is None else self._question(self._sample.sheet(place)),
+            "question": None if place is None else self._question(self._sample.checklist(place)),
             "last": next(reversed(done), None),
             "result": _result(done.values(), is_whole=place is None),
             "earlier": [result for result in reversed(earlier) if result["figures"]],
@@ -57,16 +57,16 @@ class Audit:
             raise InputError("The annotations have changed, so a new check has begun.")
         entry: dict[str, Any] = {"version": version, "id": image, "state": "skipped"}
         if present is not None:
-            sheet = self._sample.sheet(int(np.argmax(self._sample.order == self._session.row(image))))
-            names = self._names(sheet)
+            checklist = self._sample.checklist(int(np.argmax(self._sample.order == self._session.row(image))))
+            names = self._names(checklist)
             if unknown := set(present) - set(names):
                 raise InputError(f"The check did not ask about {min(unknown)!r} in {image!r}.")
             judged = Judged(
-                stratum=sheet.stratum,
-                share=sheet.share,
-                weights=sheet.weights.tolist(),
-                assigned=self._session.written.assigned[sheet.row, sheet.columns].tolist(),
-                tagged=self._tagged[sheet.row, sheet.columns].tolist(),
+                stratum=checklist.stratum,
+                share=checklist.share,
+                weights=checklist.weights.tolist(),
+                assigned=self._session.written.assigned[checklist.row, checklist.columns].tolist(),
+                tagged=self._tagged[checklist.row, checklist.columns].tolist(),
                 present=[name in present for name in names],
             )
             entry |= {"state": "judged", "concepts": names, **asdict(judged)}
@@ -85,12 +85,15 @@ class Audit:
                 entries[entry["id"]] = entry
         return audits
 
-    def _question(self, sheet: Sheet) -> dict[str, Any]:
+    def _question(self, checklist: Checklist) -> dict[str, Any]:
         """In alphabetical order, so that nothing hints at what the model or the tags say."""
-        return {"id": self._session.ids[sheet.row], "concepts": sorted(self._names(sheet), key=str.casefold)}
+        return {
+            "id": self._session.ids[checklist.row],
+            "concepts": sorted(self._names(checklist), key=str.casefold),
+        }
 
-    def _names(self, sheet: Sheet) -> list[str]:
-        return [self._session.concepts[column] for column in sheet.columns]
+    def _names(self, checklist: Checklist) -> list[str]:
+        return [self._session.concepts[column] for column in checklist.columns]
 
 
 def _result(entries: Collection[dict[str, Any]], is_whole: bool = False) -> dict[str, Any]:

@@ -15,7 +15,7 @@ _BARE_EVERY = 3
 
 
 @dataclass(frozen=True)
-class Sheet:
+class Checklist:
     """One image's question. Each concept that is shown stands for `weights` of the image's concepts.
 
     The image was drawn from the group `stratum`, which holds `share` of the collection.
@@ -46,7 +46,7 @@ class AuditSample:
             order, bare = order[sequence], bare[sequence]
         self.order, self._bare = order, bare
 
-    def sheet(self, place: int) -> Sheet:
+    def checklist(self, place: int) -> Checklist:
         """The question about the image at this place in `order`."""
         row, bare = int(self.order[place]), self._bare[place]
         claimed = self._assigned[row] | self._tagged[row]
@@ -56,4 +56,4 @@ class AuditSample:
         weights = np.r_[np.ones(len(likely)), np.full(len(drawn), len(rest) / max(len(drawn), 1))]
         stratum = ("bare" if bare else "annotated") if self._is_split else "all"
         share = float((self._bare == bare).mean()) if self._is_split else 1.0
-        return Sheet(row, stratum, share, np.r_[likely, drawn], weights)
+        return Checklist(row, stratum, share, np.r_[likely, drawn], weights)

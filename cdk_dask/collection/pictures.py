@@ -18,8 +18,8 @@ from cdk_dask.descriptors.choice import choose_views
 from cdk_dask.errors import InputError, StoreError
 from cdk_dask.readers.features import FeatureSource
 from cdk_dask.readers.photos import PhotoFile, UnreadableImage, batches, load_image
-from cdk_dask.readers.photos_digest import picture_digest
-from cdk_dask.readers.photos_keywords import PhotoText, photo_text
+from cdk_dask.readers.photos.digest import picture_digest
+from cdk_dask.readers.photos.keywords import PhotoText, photo_text
 from cdk_dask.readers.sources import reaching
 from cdk_dask.store import Array, Folder, Work, fingerprint, load, save
 from cdk_dask.tags import TagLists

@@ -13,14 +13,14 @@ from cdk_dask.collection.catalogue import Catalogue, stamp_of
 from cdk_dask.collection.collection import Collection
 from cdk_dask.errors import InputError
 from cdk_dask.readers.photos import NoImages, PhotoFile, UnreadableImage, list_images
-from cdk_dask.readers.photos_digest import picture_digest
+from cdk_dask.readers.photos.digest import picture_digest
 from cdk_dask.readers.sources import PathLike, label_of, reaching
 from cdk_dask.reporting.featured import open_run
 from cdk_dask.store import Folder
 from cdk_dask.store.claim import Claim
-from cdk_dask.writers.keywords import Assignment, KeywordChanges, undo_keywords, write_keywords
 from cdk_dask.writers.run_folder import RunFolder
-from cdk_dask.writers.sidecar_journal import Step
+from cdk_dask.writers.sidecar_changes import Assignment, KeywordChanges, undo_keywords, write_keywords
+from cdk_dask.writers.sidecar_journal import JournalStep
 
 # A tagged photo's owner has named what is plain to see, so what is left to add is wrong more often.
 UNTAGGED_CONFIDENCE, TAGGED_CONFIDENCE = 0.9, 0.95
@@ -58,7 +58,7 @@ def write_back(
         )
     [photos] = collection.picture_folders
     _check_local(photos)
-    if undo and Step.last(journal) is None:
+    if undo and JournalStep.last(journal) is None:
         raise InputError(f"{run.folder} has no write-back to undo")
     listed = _photos_in(photos)
     with nullcontext() if dry_run else Claim(journal):

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 
 from lxml import etree
 
-from cdk_dask.readers import photos_xmp as xmp
-from cdk_dask.readers.photos_keywords import Keywords, Source, spelling
-from cdk_dask.readers.photos_xmp import KEYWORD_ROOT, RDF, Field, Fields
+from cdk_dask.readers.photos import xmp_fields as xmp
+from cdk_dask.readers.photos.keywords import Keywords, KeywordSource, spelling
+from cdk_dask.readers.photos.xmp_fields import KEYWORD_ROOT, RDF, Field, Fields
 
 EMPTY = b"""\
 <x:xmpmeta xmlns:x="adobe:ns:meta/" x:xmptk="cdk-dask">
@@ -31,7 +31,7 @@ def is_editable(content: bytes) -> bool:
 
 
 def merged(
-    content: bytes | None, name: str, sources: Sequence[Source], ours: Sequence[str], mark: bool
+    content: bytes | None, name: str, sources: Sequence[KeywordSource], ours: Sequence[str], mark: bool
 ) -> bytes:
     """The sidecar `name` with exactly these keywords of `ours`.
 
@@ -85,7 +85,7 @@ def without_keywords(content: bytes) -> bytes:
     return _serialised(root)
 
 
-def _own_values(source: Source) -> Fields:
+def _own_values(source: KeywordSource) -> Fields:
     """What a person put in this very sidecar."""
     own = {field: source.fields.get(field, []) for field in xmp.DETAILS}
     own[xmp.SUBJECT] = source.keywords.flat
@@ -109,7 +109,7 @@ def _keyword_values(keywords: Iterable[Keywords]) -> Fields:
     return {field: list(dict.fromkeys(map(_clean, v))) for field, v in ({xmp.SUBJECT: flat} | values).items()}
 
 
-def _details(sources: Sequence[Source]) -> Fields:
+def _details(sources: Sequence[KeywordSource]) -> Fields:
     """A sidecar's value comes before the picture's, which is listed first."""
     details = {}
     for field in xmp.DETAILS:

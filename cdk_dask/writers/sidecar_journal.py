@@ -18,26 +18,26 @@ from pathlib import Path
 import msgspec
 
 from cdk_dask.errors import StoreError
-from cdk_dask.readers.photos_keywords import read_sidecar
-from cdk_dask.readers.photos_ledger import LEDGER, Ledger, decode_ledger
+from cdk_dask.readers.photos.keywords import read_sidecar
+from cdk_dask.readers.photos.ledger import KEYWORD_LEDGER, Ledger, decode_ledger
 from cdk_dask.store import Folder, disk
 from cdk_dask.writers.sidecar_plan import PhotoChange, SidecarEdit, UnusableSidecar
 
 _FINISHED = "finished"
 
 
-class Step:
+class JournalStep:
     """One write-back's changes, in numbered files under `place`."""
 
     def __init__(self, place: Folder) -> None:
         self.place = place
 
     @classmethod
-    def last(cls, journal: Folder) -> Step | None:
+    def last(cls, journal: Folder) -> JournalStep | None:
         return cls(journal / str(number)) if (number := max(_numbers(journal), default=0)) else None
 
     @classmethod
-    def next(cls, journal: Folder) -> Step:
+    def next(cls, journal: Folder) -> JournalStep:
         return cls(journal / str(max(_numbers(journal), default=0) + 1))
 
     @property
@@ -75,12 +75,12 @@ class PhotoFolder:
         self.path, self._folder = path, Folder.at(path)
 
     def read_ledger(self) -> Ledger:
-        return decode_ledger(self._folder.read(LEDGER), str(self._folder / LEDGER))
+        return decode_ledger(self._folder.read(KEYWORD_LEDGER), str(self._folder / KEYWORD_LEDGER))
 
     def write_ledger(self, ledger: Ledger) -> None:
         content = msgspec.json.encode(ledger, order="sorted") if ledger else None
-        if content != self._folder.read(LEDGER):
-            self._put(LEDGER, content)
+        if content != self._folder.read(KEYWORD_LEDGER):
+            self._put(KEYWORD_LEDGER, content)
 
     def read(self, name: str) -> bytes | None:
         return read_sidecar(self.path, name)

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import msgspec
 
 from cdk_dask.errors import InputError
-from cdk_dask.readers import photos_xmp as xmp
 from cdk_dask.readers.photos import PhotoFile
-from cdk_dask.readers.photos_keywords import read_sidecar, read_sources, spelling
-from cdk_dask.readers.photos_ledger import LedgerEntry
-from cdk_dask.readers.photos_raw import RAW_EXTENSIONS
+from cdk_dask.readers.photos import xmp_fields as xmp
+from cdk_dask.readers.photos.keywords import read_sidecar, read_sources, spelling
+from cdk_dask.readers.photos.ledger import LedgerEntry
+from cdk_dask.readers.photos.raw import RAW_EXTENSIONS
 from cdk_dask.writers.sidecar import as_keyword, is_editable, is_needless, merged, without_keywords
 
 

@@ -15,7 +15,7 @@ from fsspec.implementations.local import LocalFileSystem
 from cdk_dask.annotations import Annotations
 from cdk_dask.errors import InputError
 from cdk_dask.readers.photos import PhotoFile, list_images
-from cdk_dask.readers.photos_keywords import read_sidecar, read_sources
+from cdk_dask.readers.photos.keywords import read_sidecar, read_sources
 from cdk_dask.readers.sources import PathLike, label_of, locate
 from cdk_dask.store import Folder
 from cdk_dask.writers.atomic import LEDGER, Output, naming

@@ -28,15 +28,15 @@ def test_an_audit_of_everything_gives_the_exact_figures(per_image):
 def test_the_concepts_shown_stand_for_all_without_bias():
     scores, assigned, tagged, true = synthetic_world(3000, 60, 6, 0.5)
     sample = AuditSample(scores, assigned, tagged, 0)
-    sheets = [sample.sheet(place) for place in range(3000)]
-    assert sorted(sheet.row for sheet in sheets) == list(range(3000))
+    sheets = [sample.checklist(place) for place in range(3000)]
+    assert sorted(checklist.row for checklist in sheets) == list(range(3000))
     assert sum(s.weights @ true[s.row, s.columns] for s in sheets) == pytest.approx(true.sum(), rel=0.03)
     assert all(set(np.flatnonzero(assigned[s.row] | tagged[s.row])) <= set(s.columns) for s in sheets)
 
 
 def test_rare_concepts_get_two_questions_in_three():
     sample = AuditSample(*synthetic_world(5000, 3, 0.05, 3)[:3], 0)
-    assert [sample.sheet(place).stratum for place in range(30)].count("annotated") == 20
+    assert [sample.checklist(place).stratum for place in range(30)].count("annotated") == 20
 
 
 def test_no_mistake_seen_is_not_certainty_and_no_tags_have_no_precision():

@@ -16,8 +16,8 @@ from PIL import Image, ImageCms, ImageOps
 
 from cdk_dask.errors import InputError
 from cdk_dask.readers.photos import UnreadableImage, list_images, load_image
-from cdk_dask.readers.photos_decoding import open_image, to_rgb
-from cdk_dask.readers.photos_digest import picture_digest
+from cdk_dask.readers.photos.decoding import open_image, to_rgb
+from cdk_dask.readers.photos.digest import picture_digest
 from tests.images.archive import dng, packet, picture
 
 QUARTERS = np.array([[[200, 30, 30], [30, 200, 30]], [[30, 30, 200], [220, 220, 40]]], np.uint8)

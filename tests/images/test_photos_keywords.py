@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from PIL import ExifTags, Image, PngImagePlugin
 
 from cdk_dask.readers.photos import list_images
-from cdk_dask.readers.photos_keywords import photo_text
-from cdk_dask.readers.photos_xmp import KEYWORD_ROOT
+from cdk_dask.readers.photos.keywords import photo_text
+from cdk_dask.readers.photos.xmp_fields import KEYWORD_ROOT
 from cdk_dask.writers.sidecar import merged
 from tests.images.archive import dng, packet, picture, tags
 

@@ -8,9 +8,9 @@ import pytest
 from PIL import ExifTags, Image
 
 from cdk_dask.errors import InputError
-from cdk_dask.readers.photos_ledger import LEDGER
-from cdk_dask.readers.photos_xmp import KEYWORD_ROOT as ROOT
-from cdk_dask.readers.photos_xmp import NAMESPACES, RDF
+from cdk_dask.readers.photos.ledger import KEYWORD_LEDGER
+from cdk_dask.readers.photos.xmp_fields import KEYWORD_ROOT as ROOT
+from cdk_dask.readers.photos.xmp_fields import NAMESPACES, RDF
 from cdk_dask.store import disk
 from tests.images.archive import Archive, contents, dng, packet, picture, tags
 
@@ -259,8 +259,8 @@ def test_damaged_and_protected_sidecars_are_left_and_named(archive):
     before, changes = contents(archive.folder), archive.write("sky")
     assert "a.jpg.xmp is damaged" in changes.left["a.jpg"] and "write-protected" in changes.left["b.jpg"]
     assert changes.added == {"c.jpg": ["sky"]} and before.items() < contents(archive.folder).items()
-    (archive / LEDGER).write_text("{")
-    with pytest.raises(InputError, match=f"{LEDGER} is damaged"):
+    (archive / KEYWORD_LEDGER).write_text("{")
+    with pytest.raises(InputError, match=f"{KEYWORD_LEDGER} is damaged"):
         archive.write("sky")
 
 

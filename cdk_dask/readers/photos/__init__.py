@@ -17,8 +17,8 @@ from PIL import Image
 
 from cdk_dask.errors import InputError
 from cdk_dask.readers.parts import WILDCARD, fixed_folder, matching
-from cdk_dask.readers.photos_decoding import EXTENSIONS, UnreadableImage, open_image, to_rgb
-from cdk_dask.readers.photos_listing import (
+from cdk_dask.readers.photos.decoding import EXTENSIONS, UnreadableImage, open_image, to_rgb
+from cdk_dask.readers.photos.listing import (
     LOOP,
     PHOTO_EXTENSIONS,
     NoImages,
@@ -29,8 +29,8 @@ from cdk_dask.readers.photos_listing import (
     list_files,
     loops,
 )
-from cdk_dask.readers.photos_raw import RAW_EXTENSIONS, open_preview
-from cdk_dask.readers.photos_shards import SHARD_EXTENSIONS, read_member, shard_index, shard_of, shard_photos
+from cdk_dask.readers.photos.raw import RAW_EXTENSIONS, open_preview
+from cdk_dask.readers.photos.shards import SHARD_EXTENSIONS, read_member, shard_index, shard_of, shard_photos
 from cdk_dask.readers.sources import PathLike, label_of, locate, reaching
 
 __all__ = ["NoImages", "PhotoFile", "UnreadableImage", "batches", "list_images", "load_image", "root_of"]

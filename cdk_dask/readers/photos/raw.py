@@ -7,7 +7,7 @@ from typing import IO, BinaryIO, cast
 
 from PIL import ExifTags, Image
 
-from cdk_dask.readers.photos_decoding import UnreadableImage, open_image
+from cdk_dask.readers.photos.decoding import UnreadableImage, open_image
 
 RAW_EXTENSIONS = (
     *(".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dcr", ".dng", ".erf", ".iiq", ".kdc", ".mef", ".mos"),

@@ -13,7 +13,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageCms, ImageFile, TiffImagePlugin, UnidentifiedImageError
 
 from cdk_dask.errors import InputError
-from cdk_dask.readers.photos_jpeg import START, Jpeg
+from cdk_dask.readers.photos.jpeg import START, Jpeg
 
 EXTENSIONS = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".gif", ".bmp", ".tif", ".tiff", ".webp"),

@@ -11,10 +11,10 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from cdk_dask.readers.photos import PhotoFile, UnreadableImage, list_images
-from cdk_dask.readers.photos_digest import picture_digest
-from cdk_dask.readers.photos_ledger import LEDGER, Ledger, LedgerEntry
+from cdk_dask.readers.photos.digest import picture_digest
+from cdk_dask.readers.photos.ledger import KEYWORD_LEDGER, Ledger, LedgerEntry
 from cdk_dask.store import Folder
-from cdk_dask.writers.sidecar_journal import PhotoFolder, Step
+from cdk_dask.writers.sidecar_journal import JournalStep, PhotoFolder
 from cdk_dask.writers.sidecar_plan import PhotoChange, UnusableSidecar, plan_change
 
 _PHOTOS_A_RECORD = 256
@@ -66,9 +66,9 @@ def write_keywords(
 
     `dry_run` writes nothing. `put_back` adds keywords again that a person has removed.
     """
-    if not dry_run and (last := Step.last(journal)) and not last.is_finished:
+    if not dry_run and (last := JournalStep.last(journal)) and not last.is_finished:
         undo_keywords(folder, journal)
-    files, step, result = PhotoFolder(folder), Step.next(journal), KeywordChanges(dry_run=dry_run)
+    files, step, result = PhotoFolder(folder), JournalStep.next(journal), KeywordChanges(dry_run=dry_run)
     ledger = _followed(files.read_ledger(), assignments)
     for start in range(0, len(assignments), _PHOTOS_A_RECORD):
         changes = []
@@ -101,10 +101,10 @@ def undo_keywords(folder: str, journal: Folder, dry_run: bool = False) -> Keywor
 
     `dry_run` writes nothing.
     """
-    files, step, result = PhotoFolder(folder), Step.last(journal), KeywordChanges(dry_run=dry_run)
+    files, step, result = PhotoFolder(folder), JournalStep.last(journal), KeywordChanges(dry_run=dry_run)
     if step is None:
         return result
-    ledger, touched = files.read_ledger(), {LEDGER}
+    ledger, touched = files.read_ledger(), {KEYWORD_LEDGER}
     photos = list_images(folder)  # First, since a disk that is not mounted must not cost the step.
     if not dry_run:
         step.reopen()
@@ -145,7 +145,7 @@ def _followed(ledger: Ledger, assignments: Sequence[Assignment]) -> Ledger:
 
 
 def _located(
-    folder: str, listed: Sequence[PhotoFile], step: Step
+    folder: str, listed: Sequence[PhotoFile], step: JournalStep
 ) -> Iterator[tuple[str, PhotoFile | None, PhotoChange]]:
     """Each change's id as recorded, its photo if it is still there, and the change under today's names."""
     photos = {photo.id: photo for photo in listed}

@@ -9,10 +9,10 @@ from typing import IO, Any
 
 from PIL import ExifTags, Image, PngImagePlugin
 
-from cdk_dask.readers import photos_xmp as xmp
 from cdk_dask.readers.photos import PhotoFile, UnreadableImage, open_file
-from cdk_dask.readers.photos_decoding import BROKEN, blaming_the_image, open_image, tiff_tags
-from cdk_dask.readers.photos_xmp import Field, Fields
+from cdk_dask.readers.photos import xmp_fields as xmp
+from cdk_dask.readers.photos.decoding import BROKEN, blaming_the_image, open_image, tiff_tags
+from cdk_dask.readers.photos.xmp_fields import Field, Fields
 from cdk_dask.readers.sources import PathLike
 
 _IPTC = {

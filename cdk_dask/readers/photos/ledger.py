@@ -13,11 +13,11 @@ import msgspec
 
 from cdk_dask.errors import InputError
 from cdk_dask.readers.photos import PhotoFile, UnreadableImage, root_of
-from cdk_dask.readers.photos_digest import picture_digest
-from cdk_dask.readers.photos_listing import modified_at
+from cdk_dask.readers.photos.digest import picture_digest
+from cdk_dask.readers.photos.listing import modified_at
 from cdk_dask.readers.sources import PathLike, locate
 
-LEDGER = ".cdk-dask-keywords.json"
+KEYWORD_LEDGER = ".cdk-dask-keywords.json"
 
 
 class LedgerEntry(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -84,8 +84,8 @@ def _nearest(folder: PathLike, photo: PhotoFile) -> _Record | None:
     parent = path = f"{root.rstrip('/')}/{photo.id}"
     while (parent := parent.rpartition("/")[0]) not in ("", "/"):
         with suppress(FileNotFoundError, PermissionError, NotADirectoryError):
-            info = fs.info(f"{parent}/{LEDGER}")
-            ledger, index = _indexed(fs, f"{parent}/{LEDGER}", info["size"], modified_at(info))
+            info = fs.info(f"{parent}/{KEYWORD_LEDGER}")
+            ledger, index = _indexed(fs, f"{parent}/{KEYWORD_LEDGER}", info["size"], modified_at(info))
             return _Record(ledger.get(path[len(parent) + 1 :]), index)
     return None
 

@@ -9,7 +9,7 @@ from typing import Any
 from cdk_dask.errors import InputError
 from cdk_dask.readers.columns import as_text, holds_captions, holds_one_tag, plain, tag_columns
 from cdk_dask.readers.photos import PhotoFile, read_small, root_of
-from cdk_dask.readers.photos_metadata import decoded
+from cdk_dask.readers.photos.embedded import decoded
 from cdk_dask.readers.sources import PathLike, label_of, locate
 
 CLASS_NAMES = "classnames.txt"

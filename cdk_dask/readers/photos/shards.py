@@ -15,8 +15,8 @@ import pyarrow.parquet as pq
 
 from cdk_dask.errors import InputError
 from cdk_dask.readers.columns import as_text, holds_captions, plain, tag_columns
-from cdk_dask.readers.photos_decoding import UnreadableImage
-from cdk_dask.readers.photos_listing import PHOTO_EXTENSIONS, PhotoFile, as_photos, is_left_out
+from cdk_dask.readers.photos.decoding import UnreadableImage
+from cdk_dask.readers.photos.listing import PHOTO_EXTENSIONS, PhotoFile, as_photos, is_left_out
 from cdk_dask.readers.sources import label_of, locate
 from cdk_dask.readers.tag_rows import class_names
 

@@ -5,13 +5,13 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from cdk_dask.readers import photos_xmp as xmp
 from cdk_dask.readers.photos import PhotoFile, read_small
-from cdk_dask.readers.photos_labels import read_labels
-from cdk_dask.readers.photos_ledger import recorded_keywords, sidecar_keywords
-from cdk_dask.readers.photos_metadata import embedded_fields
-from cdk_dask.readers.photos_raw import RAW_EXTENSIONS
-from cdk_dask.readers.photos_xmp import KEYWORD_ROOT, Fields, Levels
+from cdk_dask.readers.photos import xmp_fields as xmp
+from cdk_dask.readers.photos.embedded import embedded_fields
+from cdk_dask.readers.photos.label_files import read_labels
+from cdk_dask.readers.photos.ledger import recorded_keywords, sidecar_keywords
+from cdk_dask.readers.photos.raw import RAW_EXTENSIONS
+from cdk_dask.readers.photos.xmp_fields import KEYWORD_ROOT, Fields, Levels
 from cdk_dask.readers.sources import PathLike
 
 
@@ -33,7 +33,7 @@ class Keywords(NamedTuple):
         return list(dict.fromkeys([*self.flat, *(level for path in self.paths for level in path)]))
 
 
-class Source(NamedTuple):
+class KeywordSource(NamedTuple):
     """A picture or a sidecar. `fields` leaves out what we copied from another source."""
 
     file: PhotoFile
@@ -56,7 +56,7 @@ def people_tags(flat: Sequence[str], paths: Iterable[Sequence[str]]) -> list[str
     return sort_keywords(flat, [tuple(path) for path in paths]).tags
 
 
-def read_sources(folder: PathLike, photo: PhotoFile) -> list[Source]:
+def read_sources(folder: PathLike, photo: PhotoFile) -> list[KeywordSource]:
     """The `photo` below `folder`, its raw twin and its sidecars."""
     sources = []
     for file in (photo, *photo.companions):
@@ -70,7 +70,7 @@ def read_sources(folder: PathLike, photo: PhotoFile) -> list[Source]:
         recorded = partial(recorded_keywords, folder, photo, in_picture)
         written = tuple if in_picture else partial(sidecar_keywords, folder, photo, file)
         keywords = sort_keywords(fields.get(xmp.SUBJECT, []), paths, recorded, written)
-        sources.append(Source(file, fields, keywords))
+        sources.append(KeywordSource(file, fields, keywords))
     return sources
 
 

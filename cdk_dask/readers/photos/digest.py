@@ -3,8 +3,8 @@
 from xxhash import xxh3_128
 
 from cdk_dask.readers.photos import PhotoFile, open_picture
-from cdk_dask.readers.photos_decoding import orientation_of, to_rgb
-from cdk_dask.readers.photos_jpeg import END, Jpeg
+from cdk_dask.readers.photos.decoding import orientation_of, to_rgb
+from cdk_dask.readers.photos.jpeg import END, Jpeg
 from cdk_dask.readers.sources import PathLike
 
 _SIDE = 384

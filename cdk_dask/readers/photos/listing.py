@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 from fsspec.implementations.local import LocalFileSystem
 
 from cdk_dask.errors import InputError
-from cdk_dask.readers.photos_decoding import EXTENSIONS
-from cdk_dask.readers.photos_raw import RAW_EXTENSIONS
+from cdk_dask.readers.photos.decoding import EXTENSIONS
+from cdk_dask.readers.photos.raw import RAW_EXTENSIONS
 from cdk_dask.readers.sources import PathLike, label_of, locate, reaching
 
 LOOP = "a link that leads back to itself"
