@@ -1,7 +1,7 @@
 """The keywords that link images in the tag graph."""
 
 from collections.abc import Callable
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -33,13 +33,13 @@ def keywords(tags: TagLists) -> TagLists:
 
 def rewrite(tags: TagLists, replacements: Callable[[str], list[str]]) -> TagLists:
     """The same images with each distinct tag replaced by any number of others. The vocabulary is sorted."""
-    of_tags = TagLists.from_lists(map(replacements, tags.vocabulary))
-    order = sorted(range(len(of_tags.vocabulary)), key=of_tags.vocabulary.__getitem__)
-    incidence = tags.incidence @ of_tags.incidence
-    incidence.indices = np.argsort(order).astype(incidence.indices.dtype)[incidence.indices]
-    incidence.has_sorted_indices = False
-    incidence.sort_indices()
-    vocabulary = [of_tags.vocabulary[keyword] for keyword in order]
+    found = list(map(replacements, tags.vocabulary))
+    flat = list(chain.from_iterable(found))
+    vocabulary = sorted(set(flat))
+    columns = dict(zip(vocabulary, range(len(vocabulary)), strict=True))
+    indices = np.fromiter(map(columns.__getitem__, flat), np.int32, len(flat))
+    of_tags = TagLists.from_indices(vocabulary, indices, np.cumsum([0, *map(len, found)], dtype=np.int32))
+    incidence = (tags.incidence @ of_tags.incidence).sorted_indices()
     return TagLists.from_indices(vocabulary, incidence.indices, incidence.indptr)
 
 
