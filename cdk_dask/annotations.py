@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -75,13 +76,17 @@ class Annotations:
     def __getitem__(self, rows: slice) -> Annotations:
         return Annotations(self.ids[rows], self.concepts, self.scores[rows], self.assigned[rows])
 
+    def ranked(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where each image's assigned concepts start and end, in the array of their columns, best first."""
+        images, columns = np.nonzero(self.assigned)
+        order = np.lexsort((-self.scores[images, columns], images))
+        return np.searchsorted(images, np.arange(len(self) + 1)).astype(np.int32), columns[order]
+
     def assigned_lists(self) -> list[list[str]]:
         """Each image's assigned concepts, best first."""
-        images, concepts = np.nonzero(self.assigned)
-        order = np.lexsort((-self.scores[images, concepts], images))
-        names = np.array(self.concepts, object)[concepts[order]].tolist()
-        starts = np.searchsorted(images, np.arange(len(self) + 1)).tolist()
-        return [names[a:b] for a, b in zip(starts[:-1], starts[1:], strict=True)]
+        starts, columns = self.ranked()
+        names = np.array(self.concepts, object)[columns].tolist()
+        return [names[a:b] for a, b in pairwise(starts.tolist())]
 
     def to_frame(self) -> pd.DataFrame:
         """The columns `id` and `concepts`, a list with the best first."""

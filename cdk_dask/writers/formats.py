@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +15,7 @@ import pyarrow.csv
 
 from cdk_dask.annotations import SCORE_PREFIX, SEPARATOR, Annotations, listed_name
 from cdk_dask.errors import InputError
+from cdk_dask.readers.photos_shards import shard_of
 from cdk_dask.spreadsheet import escape
 
 PART_ROWS = 2**18
@@ -37,23 +39,31 @@ class Csv:
 
 
 class Parquet:
-    def __init__(self, file: IO[bytes], concepts: Sequence[str]) -> None:
-        import pyarrow.parquet as pq
+    """Pictures in shards get the columns `shard` and `key`, by which a data set's own tables know them."""
 
-        nothing = np.empty((0, len(concepts)))
-        schema = self._table(Annotations([], concepts, nothing, nothing)).schema
-        self.writer = pq.ParquetWriter(file, schema, use_dictionary=["concepts"])
+    def __init__(self, file: IO[bytes], concepts: Sequence[str], in_shards: bool | None = None) -> None:
+        self.file, self.concepts, self.in_shards = file, concepts, in_shards
+        self.writer: Any = None
 
     def write(self, block: Annotations) -> None:
-        self.writer.write_table(self._table(block))
+        import pyarrow.parquet as pq
+
+        if self.in_shards is None:  # the first block settles the columns
+            self.in_shards = any(map(shard_of, block.ids))
+        starts, columns = block.ranked()
+        lists = pa.ListArray.from_arrays(starts, pa.array(self.concepts, pa.string()).take(columns))
+        table = _table(block, pa.array(list(block.ids), pa.string()), lists)
+        if self.in_shards:
+            for name, cells in ("key", map(_key, block.ids)), ("shard", map(shard_of, block.ids)):
+                table = table.add_column(1, name, pa.array(cells, pa.string()))
+        self.writer = self.writer or pq.ParquetWriter(self.file, table.schema, use_dictionary=["concepts"])
+        self.writer.write_table(table)
 
     def close(self) -> None:
+        if self.writer is None:
+            nothing = np.empty((0, len(self.concepts)))
+            self.write(Annotations([], self.concepts, nothing, nothing))
         self.writer.close()
-
-    @staticmethod
-    def _table(block: Annotations) -> pa.Table:
-        lists = pa.array(block.assigned_lists(), pa.list_(pa.string()))
-        return _table(block, pa.array(list(block.ids), pa.string()), lists)
 
 
 class ParquetParts:
@@ -61,13 +71,13 @@ class ParquetParts:
 
     def __init__(self, folder: Path, concepts: Sequence[str]) -> None:
         self.folder, self.concepts, self.parts, self.room = folder, concepts, 0, 0
-        self._begin_part()
+        self._begin_part(None)
 
     def write(self, block: Annotations) -> None:
         while len(block):
             if not self.room:
                 self.close()
-                self._begin_part()
+                self._begin_part(self.part.in_shards)
             self.part.write(block[: self.room])
             block, self.room = block[self.room :], max(self.room - len(block), 0)
 
@@ -75,9 +85,9 @@ class ParquetParts:
         with self.file:
             self.part.close()
 
-    def _begin_part(self) -> None:
+    def _begin_part(self, in_shards: bool | None) -> None:
         self.file = (self.folder / f"part-{self.parts:05}.parquet").open("xb")
-        self.part = Parquet(self.file, self.concepts)
+        self.part = Parquet(self.file, self.concepts, in_shards)
         self.parts, self.room = self.parts + 1, PART_ROWS
 
 
@@ -98,6 +108,13 @@ class RunFile:
 
     def close(self) -> None:
         self.file.flush()
+
+
+def _key(image: str) -> str | None:
+    if (shard := shard_of(image)) is None:
+        return None
+    key = image[len(shard) + 1 :]
+    return posixpath.splitext(key)[0] if shard.lower().endswith(".tar") else key
 
 
 def csv_header(names: Sequence[str]) -> bytes:
