@@ -162,5 +162,5 @@ def _on_cluster(
 def report_visual_only(model: Model, decision: Decision, total: int, visual_only: int) -> None:
     if visual_only and model.summary()["context"] != "none":
         borrowed = decision.untagged == "neighbours"
-        fate = "borrowed their context from neighbours" if borrowed else "went to the visual head"
+        fate = "borrowed their context from neighbours" if borrowed else "were judged by their pixels alone"
         log.info("%s of %s images have no known keyword and %s", f"{visual_only:,}", f"{total:,}", fate)

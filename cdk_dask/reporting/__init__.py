@@ -10,7 +10,7 @@ from typing import Any
 from cdk_dask.api.evaluate import check_shared
 from cdk_dask.collection.truth_blocks import open_truth
 from cdk_dask.readers.sources import PathLike, label_of
-from cdk_dask.reporting import concepts
+from cdk_dask.reporting import concept_facts
 from cdk_dask.reporting.featured import named_sources, open_job, paths_of
 from cdk_dask.reporting.gallery import build_gallery
 from cdk_dask.reporting.page import render
@@ -62,8 +62,8 @@ def report(
             runs.append(summarise(other, in_order_of(featured, other, job.read(source)), known))
         if job.tag_matches is not None:
             runs.append(summarise(TAGS_ALONE, job.tag_matches, known, is_baseline=True))
-        table = concepts.concept_table(job, runs)
-        rows = table.head(concepts.MOST_ROWS).to_dict("records")
+        table = concept_facts.concept_table(job, runs)
+        rows = table.head(concept_facts.MOST_ROWS).to_dict("records")
         gallery = build_gallery(job, rows, known, images)
         summary = {"verdict": verdict(job, known), "cautions": cautions(table), "few": FEW}
     page = render(

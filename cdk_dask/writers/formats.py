@@ -15,7 +15,7 @@ import pyarrow.csv
 
 from cdk_dask.annotations import SCORE_PREFIX, SEPARATOR, Annotations, listed_name
 from cdk_dask.errors import InputError
-from cdk_dask.readers.photos_shards import shard_of
+from cdk_dask.readers.photos.shards import shard_of
 from cdk_dask.spreadsheet import escape
 
 PART_ROWS = 2**18

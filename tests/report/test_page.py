@@ -6,7 +6,7 @@ from PIL import Image
 from sklearn.metrics import average_precision_score, f1_score
 
 from cdk_dask import Annotations
-from cdk_dask.reporting import concepts, gallery, report, thumbnails
+from cdk_dask.reporting import concept_facts, gallery, report, thumbnails
 from tests.report.pages import MARKUP, NAMES, Page, bars, id_of, random_annotations, text
 from tests.synthetic import CONCEPTS
 
@@ -184,7 +184,7 @@ def test_pictures_come_from_each_ingested_folder_that_is_left(job, tmp_path, cap
 
 
 def test_many_concepts_and_noisy_pictures_stay_within_bounds(tmp_path, monkeypatch):
-    monkeypatch.setattr(concepts, "MOST_ROWS", 30)
+    monkeypatch.setattr(concept_facts, "MOST_ROWS", 30)
     monkeypatch.setattr(gallery, "MOST_CARDS", 20)
     monkeypatch.setattr(thumbnails, "BUDGET", 30_000)
     ids, random = [f"{n}.bmp" for n in range(25)], np.random.default_rng(0)
