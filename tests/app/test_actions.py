@@ -1,5 +1,6 @@
 """Answer, Browse, Check and Apply, through the server."""
 
+import shutil
 import time
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.metrics import precision_score, recall_score
 import cdk_dask
 from cdk_dask.app import audit_figures, browse
 from cdk_dask.reporting.featured import open_run
+from cdk_dask.workflow.run import refit
 from cdk_dask.writers.answer_log import AnswerLog
 from tests.app.client import IDS, MARKUP, NAMES, WORDS, Client, RefusedError, true_concepts
 
@@ -124,7 +126,8 @@ def test_a_check_can_be_undone_and_outlives_the_server(client, folder):
         client.audit_answer(version=version, id=image, present=["owl"])
 
 
-def test_apply_rewrites_the_outputs_with_the_answers_and_not_the_check(client, folder):
+def test_apply_rewrites_the_outputs_with_the_answers_and_not_the_check(client, folder, tmp_path):
+    plain = shutil.copytree(folder, tmp_path / "plain")
     state = client.audit()
     for _ in range(10):
         state = client.audit_answer(version=state["version"], id=state["question"]["id"], present=NAMES)
@@ -135,7 +138,12 @@ def test_apply_rewrites_the_outputs_with_the_answers_and_not_the_check(client, f
     assert applied(client)["state"] == "done"
 
     scores, assigned, _ = (table[NAMES[0]] for table in written(folder))
-    assert not assigned[best] and scores[best] == 0 < scores[second]
+    assert not assigned[best] and scores[best] == 0
+    # Neither the ticks nor the withdrawn answer leave a trace.
+    AnswerLog(plain / "answers.jsonl").append(best, NAMES[0], False)
+    with cdk_dask.connect(inline=True):
+        refit(plain)
+    np.testing.assert_allclose(written(folder)[0], written(plain)[0], atol=1e-4)
     assert open_run(folder).model.summary()["answers"] == 1
     assert client.overview().items() >= {"answers": 1, "unapplied": 0, "note": MARKUP}.items()
     after = client.audit()
