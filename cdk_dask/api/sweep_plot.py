@@ -68,7 +68,8 @@ def _panel(table: pd.DataFrame, measure: str, lines: list) -> Iterator[str]:
         yield f'<polyline points="{path}" fill="none" {stroke}/>'
         for gamma, level, auto in points:
             if gamma:
-                yield f'<circle cx="{x(gamma)}" cy="{level}" r="{4 if auto else 1}" fill="white" {stroke}/>'
+                circle = f'cx="{x(gamma)}" cy="{level}" r="{4 if auto else 1}" fill="white"'
+                yield f'<circle {circle} {stroke} style="stroke-dasharray: none"/>'
 
 
 def _text(x: float, y: float, text: str, anchor: str = "middle") -> str:

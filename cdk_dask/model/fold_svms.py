@@ -29,6 +29,7 @@ class FoldSvms(Evidence, frozen=True):
     keyword_weights: bool = False
     landmarks: int | None = None
     graphs: tuple[str, ...] = ("tags",)  # their kinds
+    borrowed_share: float = 0.5  # the context head's, in the score of an image that borrows its context
 
     @property
     def heads(self) -> int:
@@ -55,7 +56,7 @@ class FoldSvms(Evidence, frozen=True):
             context += hubs @ arrays.get("keyword_scores")
         context[unchanged] = arrays.array("held_out/context").take(observed.training_rows[unchanged], ALL)
         # Borrowed context is a guess: alone, it ranks worse than the pixels that it came from.
-        guessed = np.where(linked[:, None], (visual + context) / 2, visual)
+        guessed = np.where(linked[:, None], visual + self.borrowed_share * (context - visual), visual)
         context = np.where(has_context[:, None], context, guessed)
         return {"visual": visual, "context": context, "has_context": has_context}
 

@@ -22,7 +22,7 @@ from cdk_dask.tags import TagLists
 
 log = logging.getLogger("cdk_dask")
 _WEIGHT = re.compile(r"w|weights?|score|strength|similarity|count")
-_OTHER_END = re.compile(r"(target|to|dst|dest|destination|other|neighbou?r)(id)?|(id|image|photo|node)?[2b]")
+_OTHER_END = re.compile(r"(target|to|dst|dest|destination|other|neighbou?r)(id)?|(id|image|img|node)?[2bjv]")
 _GROUP = re.compile(r"(group|page|album|owner|user|author|place|folder|event|cluster)(id|name)?")
 _TIME = re.compile(r"time|timestamp|date|datetime(original)?|(date)?taken|createdate|capturetime")
 _STEP, _WINDOWS = pd.Timedelta(minutes=30), 4  # a picture is in four overlapping windows of two hours
@@ -51,16 +51,18 @@ def read_graph(source: Any, ids: Sequence[str]) -> Listed:
     used = [n for n, name in enumerate(names) if n != weighing and not columns.names_index(name)]
     if len(used) < 2 or sheet.names[0] in ids or names[-1].isdecimal():
         raise sheet.lacks("a header line such as source,target,weight or id,album or id,time")
-    first = next((n for n in columns.id_columns(sheet.names)[:1] if n in used[1:] and len(used) > 2), used[0])
-    others = {n: _cells(sheet, sheet.text(n)) for n in used if n != first}
-    ends, weights = _cells(sheet, sheet.ids(first)), _weights(sheet, weighing)
-    if len(others) == 1 and _holds_images(names[used[1]], others[used[1]], ids):
-        codes, listed = pd.concat([ends, _cells(sheet, sheet.ids(used[1]))]).factorize()
-        kind, cells = "pairs", (codes, np.roll(codes, len(ends)), np.tile(weights, 2))
-        width = len(listed)
+    are_pairs = _holds_images(sheet, used[1], ids)
+    if are_pairs and weighing is None and len(used) > 2:
+        raise sheet.lacks("its weights in a column named 'weight', or no third column")
+    weights = _weights(sheet, weighing)
+    if are_pairs:
+        codes, listed = pd.concat(_cells(sheet, sheet.ids(column)) for column in used[:2]).factorize()
+        kind, width = "pairs", len(listed)
+        cells = codes, np.roll(codes, len(weights)), np.tile(weights, 2)
     else:
-        codes, listed = ends.factorize()
-        found = pd.concat(part for n, values in others.items() for part in _groups(sheet, n, values))
+        first = next((column for column in columns.id_columns(sheet.names) if column in used), used[0])
+        codes, listed = _cells(sheet, sheet.ids(first)).factorize()
+        found = pd.concat(part for column in used if column != first for part in _groups(sheet, column))
         places, groups = found.factorize()
         kind, cells, width = "groups", (codes[found.index], places, weights[found.index]), len(groups)
     largest = pd.Series(cells[2]).groupby(list(cells[:2])).max()  # a repeated link counts once
@@ -74,10 +76,17 @@ def _cells(sheet: sheets.Sheet, text: Any) -> pd.Series:
     return pd.Series(list(map(unescape, values)) if sheet.is_delimited else values, dtype=object)
 
 
-def _holds_images(name: str, values: pd.Series, ids: Sequence[str]) -> bool:
-    if _GROUP.fullmatch(name) or _TIME.fullmatch(name):
+def _holds_images(sheet: sheets.Sheet, column: int, ids: Sequence[str]) -> bool:
+    """Whether the second `column` holds the other ends of pairs. Numbers can match ids by chance."""
+    first, name = (columns.plain(sheet.names[each]) for each in (0, column))
+    if _OTHER_END.fullmatch(name):
+        return True
+    if _GROUP.fullmatch(name) or _GROUP.fullmatch(first) or _TIME.fullmatch(name):
         return False
-    return bool(_OTHER_END.fullmatch(name)) or values.isin(ids).mean() > 0.5
+    values = _cells(sheet, sheet.text(column))
+    if (are_ids := values.isin(ids).mean() > 0.5) and values.str.isdecimal().all():
+        raise sheet.lacks("a second column named 'target' if it holds images, or 'group' if it does not")
+    return bool(are_ids)
 
 
 def _weights(sheet: sheets.Sheet, column: int | None) -> np.ndarray:
@@ -90,8 +99,9 @@ def _weights(sheet: sheets.Sheet, column: int | None) -> np.ndarray:
     return weights
 
 
-def _groups(sheet: sheets.Sheet, column: int, values: pd.Series) -> list[pd.Series]:
+def _groups(sheet: sheets.Sheet, column: int) -> list[pd.Series]:
     """The names of the groups that the rows are in, indexed by row. A camera writes zeros for no time."""
+    values = _cells(sheet, sheet.text(column))
     values = values[(values != "") & ~values.str.startswith("0000:")]
     if not _TIME.fullmatch(columns.plain(sheet.names[column])):
         return [f"{column} " + values]

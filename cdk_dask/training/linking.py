@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from xxhash import xxh3_128_hexdigest
 
 from cdk_dask.collection.collection import Collection
 from cdk_dask.collection.views import CHUNK_ROWS, spans
@@ -19,7 +20,6 @@ from cdk_dask.model.graphs import Graph, embedded, load_graphs, picking
 from cdk_dask.model.model import Model
 from cdk_dask.settings import Settings
 from cdk_dask.store import fingerprint, save, save_sparse
-from cdk_dask.tags import TagLists
 from cdk_dask.training.labelling import Labelling
 from cdk_dask.training.steps import Training
 
@@ -67,16 +67,15 @@ def chosen_graphs(
     if (settings.run or 0) < 3:
         raise InputError("--graph has an effect only on --run 3 to 6; leave it out")
     graphs = [_named(each, source) for each in (given if isinstance(given, list | tuple) else [given])]
-    if base and (kinds := [graph.kind for graph in chosen_graphs(None, source, settings, base)]) != [
-        graph.kind for graph in graphs
-    ]:
-        raise InputError(f"{base.store} was trained with the graph {' + '.join(kinds)}; leave out --graph")
+    if base and base.svms and base.svms.graphs != tuple(graph.kind for graph in graphs):
+        kinds = " + ".join(base.svms.graphs)
+        raise InputError(f"{base.store} was trained with the graph {kinds}; leave out --graph")
     return graphs
 
 
 def graphs_digest(graphs: Sequence[Graph]) -> str:
-    parts = [(g.kind, TagLists(g.names, g.table).digest(), g.table.data.tolist()) for g in graphs]
-    return fingerprint(parts)
+    arrays = (getattr(graph.table, part) for graph in graphs for part in ("data", "indices", "indptr"))
+    return fingerprint([(graph.kind, graph.names) for graph in graphs], list(map(xxh3_128_hexdigest, arrays)))
 
 
 def most_keywords(labelling: Labelling, settings: Settings) -> int:
@@ -108,12 +107,8 @@ def link(labelling: Labelling, settings: Settings, graphs: Sequence[Graph]) -> L
     receiving, sending = (sparse.hstack(side, format="csr") for side in ([pair[0] for pair in sides], scaled))
     hubs = np.flatnonzero(LinkGraph(receiving, sending).collect(np.ones(len(source), np.float32)) > 0)
     kept = labelling.keeping(words[hubs[hubs < most]])
-    return Linking(
-        kept,
-        graphs,
-        hubs[hubs >= most] - most,
-        *(side[:, hubs].sorted_indices() for side in (receiving, sending)),
-    )
+    receiving, sending = (side[:, hubs].sorted_indices() for side in (receiving, sending))
+    return Linking(kept, graphs, hubs[hubs >= most] - most, receiving, sending)
 
 
 def _named(given: Any, source: Collection) -> Graph:

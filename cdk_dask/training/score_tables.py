@@ -58,8 +58,10 @@ def score_tables(cluster: Cluster, job: SvmTraining) -> SvmTraining:
     cluster.run("tables", _write_slab, _slabs(job), job.work, job)
     (job.scratch / "support").remove()
     landmarks = job.landmarks if 0 < job.landmarks < job.linked else None
+    gamma = job.contexts[0].gamma if job.contexts else 1
+    share = 1 / (1 + gamma**0.5)  # the more the head leans on context, the less a guessed one is trusted
     svms = FoldSvms(
-        list(job.view_terms), job.compact, job.exponential, bool(job.map_terms), landmarks, job.graphs
+        list(job.view_terms), job.compact, job.exponential, bool(job.map_terms), landmarks, job.graphs, share
     )
     return replace(job, evidence=(svms, *job.evidence))
 

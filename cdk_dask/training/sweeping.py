@@ -56,20 +56,24 @@ def swept_scores(
             scores, gamma = visual.copy(), None
             if each.has_context and job.contexts:
                 head = contexts.index(_context(each))
-                gamma, columns = (
-                    job.contexts[head].gamma,
-                    slice(head * job.concepts, (head + 1) * job.concepts),
-                )
-                rows = np.flatnonzero(np.diff(load(job.scratch / "receiving" / "indptr")))
-                scores[rows] = Array.open(job.data / "held_out" / "context").take(rows, columns)
-            answers, (absent, present) = labelling.answered.toarray(), Margin.CERTAIN
-            scores[answers > 0], scores[answers < 0], scores[:, labelling.positives == 0] = (
-                present,
-                absent,
-                absent,
-            )
-            yield each, gamma, scores
+                gamma = job.contexts[head].gamma
+                _fill_context(scores, job, head)
+            yield each, gamma, _settled(scores, labelling)
         writer.discard()
+
+
+def _fill_context(scores: np.ndarray, job: SvmTraining, head: int) -> None:
+    rows = np.flatnonzero(np.diff(load(job.scratch / "receiving" / "indptr")))
+    columns = slice(head * job.concepts, (head + 1) * job.concepts)
+    scores[rows] = Array.open(job.data / "held_out" / "context").take(rows, columns)
+
+
+def _settled(scores: np.ndarray, labelling: Labelling) -> np.ndarray:
+    """By people's answers, and for a concept with no positives."""
+    answers, (absent, present) = labelling.answered.toarray(), Margin.CERTAIN
+    scores[answers > 0], scores[answers < 0] = present, absent
+    scores[:, labelling.positives == 0] = absent
+    return scores
 
 
 def _context(settings: Settings) -> Context:
@@ -78,10 +82,8 @@ def _context(settings: Settings) -> Context:
 
 def _visual_scores(cluster: Cluster, job: SvmTraining, labelling: Labelling) -> np.ndarray:
     """Held out for a tagged image, and the mean of the folds for an untagged one."""
-    scores, untagged = (
-        load(job.data / "held_out" / "visual").astype(np.float32),
-        np.flatnonzero(labelling.groups < 0),
-    )
+    scores = load(job.data / "held_out" / "visual").astype(np.float32)
+    untagged = np.flatnonzero(labelling.groups < 0)
     save(job.scratch / "untagged" / "rows", untagged)
     bands = list(spans(len(untagged), job.sizes.rows))
     cluster.run("untagged images", _score_untagged, bands, job.work, job)

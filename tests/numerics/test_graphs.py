@@ -125,6 +125,15 @@ def test_another_graph_is_another_job(collection, tmp_path):
         cdk_dask.train(collection, CONCEPTS, tmp_path / "other", run=3, graph=sparse.eye_array(SIZE))
 
 
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [("photo,similar\na,b\n", "pairs"), (",id1,id2\n0,a,b\n", "pairs"), ("album;id\nx;a\nx;b\n", "groups")],
+)
+def test_a_table_is_known_by_its_header_or_its_values(tmp_path, text, kind):
+    (tmp_path / "g.csv").write_text(text)
+    assert read_graph(tmp_path / "g.csv", ["a", "b"])[:2] == (kind, ["a", "b"])
+
+
 def test_one_large_group_stays_linear():
     ids = [f"image{number}" for number in range(50_000)]
     kind, _, table = read_graph(pd.DataFrame({"id": ids, "page": "home"}), ids)
@@ -137,6 +146,8 @@ def test_one_large_group_stays_linear():
         ("source,target,weight\na,b,1\nb,c,-2\n", "row 3: the weight '-2'"),
         ("source,target,weight\na,b,\n", "row 2: the weight ''"),
         ("source,target\na,\n", "row 2: the id is empty"),
+        ("source,target,distance\na,b,3\n", "column named 'weight'"),
+        ("id,roll\n7,8\n8,8\n", "'target' if it holds images"),
         ("a,b,0.5\nb,c,1\n", "needs a header line"),
         ("id,time\na,yesterday\n", "row 2: 'yesterday' is not a time"),
         ("id,album\nx,1\ny,1\n", "None of the ids"),
@@ -146,7 +157,7 @@ def test_one_large_group_stays_linear():
 def test_a_bad_file_is_refused(tmp_path, text, message):
     (tmp_path / "g.csv").write_text(text)
     with pytest.raises(InputError, match=message):
-        read_graph(tmp_path / "g.csv", ["a", "b", "c"])
+        read_graph(tmp_path / "g.csv", ["a", "b", "c", "7", "8"])
 
 
 def test_a_matrix_is_read_from_its_file_and_checked(tmp_path):
