@@ -22,7 +22,7 @@ _SAMPLE = 512
 # The labels come from the tags too: with few tags, the context learns little but the labels' own gaps.
 _MAP_SHARE, _VIEW_SHARE = 0.007, 0.035
 _KEYWORDS = 10  # what another graph counts as
-_MOST = 30
+_LEAST, _MOST = 1, 30
 
 
 def _costs(job: SvmTraining) -> Iterator[Cost]:
@@ -65,7 +65,7 @@ def _auto_gamma(job: SvmTraining) -> float:
     visual, context = (_variance(mirror(kernel)[np.ix_(linked, linked)]) for kernel in kernels)
     keywords = job.keyword_uses / job.linked if job.graphs == ("tags",) else _KEYWORDS
     gamma = (_MAP_SHARE if job.map_terms else _VIEW_SHARE) * keywords * visual / max(context, 1e-12)
-    return float(f"{min(gamma, _MOST):.2g}") if visual > 1e-4 else 1.0
+    return float(f"{np.clip(gamma, _LEAST, _MOST):.2g}") if visual > 1e-4 else 1.0
 
 
 def _variance(kernel: np.ndarray) -> float:

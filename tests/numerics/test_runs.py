@@ -98,8 +98,9 @@ def test_folds_are_averaged_and_held_out(
 
 @pytest.mark.parametrize(("run", "share"), [(3, 0.007), (5, 0.035)])
 def test_auto_gamma_follows_the_variances_and_can_be_given_again(
-    collection, train_data, new_data, tmp_path, run, share
+    collection, train_data, new_data, tmp_path, monkeypatch, run, share
 ):
+    monkeypatch.setattr("cdk_dask.training.gamma._LEAST", 0)
     auto = cdk_dask.train(collection, CONCEPTS, tmp_path / "auto", run=run, folds=1)
     tags = list(train_data.tags.values())
     linked = np.flatnonzero(dense.links(tags, [])[0].any(axis=1))
