@@ -23,13 +23,14 @@ from cdk_dask.errors import InputError
 from cdk_dask.model.decision import Decision
 from cdk_dask.model.model import Model
 from cdk_dask.readers.concept_file import read_concepts
+from cdk_dask.readers.corrections import read_corrections
 from cdk_dask.readers.tables import TagTable
 from cdk_dask.reporting import report
 from cdk_dask.settings import Settings
 from cdk_dask.store import Folder, fingerprint
 from cdk_dask.store.manifest import read_contents
 from cdk_dask.writers import Output, open_writer
-from cdk_dask.writers.answer_log import ANSWERS, AnswerLog
+from cdk_dask.writers.answer_log import ANSWERS, AnswerLog, Pair
 from cdk_dask.writers.run_folder import ANNOTATIONS, REPORT, SCORES, RunFolder, RunOptions, RunRecord
 
 log = logging.getLogger("cdk_dask")
@@ -71,10 +72,10 @@ def write_results(
         place.save(record)
     if forget_answers and ANSWERS in place.folder.names():
         Output(place.path(ANSWERS)).set_aside("is to be forgotten")
-    answers, moved = _logged_answers(place, collection)
+    answers, moved = _answer_tables(place, collection, corrections, [concept.name for concept in listed])
 
     chosen = Settings.effective(Settings.split(options.settings)[0])
-    said: dict[str, Any] = {"corrections": corrections + answers, "forget_answers": forget_answers}
+    said: dict[str, Any] = {"corrections": answers, "forget_answers": forget_answers}
     train(
         collection, listed, place.path("model"), reuse=not overwrite, overwrite=may_replace, **chosen, **said
     )
@@ -96,7 +97,8 @@ def write_results(
 
     if not are_stored:
         annotations()
-        if moved:  # only now, since the log's ids are taken for those of the stored scores
+        # Only now, since the log's ids are taken for those of the stored scores.
+        if moved and place.folder.is_local:
             AnswerLog(place.path(ANSWERS)).rename(moved)
         place.write_scores(annotations(), collection.rows.keys, origin)
     if place.is_finished(made_from):
@@ -136,20 +138,35 @@ def _check_no_concept_is_lost(place: RunFolder, listed: list[str]) -> None:
         )
 
 
-def _logged_answers(place: RunFolder, collection: Collection) -> tuple[list[Any], dict[str, str]]:
-    """The app's answers as a list of one table or none, and the new ids of images that moved since."""
-    names = place.folder.names()
-    if not (place.folder.is_local and ANSWERS in names):
-        return [], {}
-    import pandas as pd
+def _answer_tables(
+    place: RunFolder, collection: Collection, corrections: list[Any], concepts: list[str]
+) -> tuple[list[Any], dict[str, str]]:
+    """The `corrections` and then the app's answers, and the new ids of images that moved since the last run.
 
+    People answered about the images as that run named them, so the tables get the new ids.
+    """
+    names = place.folder.names()
+    has_log = place.folder.is_local and ANSWERS in names
     moved = {}
-    if SCORES in names:
+    if (has_log or (corrections and collection.picture_folders)) and SCORES in names:
         shown, keys = place.read_scores()
         moved = moves(features_by_id(shown.ids, keys), features_by_id(collection.ids, collection.keys))
+    tables = list(corrections)
+    if moved:
+        given = read_corrections(corrections, [*moved, *collection.ids], concepts)
+        tables = _renamed({(row.id, row.concept): row.present for row in given}, moved)
+    return tables + _renamed(AnswerLog(place.path(ANSWERS)).answers() if has_log else {}, moved), moved
+
+
+def _renamed(answers: dict[Pair, bool | None], moved: dict[str, str]) -> list[Any]:
+    """The `answers` under their images' new ids, as a list of one table or none."""
+    if not answers:
+        return []
+    import pandas as pd
+
     # An image that moved comes last, since it may have taken the id of one that has gone.
-    logged = sorted(AnswerLog(place.path(ANSWERS)).answers().items(), key=lambda item: item[0][0] in moved)
-    answers = {(moved.get(image, image), concept): present for (image, concept), present in logged}
+    ordered = sorted(answers.items(), key=lambda item: item[0][0] in moved)
+    renamed = {(moved.get(image, image), concept): present for (image, concept), present in ordered}
     words = {True: "yes", False: "no", None: "withdrawn"}
-    rows = [(*pair, words[present]) for pair, present in answers.items()]
-    return [pd.DataFrame(rows, columns=["id", "concept", "present"])] if rows else [], moved
+    rows = [(*pair, words[present]) for pair, present in renamed.items()]
+    return [pd.DataFrame(rows, columns=["id", "concept", "present"])]

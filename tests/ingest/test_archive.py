@@ -195,6 +195,17 @@ def test_an_unmounted_disk_deletes_nothing(archive, left):
     assert written(archive.out) == before
 
 
+def test_a_table_of_answers_follows_photos_that_moved_before_it_was_taken_in(archive, tmp_path):
+    archive.run()
+    (table := tmp_path / "answers.csv").write_text(
+        "id,concept,present\nhome/1.jpg,red,yes\nhome/2.jpg,red,no\n"
+    )
+    archive.move("home/1.jpg", "sorted/1.jpg")
+    archive.put("home/1.jpg", Photo(99, "blue", []))
+    held = archive.run(corrections=table).model.answers.all
+    assert {each.id: each.present for each in held} == {"sorted/1.jpg": True, "home/2.jpg": False}
+
+
 def test_a_moved_archive_and_copies_are_recognised(archive, described, tmp_path):
     archive.run()
     shutil.copytree(archive.folder / "home", tmp_path / "disk/a", copy_function=shutil.copy)
