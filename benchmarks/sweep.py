@@ -48,9 +48,19 @@ def curves(data: Path) -> None:
             print_row(row["run"], f"{row['gamma']:g}" + " (auto)" * row["auto"], *map(row.get, MEASURES))
 
 
-def speed(data: Path) -> None:
+def nearest(data: Path) -> None:
+    print_heading("The nearest graph", "data", "run", *MEASURES.values())
+    for name in "nuswide", "mirflickr-1k", "coco":
+        with ingested(data, name) as job:
+            for row in cdk_dask.sweep(*job, run=[1, 3], gamma="auto", graph="nearest").table.to_dict(
+                "records"
+            ):
+                print_row(name, row["run"], *map(row.get, MEASURES))
+
+
+def speed(data: Path, name: str = "mirflickr-15k") -> None:
     """Only the odd runs are trained singly. Each counts twice, since the next run is the same work."""
-    with ingested(data, "mirflickr-15k") as (collection, concepts, truth):
+    with ingested(data, name) as (collection, concepts, truth):
         model = f"{collection.store.parent}/model"
         for run in 3, 5:  # compiles the kernels
             cdk_dask.train(
@@ -73,10 +83,10 @@ def speed(data: Path) -> None:
             trained = cdk_dask.train(collection, concepts, model, overwrite=True, **settings)
             alone += 2 * (time.perf_counter() - started)
             found = cdk_dask.evaluate(cdk_dask.annotate(trained, collection), truth, partial=True)
-            worst = max(worst, *(abs(getattr(found, name) - row[name]) for name in MEASURES))
+            worst = max(worst, *(abs(getattr(found, measure) - row[measure]) for measure in MEASURES))
     print(f"sweep, measures included: {together:.1f} s; {len(table)} trainings, with none: {alone:.1f} s")
     print(f"=> {alone / together:.1f} x as fast; the measures differ by at most {100 * worst:.3f} points")
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, [curves, speed])
+    run_sections(__doc__, [curves, nearest, speed])
