@@ -25,9 +25,8 @@ class Jpeg(JpegImagePlugin.JpegImageFile):
         self._ended = True
         if self.info.get("progressive"):
             return END if self._has_every_scan() else b""
-        return bytes(
-            8
-        )  # The decoder looks this far ahead. Given the marker, it would fill any gap with grey.
+        # The decoder looks this far ahead. Given the marker, it would fill any gap with grey.
+        return bytes(8)
 
     def _has_every_scan(self) -> bool:
         assert self.fp is not None

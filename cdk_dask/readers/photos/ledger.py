@@ -53,7 +53,8 @@ def recorded_keywords(folder: PathLike, photo: PhotoFile, in_picture: bool) -> s
     """
     if (record := _nearest(folder, photo)) is None:
         return set()
-    entries = record.of_picture(folder, photo) or record.index.get(_name(photo.id)) or record.index[""]
+    index = record.by_digest_or_name
+    entries = record.of_picture(folder, photo) or index.get(_name(photo.id)) or index[""]
     return {word for entry in entries for word in (entry.ever if in_picture else entry.written)}
 
 
@@ -68,13 +69,13 @@ class _Record(NamedTuple):
     """What a ledger has on one photo."""
 
     named: LedgerEntry | None  # the entry under its id
-    index: dict[str, list[LedgerEntry]]
+    by_digest_or_name: dict[str, list[LedgerEntry]]
 
     def of_picture(self, folder: PathLike, photo: PhotoFile) -> list[LedgerEntry]:
         """The entry under its id, unless only others have its pixels: then those."""
         entries = []
         with suppress(UnreadableImage):
-            entries = self.index.get(picture_digest(folder, photo), [])
+            entries = self.by_digest_or_name.get(picture_digest(folder, photo), [])
         return [self.named] if self.named and (self.named in entries or not entries) else entries
 
 

@@ -88,9 +88,8 @@ def _tar_photos(file: IO[bytes], shard: PhotoFile) -> list[PhotoFile]:
                     f"{shard.id}/{name}", member.size, shard.modified, (), member.offset_data
                 )
         file.seek(archive.offset)
-        if file.read(tarfile.BLOCKSIZE) != bytes(
-            tarfile.BLOCKSIZE
-        ):  # tarfile stops silently at a bad header.
+        # tarfile stops silently at a bad header.
+        if file.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
             raise tarfile.ReadError(f"it is cut short or garbled at byte {archive.offset:,}")
     photos = as_photos(sorted(members.values()))
     # To WebDataset, `7.mask.png` is a part of the sample `7.jpg`.
