@@ -9,7 +9,7 @@ import numpy as np
 from cdk_dask.app.browse import best_rows
 from cdk_dask.app.session import Session
 from cdk_dask.collection.views import CHUNK_ROWS, View, spans
-from cdk_dask.descriptors.embedding import embed_texts
+from cdk_dask.descriptors.embedding import embed_texts, reads_text
 from cdk_dask.errors import InputError
 from cdk_dask.matching import Concept
 from cdk_dask.readers.concept_file import read_concepts, text_with
@@ -23,14 +23,15 @@ _NO_MODEL = (
 
 def obstacle(session: Session) -> str | None:
     """Why this collection cannot be searched by description, as far as is known without loading a model."""
-    return None if _embedded_view(session) else _NO_MODEL
+    return None if _embedded(session) else _NO_MODEL
 
 
 def search(session: Session, text: str) -> list[str]:
     """The ids of the images nearest to `text`. The embeddings are read in pieces, to bound memory."""
-    if (view := _embedded_view(session)) is None or view.model is None:
+    view = next((view for view in _embedded(session) if reads_text(str(view.model), view.weights)), None)
+    if view is None:
         raise InputError(_NO_MODEL)
-    [wanted] = embed_texts(view.model, [text], view.weights)
+    [wanted] = embed_texts(str(view.model), [text], view.weights)
     [array] = session.collection.arrays([view.name])
     cosines = np.concatenate([array.vectors(rows) @ wanted for rows in spans(len(session.ids), CHUNK_ROWS)])
     return [session.ids[row] for row in best_rows(cosines, np.arange(len(cosines)))]
@@ -51,5 +52,5 @@ def new_concepts(session: Session) -> list[str]:
     return [concept.name for concept in listed if concept.name not in session.concepts]
 
 
-def _embedded_view(session: Session) -> View | None:
-    return next((view for view in session.collection.views if view.model and view.weights), None)
+def _embedded(session: Session) -> list[View]:
+    return [view for view in session.collection.views if view.model and view.weights]

@@ -1,9 +1,13 @@
 """Search by description, with a tiny random image-text model."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 import cdk_dask
+from cdk_dask.app import text_search
+from cdk_dask.descriptors import embedding
 from cdk_dask.descriptors.embedding import embed_texts
 from tests.app.client import IDS, NAMES, Client, RefusedError
 from tests.app.test_actions import applied
@@ -39,3 +43,12 @@ def test_without_such_a_model_the_app_says_what_is_missing(client):
     assert client.overview()["concepts"] == NAMES and client.named(text=IDS[3])["count"] == 1
     with pytest.raises(RefusedError, match="image-text model"):
         client.search(text="a red cat")
+
+
+def test_the_search_passes_over_a_model_that_reads_no_text(tmp_path, monkeypatch):
+    monkeypatch.setattr(embedding, "weights_digest", lambda _model: "digest")
+    monkeypatch.setattr(text_search, "reads_text", lambda model, _weights: model == "a/both")
+    monkeypatch.setattr(text_search, "embed_texts", lambda *_: np.eye(3)[:1])
+    features = {"a": np.eye(3)[::-1] - 0.1, "b": np.eye(3) - 0.1}
+    collection = cdk_dask.ingest(tmp_path, features, embedded_by={"a": "a/vision", "b": "a/both"})
+    assert text_search.search(SimpleNamespace(collection=collection, ids=list("xyz")), "a cat")[0] == "x"
