@@ -7,7 +7,9 @@ import pytest
 
 import cdk_dask
 from cdk_dask.cluster.inline import Inline
+from cdk_dask.learning import landmark_ridge
 from cdk_dask.training import fold_layout
+from tests.recipe.worded import use_text_model, worded
 from tests.synthetic import CONCEPTS, synthetic
 
 SLACK = 5 << 20  # far less than the buffers that a plan allows, or small tasks could never fail this
@@ -25,8 +27,22 @@ def collection(tmp_path_factory):
 def test_a_step_takes_no_more_than_it_says(collection, tmp_path, monkeypatch, settings, large):
     monkeypatch.setattr(fold_layout, "FEW_IMAGES", 0 if large else 6000)
     options = settings | {"folds": 2, "pool": 600, "positives": 300, "compact": large, "inline": True}
-    plan = cdk_dask.train(collection, CONCEPTS, tmp_path / "model", dry_run=True, **options)
     small = cdk_dask.ingest(tmp_path / "small", **synthetic(500).inputs())
+    check_plan(collection, small, tmp_path, monkeypatch, options)
+
+
+def test_the_steps_of_embeddings_and_texts_take_no_more_than_they_say(tmp_path, monkeypatch):
+    use_text_model(monkeypatch)
+    monkeypatch.setattr(landmark_ridge, "LANDMARKS", 1000)
+    small, large = (
+        cdk_dask.ingest(tmp_path / str(images), **worded(images).inputs(), embedded_by="stand-in")
+        for images in (50, 12_000)
+    )
+    check_plan(large, small, tmp_path, monkeypatch, {"inline": True})
+
+
+def check_plan(collection, small, tmp_path, monkeypatch, options):
+    plan = cdk_dask.train(collection, CONCEPTS, tmp_path / "model", dry_run=True, **options)
     cdk_dask.train(small, CONCEPTS, tmp_path / "warm", **options)  # imports and compiling are no task's cost
     peaks, disk, run = Counter(), [], Inline.run
 
