@@ -8,8 +8,6 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from cdk_dask.learning.embedding_kernel import unit_rows
-
 # The cosine that links two images, and the most images that such links may join. Loose links form chains.
 LIKENESS = ((0.98, np.inf), (0.9, 200), (0.8, 20))
 LARGEST_SHARE = 0.1  # of the collection: more would not fit in a fold
@@ -21,11 +19,13 @@ LEAF, TREES, COMPARED_WHOLE = 512, 4, 2048
 def find_families(sketches: np.ndarray, tag_sets: np.ndarray, labels: sparse.csr_array) -> np.ndarray:
     """A number for each image, which those of one family share.
 
-    `sketches` has a short vector for each image. Images with the same number in `tag_sets` were tagged
-    together. A family may not hold most of a column of `labels`, or no fold could learn that concept.
+    `sketches` has a short vector for each image, and is overwritten. Images with one number in `tag_sets`
+    were tagged together. No family holds most of a column of `labels`, or no fold could learn that concept.
     """
     count = len(sketches)
-    likeness = _alike(unit_rows(sketches - sketches.mean(axis=0)))
+    sketches -= sketches.mean(axis=0)
+    sketches /= np.sqrt(np.einsum("ij,ij->i", sketches, sketches)).clip(1e-6)[:, None]
+    likeness = _alike(sketches)
     _, first, same = np.unique(tag_sets, return_index=True, return_inverse=True)
     links = [*zip(likeness, (most for _, most in LIKENESS), strict=True), (first[same][None], np.inf)]
     rows, heads = np.arange(count), np.arange(count)

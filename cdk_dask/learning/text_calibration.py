@@ -21,9 +21,10 @@ HALF_LEARNED = 30  # the number of tagged images at which the embedding score ge
 PROMINENT = Prior(np.array([-5.4, 1, 0.5]), np.zeros(3), np.array([1, 1e-3, 3]))
 LEVEL_SLOPE, NEGLECT_SLOPE, USUAL_NEGLECT = 1.0, 0.7, 0.7
 MOST_TAGS = 50  # more tags tell the tagged level better, but not how far it lies from the true one
-# The text is trusted more as the tagged images' mean text score rises through the first range, and as its
-# ranking of them, less the embedding score's, rises through the second (in deviations of a normal score).
-AGREEMENT, RANKING = (1.0, 2.2), (-1.0, -0.3)
+# The text is trusted more as the tagged images' mean text score rises through the first range, and as their
+# lead by that score, less their lead by the embedding score, rises through the second (in deviations). If
+# they lead by no score, the concept is in every picture or in none: the mean must rise through the third.
+AGREEMENT, RANKING, EVERYWHERE = (1.0, 2.2), (-0.9, -0.3), (3.0, 4.0)
 KNOWN_LEVEL = 5.0  # a known concept's usual mean, which counts as half a tagged image
 # Tags define the concepts when most keywords name one, and most of what is there is tagged.
 CLOSED_SHARE, CLOSED_RATE = (0.6, 0.9), (0.3, 0.5)
@@ -38,20 +39,21 @@ def text_alone(concepts: int) -> Fitted:
     return Fitted(calibration, zeros, {}, {})
 
 
-def agreement(text: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """From 0 to 1 for each column: whether the images with these `labels` have a high `text` score."""
+def agreement(text: np.ndarray, labels: np.ndarray, span: tuple[float, float] = AGREEMENT) -> np.ndarray:
+    """From 0 to 1 for each column: where in `span` the `text` scores of images with these `labels` lie."""
     level = (np.sum(text, axis=0, where=labels, dtype=float) + KNOWN_LEVEL / 2) / (labels.sum(axis=0) + 0.5)
-    return np.interp(level, AGREEMENT, (0, 1))
+    return np.interp(level, span, (0, 1))
 
 
 def calibrate_with_text(signals: Signals, shared: Shared) -> Fitted:
     """As `calibrate_on_tags`, for `signals` that have a text score. It counts as far as it is trusted."""
     text, tags = signals.scores["text"], signals.match.sum(axis=0)
     ranking = list(map(_ranking, text.T, signals.scores["embedding"].T, signals.match.T))
-    trust = np.minimum(agreement(text, signals.match), ranking)
+    trust = agreement(text, signals.match) * ranking
     tag_fit = calibrate_on_tags(
         signals._replace(scores=signals.scores | {"text": text * (trust > 0)}), shared
     )
+    trust *= 1 - tag_fit.unseen * (1 - agreement(text, signals.match, EVERYWHERE))
     text_fit, best = _around_text(tag_fit, signals, trust > 0.5, shared.get("text rate"))
     closed = np.interp(tags.sum() / signals.counts.sum(), CLOSED_SHARE, (0, 1))
     [closed] = shared.get("closed", [closed * np.interp(tag_fit.shared["rates"][0], CLOSED_RATE, (0, 1))])

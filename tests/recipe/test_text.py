@@ -74,6 +74,25 @@ def test_names_that_the_model_cannot_know_are_learned_from_the_tags(learn, names
     assert map_by_concept(found.scores, data.truth) > 0.85
 
 
+def test_a_tag_that_tells_no_pictures_apart_spreads_only_if_the_text_sees_it_in_all(learn):
+    on = np.random.default_rng(1).random(400) < 0.3
+    tags = {
+        name: ["tree"] * int(told) + [f"word{row}"]
+        for row, (name, told) in enumerate(zip(DATA.ids, on, strict=True))
+    }
+    noise = DATA.features["embedding"] - np.outer(0.22 * DATA.truth[:, 3], direction("tree"))
+    faint, clear = (
+        learn(
+            replace(DATA, tags=tags, features={"embedding": noise + size * direction("tree")}),
+            ["tree"],
+            text=True,
+        )[1]
+        for size in (0.08, 0.25)
+    )
+    np.testing.assert_array_equal(faint.assigned[:, 0], on)
+    assert clear.assigned.mean() > 0.9
+
+
 def test_a_tag_in_another_language_speaks_for_the_concept(learn):
     model, _ = learn(worded(words=["gato", "perro", "barco", "árbol"], rate=0.8), text=True)
     inputs = {"features": DATA.features["embedding"][:1], "tags": [["perro", "chatter1"]]}
