@@ -18,12 +18,13 @@ from cdk_dask.measures import mf_samples
 MAX_IMAGES = 20_000
 SIMULATED_CELLS = 1_000_000
 LEVELS = np.geomspace(0.03, 1.2, 20)
+NEARLY_AS_GOOD = 0.001  # in F measure
 LOWEST = 0.1
 MOST_EASED = 0.5
 # With little evidence, the best F measure comes from giving a concept to every image, which helps nobody. So
 # a cut-off is some way above the usual score of an image with no tag match, and high for an unseen concept.
 LEAST_LIFT = 1.25
-UNSEEN_CUTOFFS = (0.95, 0.7)
+UNSEEN_CUTOFFS = (0.95, 0.6)
 # A concept needs this many true examples for its own best cut-off to count as much as the common shift.
 TRUST = 20
 SHIFTS = np.array(sorted(np.linspace(-4, 4, 33), key=abs))
@@ -101,4 +102,6 @@ def _best_level(own: np.ndarray, scores: np.ndarray) -> float:
     if not truth.any():
         return float(LEVELS[-1])
     eased = drawn / easing(drawn)
-    return float(max(LEVELS, key=lambda level: mf_samples(eased >= _towards(own, level), truth)))
+    merits = np.array([mf_samples(eased >= _towards(own, level), truth) for level in LEVELS])
+    # The top is flat, so the single best level is a matter of chance. Of the good ones, assign the least.
+    return float(LEVELS[merits >= merits.max() - NEARLY_AS_GOOD].max())

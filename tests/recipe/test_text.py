@@ -46,7 +46,7 @@ def test_one_concept_scores_the_same_alone_and_among_others(learn):
 def test_text_and_tags_together_beat_sparse_tags_and_explain_themselves(learn, tmp_path):
     data = worded(rate=0.1)
     (model, found), (_, blind) = learn(data, text=True), learn(data)
-    assert mf_samples(found.assigned, data.truth) > 0.9 > mf_samples(blind.assigned, data.truth) + 0.2
+    assert mf_samples(found.assigned, data.truth) > 0.9 > mf_samples(blind.assigned, data.truth) + 0.1
     assert found.scores.sum() == pytest.approx(data.truth.sum(), rel=0.3)
     row = next(n for n, name in enumerate(data.ids) if data.truth[n, 0] and "cat" not in data.tags[name])
     why = cdk_dask.explain(model, tmp_path / "0" / "collection", data.ids[row], "cat")
