@@ -8,15 +8,19 @@ from typing import Any
 from jsonschema import Draft7Validator, ValidationError, validators
 from ruamel.yaml import YAML
 
-from cdk_dask.settings import RULES
+from cdk_dask.settings import RULES, Rule
+
+
+def _schema_of(rule: Rule) -> dict[str, Any]:
+    kind = {int: "integer", float: "number", bool: "boolean"}[rule.kind]
+    entry: dict[str, Any] = {"type": kind, "minimum": rule.least, "maximum": rule.most}
+    if rule.auto:
+        entry |= {"type": [kind, "string"], "pattern": "^auto$", "description": "a finite number, or auto"}
+    return {key: value for key, value in entry.items() if value is not None}
+
 
 SCHEMA = YAML(typ="safe").load(files(__package__).joinpath("job.schema.yaml").read_bytes())
-for _name, _rule in RULES.items():
-    _kind = {int: "integer", float: "number", bool: "boolean"}[_rule.kind]
-    _entry = {"type": _kind, "minimum": _rule.least, "maximum": _rule.most}
-    if _rule.auto:
-        _entry |= {"type": [_kind, "string"], "pattern": "^auto$", "description": "a finite number, or auto"}
-    SCHEMA["properties"]["recipe"]["properties"][_name] = {k: v for k, v in _entry.items() if v is not None}
+SCHEMA["properties"]["recipe"]["properties"] |= {name: _schema_of(rule) for name, rule in RULES.items()}
 
 TYPE_NAMES = {
     "object": "a mapping of keys to values",
