@@ -13,6 +13,9 @@ from scipy.special import expit, logit
 
 # How far each correction may go before any answer, in log odds.
 LEVEL, SLOPE, MATCH, LIKENESS = 1.5, 0.15, 1.0, 2.0
+# An answer about a pair that was this sure, or surer, counts for less: one odd picture, or one slip, must
+# not upset a whole concept.
+SURE = 0.9
 CANDIDATES = 200  # for each concept
 NEARNESS = 1.5  # how far from its cut-off a pair can be, in log odds, and still be moved across
 MOVED = 0.03  # the errors that a unit of variance costs there, against one that an answer mends itself
@@ -40,10 +43,12 @@ def answer_features(odds: np.ndarray, column: int, match: np.ndarray, scales: np
 def fit_correction(features: np.ndarray, odds: np.ndarray, present: np.ndarray) -> np.ndarray:
     """The likeliest weights, given one concept's answers and its log `odds` on their images."""
     # Newton's steps can diverge here. A bound on the curvature, 1/4, makes every step an improvement.
-    left, sizes, right = np.linalg.svd(features, full_matrices=False)
-    reduced, weights = left * sizes, np.zeros(len(sizes))
+    trust = np.minimum(expit(odds) * expit(-odds) / (SURE * (1 - SURE)), 1)
+    _, sizes, right = np.linalg.svd(features * np.sqrt(trust)[:, None], full_matrices=False)
+    reduced, weights = features @ right.T, np.zeros(len(sizes))
     for _ in range(_STEPS):
-        weights += (reduced.T @ (present - expit(odds + reduced @ weights)) - weights) / (1 + sizes**2 / 4)
+        errors = trust * (present - expit(odds + reduced @ weights))
+        weights += (reduced.T @ errors - weights) / (1 + sizes**2 / 4)
     return weights @ right
 
 

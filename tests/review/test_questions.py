@@ -22,15 +22,22 @@ def test_the_correction_is_the_most_probable_one(answers):
     features = answer_model.answer_features(odds, 2, match, scales)
 
     def loss(weights):
-        return (
-            np.logaddexp(0, np.where(present, -1, 1) * (odds[:, 2] + features @ weights)).sum()
-            + weights @ weights / 2
-        )
+        chance = expit(odds[:, 2])
+        errors = np.logaddexp(0, np.where(present, -1, 1) * (odds[:, 2] + features @ weights))
+        return np.minimum(chance * (1 - chance) / 0.09, 1) @ errors + weights @ weights / 2
 
     weights = answer_model.fit_correction(features, odds[:, 2], present)
     np.testing.assert_allclose(weights, minimize(loss, np.zeros(9)).x, atol=1e-3)
     found = answer_model.corrections(odds, np.array([2]), match[:, None], scales, weights[None])
     np.testing.assert_allclose(found[:, 0], features @ weights)
+
+
+def test_one_slip_barely_moves_a_sure_concept():
+    odds = np.random.default_rng(0).normal(0, 3, (100, 4))
+    features = answer_model.answer_features(odds, 0, odds[:, 0] > 0, answer_model.moments(odds))
+    best = [odds[:, 0].argmax()]
+    weights = answer_model.fit_correction(features[best], odds[best, 0], np.array([False]))
+    assert -1 < (features @ weights)[best[0]] < 0
 
 
 def test_each_question_is_the_best_given_those_before_it():
