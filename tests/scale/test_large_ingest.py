@@ -141,3 +141,12 @@ def test_lists_of_ids_must_agree(data, shards, shrink, tmp_path):
         cdk_dask.ingest(tmp_path / "c", features, ids=shards("swapped", 90, id=IDS[:-2] + IDS[:-3:-1]))
     with pytest.raises(InputError, match="look has 300 rows but .*short has 299"):
         cdk_dask.ingest(tmp_path / "c", features, ids=shards("short", id=IDS[1:]))
+
+
+def test_a_store_that_is_no_folder_and_a_table_about_other_images(data, shards, shrink, tmp_path):
+    shrink()
+    features, store = shards("look", id=data.ids, v=list(data.features["view0"])), f"memory://{tmp_path.name}"
+    with pytest.raises(InputError, match="Only 0 of the 1 ids .* such as 'x'; the images .* such as 's0-"):
+        cdk_dask.ingest(store, features, tags={"x": ["cat"]})
+    stored = cdk_dask.ingest(store, features, **a_row_a_tag(data, shards))
+    assert list(map(set, stored.tags.to_lists())) == list(map(set, data.tags.values()))
