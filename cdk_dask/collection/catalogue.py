@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -60,13 +59,3 @@ def stamp_of(photo: PhotoFile) -> str:
 def features_by_id(ids: Sequence[str], keys: np.ndarray) -> dict[str, int]:
     """A digest of each image's features, which stays when its id changes."""
     return dict(zip(ids, (keys - id_digests(ids)).tolist(), strict=True))
-
-
-def moves(before: Mapping[str, int], after: Mapping[str, int]) -> dict[str, str]:
-    """The new id of each image that has another. Both map ids to digests. Copies are paired in order."""
-    left: dict[int, deque[str]] = defaultdict(deque)
-    for name, digest in before.items():
-        if after.get(name) != digest:
-            left[digest].append(name)
-    arrived = ((name, digest) for name, digest in after.items() if before.get(name) != digest)
-    return {left[digest].popleft(): name for name, digest in arrived if left[digest]}

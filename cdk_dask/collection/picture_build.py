@@ -14,7 +14,7 @@ from msgspec import structs, to_builtins
 
 from cdk_dask.cluster import Cluster, connect
 from cdk_dask.collection import pictures
-from cdk_dask.collection.catalogue import Catalogue, features_by_id, moves, stamp_of
+from cdk_dask.collection.catalogue import Catalogue, features_by_id, stamp_of
 from cdk_dask.collection.collection import Collection, CollectionManifest, commit_rows
 from cdk_dask.collection.inputs import Inputs, tags_for
 from cdk_dask.collection.picture_rows import PictureRows
@@ -23,6 +23,7 @@ from cdk_dask.collection.view_copy import planned_copies, read_digests, write_vi
 from cdk_dask.collection.views import View, id_digests
 from cdk_dask.errors import InputError
 from cdk_dask.readers.photos import NoImages, PhotoFile, list_images, root_of
+from cdk_dask.readers.photos.digest import moves
 from cdk_dask.store import Folder, Work, Writer, fingerprint
 from cdk_dask.tags import TagLists
 

@@ -17,13 +17,14 @@ from cdk_dask.api.long_annotations import AnyAnnotations, each_block, gathered
 from cdk_dask.api.sweep import six_runs
 from cdk_dask.api.train import train
 from cdk_dask.collection import join
-from cdk_dask.collection.catalogue import features_by_id, moves
+from cdk_dask.collection.catalogue import features_by_id
 from cdk_dask.collection.collection import Collection
 from cdk_dask.errors import InputError
 from cdk_dask.model.decision import Decision
 from cdk_dask.model.model import Model
 from cdk_dask.readers.concept_file import read_concepts
 from cdk_dask.readers.corrections import read_corrections
+from cdk_dask.readers.photos.digest import moves
 from cdk_dask.readers.tables import TagTable
 from cdk_dask.reporting import report
 from cdk_dask.settings import Settings

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from cdk_dask.readers.photos import PhotoFile, UnreadableImage, list_images
-from cdk_dask.readers.photos.digest import picture_digest
+from cdk_dask.readers.photos.digest import moves, picture_digest
 from cdk_dask.readers.photos.ledger import KEYWORD_LEDGER, Ledger, LedgerEntry
 from cdk_dask.store import Folder
 from cdk_dask.writers.sidecar_journal import JournalStep, PhotoFolder
@@ -132,16 +132,11 @@ def undo_keywords(folder: str, journal: Folder, dry_run: bool = False) -> Keywor
 
 
 def _followed(ledger: Ledger, assignments: Sequence[Assignment]) -> Ledger:
-    """For each change: its id as recorded, its photo if still there, and itself under today's names."""
-    digests = {assignment.photo.id: assignment.digest for assignment in assignments}
-    followed = {id: entry for id, entry in ledger.items() if digests.get(id) == entry.digest}
-    loose = defaultdict(list)
-    for id in sorted(ledger.keys() - followed.keys(), reverse=True):
-        loose[ledger[id].digest].append(id)
-    for id, digest in digests.items():
-        if id not in followed and loose.get(digest):
-            followed[id] = ledger[loose[digest].pop()]
-    return {id: ledger[id] for ids in loose.values() for id in ids} | followed
+    """The `ledger` under the ids that its photos have now. Photos that have gone keep their entries."""
+    before = {id: entry.digest for id, entry in ledger.items()}
+    moved = moves(before, {assignment.photo.id: assignment.digest for assignment in assignments})
+    stayed = {id: entry for id, entry in ledger.items() if id not in moved}
+    return stayed | {new: ledger[old] for old, new in moved.items()}
 
 
 def _located(
