@@ -73,7 +73,13 @@ def write_results(
         place.save(record)
     if forget_answers and ANSWERS in place.folder.names():
         Output(place.path(ANSWERS)).set_aside("is to be forgotten")
-    answers, moved = _answer_tables(place, collection, corrections, [concept.name for concept in listed])
+    given = read_corrections(corrections, collection.rows, [concept.name for concept in listed])
+    tabled = {(row.id, row.concept): row.present for row in given}
+    # The same command brings the same table next month, when its names may be other photos'.
+    held = set() if forget_answers else set(_taken_in(place, record))
+    fresh = {pair: present for pair, present in tabled.items() if fingerprint(pair, present) not in held}
+    taken_in = sorted([fingerprint(*answer) for answer in tabled.items()] or held)
+    answers, moved = _answer_tables(place, collection, fresh)
 
     chosen = Settings.effective(Settings.split(options.settings)[0])
     said: dict[str, Any] = {"corrections": answers, "forget_answers": forget_answers}
@@ -112,7 +118,7 @@ def write_results(
                 for block in each_block(annotations()):
                     writer.write(block)
         seconds = collection.seconds | model.seconds | {"annotate": time.perf_counter() - started}
-        place.save(record := RunRecord(name, "", options.truth, seconds, model.version, options))
+        place.save(record := RunRecord(name, "", options.truth, seconds, model.version, options, taken_in))
         runs = {model.summary()["recipe"]: annotations()}
         if options.compare:
             paper = six_runs(collection, listed, Settings.split(options.settings)[0], model.answers)
@@ -120,7 +126,7 @@ def write_results(
         facts: dict[str, Any] = {"truth": truth, "seconds": seconds, "note": options.note}
         report(runs, place.path(REPORT), model=model, collection=collection, overwrite=True, **facts)
         place.remove_other_formats(name)
-    place.save(structs.replace(record, made_from=made_from))
+    place.save(structs.replace(record, made_from=made_from, taken_in=taken_in))
     measures = None if truth is None else evaluate(annotations(), truth, partial=True)
     return Outcome(collection, Model(model), place.path(name), place.path(REPORT), measures)
 
@@ -139,8 +145,16 @@ def _check_no_concept_is_lost(place: RunFolder, listed: list[str]) -> None:
         )
 
 
+def _taken_in(place: RunFolder, record: RunRecord) -> list[str]:
+    """Nothing, if the model has been changed or deleted since the `record` was made."""
+    is_same = (
+        record.taken_in and _model_contents(place) and Model(place.path("model")).version == record.model
+    )
+    return record.taken_in if is_same else []
+
+
 def _answer_tables(
-    place: RunFolder, collection: Collection, corrections: list[Any], concepts: list[str]
+    place: RunFolder, collection: Collection, corrections: dict[Pair, bool | None]
 ) -> tuple[list[Any], dict[str, str]]:
     """The `corrections` and then the app's answers, and the new ids of images that moved since the last run.
 
@@ -152,11 +166,8 @@ def _answer_tables(
     if (has_log or (corrections and collection.picture_folders)) and SCORES in names:
         shown, keys = place.read_scores()
         moved = moves(features_by_id(shown.ids, keys), features_by_id(collection.ids, collection.keys))
-    tables = list(corrections)
-    if moved:
-        given = read_corrections(corrections, [*moved, *collection.ids], concepts)
-        tables = _renamed({(row.id, row.concept): row.present for row in given}, moved)
-    return tables + _renamed(AnswerLog(place.path(ANSWERS)).answers() if has_log else {}, moved), moved
+    logged = AnswerLog(place.path(ANSWERS)).answers() if has_log else {}
+    return _renamed(corrections, moved) + _renamed(logged, moved), moved
 
 
 def _renamed(answers: dict[Pair, bool | None], moved: dict[str, str]) -> list[Any]:

@@ -53,6 +53,7 @@ class RunRecord(msgspec.Struct):
     seconds: dict[str, float]
     model: str | None = None  # the version of the model that made the annotations
     options: RunOptions | None = None
+    taken_in: list[str] = []  # a digest of each answer in the last `corrections` that this model was given
 
 
 class RunFolder:

@@ -202,8 +202,11 @@ def test_a_table_of_answers_follows_photos_that_moved_before_it_was_taken_in(arc
     )
     archive.move("home/1.jpg", "sorted/1.jpg")
     archive.put("home/1.jpg", Photo(99, "blue", []))
-    held = archive.run(corrections=table).model.answers.all
-    assert {each.id: each.present for each in held} == {"sorted/1.jpg": True, "home/2.jpg": False}
+    for _ in range(2):  # The second time, the table's name for the photo is a stranger's.
+        held = archive.run(corrections=table).model.answers.all
+        assert {each.id: each.present for each in held} == {"sorted/1.jpg": True, "home/2.jpg": False}
+    shutil.rmtree(archive.out / "model")
+    assert len(archive.run(corrections=table).model.answers.all) == 2
 
 
 def test_a_moved_archive_and_copies_are_recognised(archive, described, tmp_path):
