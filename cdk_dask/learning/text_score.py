@@ -52,7 +52,7 @@ def text_directions(concepts: Sequence[tuple[Sequence[str], str]], embed: Embedd
     meanings = []
     for names, description in concepts:
         phrases = [[name.replace("_", " ") for name in names[:MAX_NAMES]], [description.rstrip(".")]]
-        meanings.append(unit_rows(sum(_meaning(some, embed) for some in phrases if some[0])))
+        meanings.append(unit_rows(np.sum([_meaning(some, embed) for some in phrases if some[0]], axis=0)))
     reference = embed([prompt.format(word) for word, prompt in zip(REFERENCE, cycle(PROMPTS))])
     return unit_rows(np.vstack([meanings, reference, embed(BLANKS)]) - reference.mean(axis=0))
 

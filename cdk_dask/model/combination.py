@@ -10,7 +10,7 @@ from msgspec import Struct
 from cdk_dask.learning.calibration import Calibration, Signals, probabilities
 from cdk_dask.model.evidence import Observed
 
-_PLAIN_PENALTY = 6.0  # in log odds
+_PLAIN_TAGGED, _PLAIN_PENALTY = 1.5, 6.0  # in log odds
 
 
 class Combined(NamedTuple):
@@ -51,10 +51,13 @@ class Probability(Struct, frozen=True, tag=True, tag_field="kind"):
         terms = calibration.parts(Signals(found, match, np.maximum(observed.keyword_counts, 1) * tagged))
         none = np.zeros(match.shape)
         visual = terms.get("visual", none) + terms.get("embedding", none)
+        # The pixels of a plain picture say nothing, so its tags decide.
+        plain = found.get("plain", 0)
+        if_plain = np.where(match, _PLAIN_TAGGED - terms["baseline"] - terms["tag match"], -_PLAIN_PENALTY)
         parts = {
             "baseline": terms["baseline"],
             **({"text": terms["text"]} if "text" in terms else {}),
-            "visual": visual - _PLAIN_PENALTY * found.get("plain", 0) * ~match,
+            "visual": (1 - plain) * visual + plain * if_plain,
             "context": terms.get("keywords", none),
             "tag match": terms["tag match"],
         }
