@@ -17,7 +17,7 @@ LEAF, TREES, COMPARED_WHOLE = 512, 4, 2048
 
 
 def find_families(sketches: np.ndarray, tag_sets: np.ndarray, labels: sparse.csr_array) -> np.ndarray:
-    """A number for each image, which those of one family share.
+    """For each image, the number of the first image of its family.
 
     `sketches` has a short vector for each image, and is overwritten. Images with one number in `tag_sets`
     were tagged together. No family holds most of a column of `labels`, or no fold could learn that concept.
@@ -38,6 +38,18 @@ def find_families(sketches: np.ndarray, tag_sets: np.ndarray, labels: sparse.csr
         allowed[held.row[held.data > labels.sum(axis=0)[held.col] / 2]] = False
         heads = np.where((allowed | (sizes <= FEW))[joined], first[joined], heads)
     return heads
+
+
+def find_repeats(points: np.ndarray, families: np.ndarray, labels: sparse.csr_array) -> np.ndarray:
+    """Which images are copies of their family's first, with its `labels`, and so tell nothing new.
+
+    `points` are the sketches as `find_families` left them, and `families` is what it returned.
+    """
+    repeats = families != np.arange(len(families))
+    rows, firsts = np.flatnonzero(repeats), families[repeats]
+    alike = np.einsum("ij,ij->i", points[rows], points[firsts]) >= LIKENESS[0][0]
+    repeats[rows] = alike & ((labels[rows] != labels[firsts]).sum(axis=1) == 0)
+    return repeats
 
 
 def _alike(points: np.ndarray) -> np.ndarray:

@@ -71,6 +71,7 @@ def _choose_landmarks(job: Training) -> tuple[float, int]:
 def _sum(job: Training, group: int) -> None:
     """One group's share of the normal equations."""
     groups, labels = load(job.scratch / "inner_groups"), load_sparse(job.scratch / "labels")
+    groups[load(job.scratch / "repeats")] = -1
     rows, shares = np.flatnonzero(groups == group), np.float32(labels[groups >= 0].mean(axis=0))
     mapping, basis = landmark_map(ArrayCache(job.data)), load(job.scratch / "ridge" / "basis")
     square, moments = np.zeros_like(basis), np.zeros((len(basis), job.concepts), np.float32)

@@ -40,6 +40,7 @@ class Labelling:
     groups: np.ndarray  # the fold that never sees each image, or -1 if it is not learned from
     typical: np.ndarray  # the images that show how common a concept is: not those that a sample sought out
     families: np.ndarray | None = None  # images with the same number share a fold
+    repeats: np.ndarray | None = None  # the copies that would only count an image twice
 
     @property
     def has_tags(self) -> bool:
@@ -137,6 +138,10 @@ def _save(labelling: Labelling, job: Training) -> None:
     save(job.scratch / "groups", labelling.groups)
     inner = draw_groups(labelling.groups >= 0, INNER_FOLDS, job.settings.seed, labelling.families)
     save(job.scratch / "inner_groups", inner)
+    save(
+        job.scratch / "repeats",
+        np.zeros(len(inner), bool) if labelling.repeats is None else labelling.repeats,
+    )
     save_sparse(job.scratch / "matches", labelling.matches)
     save(job.scratch / "typical", labelling.typical)
     save(job.scratch / "counts", labelling.counts)

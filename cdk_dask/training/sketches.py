@@ -9,7 +9,7 @@ import numpy as np
 from cdk_dask.collection.view_rows import ViewArray
 from cdk_dask.collection.views import CHUNK_COLUMNS, CHUNK_ROWS, spans
 from cdk_dask.learning.embedding_kernel import unit_rows
-from cdk_dask.learning.families import find_families
+from cdk_dask.learning.families import find_families, find_repeats
 from cdk_dask.learning.folds import draw_groups
 from cdk_dask.model.evidence import keyword_keys
 from cdk_dask.settings import Settings
@@ -30,7 +30,11 @@ def with_families(labelling: Labelling, settings: Settings) -> Labelling:
     sketches = _sketches(labelling.source.arrays(), rows)
     families[rows] = find_families(sketches, tag_sets, labelling.labels[rows])
     groups = draw_groups(known, settings.folds, settings.seed, families)
-    return replace(labelling, groups=groups, families=families)
+    repeats = np.zeros(len(known), bool)
+    if not labelling.given and any(view.signed for view in labelling.source.views):  # some bins prove no copy
+        repeats[rows] = find_repeats(sketches, families[rows], labelling.labels[rows])
+    typical = labelling.typical & ~repeats
+    return replace(labelling, groups=groups, families=families, repeats=repeats, typical=typical)
 
 
 def _sketches(arrays: list[ViewArray], rows: np.ndarray) -> np.ndarray:

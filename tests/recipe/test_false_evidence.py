@@ -47,6 +47,16 @@ def test_copies_and_bulk_tags_do_not_vouch_for_a_wrong_tag(learn, monkeypatch, s
     assert support(together, copied) < support(apart, copied) - 0.15
 
 
+def test_an_exact_copy_does_not_count_twice(learn):
+    (features, tags), wrong = kinds(True), np.arange(1, 60, 4)
+    tags = [[*each, "cat"] if row in wrong else each for row, each in enumerate(tags)]
+    alone, copied = (
+        learn(collection(features[rows], [tags[row] for row in rows]))[1].scores[wrong, 0].mean()
+        for rows in (np.arange(400), np.r_[np.arange(400), wrong, wrong])
+    )
+    assert copied == pytest.approx(alone, abs=0.05)
+
+
 def test_near_copies_are_found_in_a_collection_too_large_to_compare_whole():
     random = np.random.default_rng(0)
     points = random.normal(size=(9000, 128)).astype(np.float32)
