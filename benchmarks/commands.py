@@ -31,6 +31,8 @@ STEPS = {
     "evaluate": ("a.csv --truth other/truth.csv", lambda: cdk_dask.evaluate("a.csv", "other/truth.csv")),
     "report": ("a.csv --model m --out r.html", lambda: cdk_dask.report("a2.csv", "r2.html", model="m")),
     "review": ("m c --out v.csv", lambda: cdk_dask.review("m", "c", out="v2.csv")),
+    "review --ask 100": ("m c --out q.csv", lambda: cdk_dask.review("m", "c", ask=100, out="q2.csv")),
+    "concepts": ("c --out draft.txt", lambda: cdk_dask.concepts("c", out="draft2.txt")),
     "search": ("m c concept3", lambda: cdk_dask.search("m", "c", "concept3")),
     "explain": ("m c --id s7-5 --concept concept3", lambda: cdk_dask.explain("m", "c", "s7-5", "concept3")),
     "inspect": ("m --verify", lambda: cdk_dask.inspect("m").verify()),
@@ -38,6 +40,10 @@ STEPS = {
     "train --add": ("c --concepts one.txt --model m", lambda: cdk_dask.train("c", "one.txt", "m2", add=True)),
     "gram": ("c --iterations 0", lambda: cdk_dask.gram("c2", iterations=0)),
     "run": (f"{{}} {CONCEPTS} --out o", lambda: cdk_dask.run(**INPUTS, concepts="concepts.txt", out="o2")),
+    "sweep --run 1 --run 3": (
+        f"c {CONCEPTS} --truth truth.csv",
+        lambda: cdk_dask.sweep("c", "concepts.txt", "truth.csv", run=[1, 3]),
+    ),
 }
 
 
