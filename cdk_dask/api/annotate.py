@@ -20,8 +20,10 @@ from cdk_dask.api.annotate_tasks import annotate_on
 from cdk_dask.api.ingest import ingest_inputs
 from cdk_dask.api.query import open_query, read_inputs, view_order
 from cdk_dask.cluster import check_keywords, connect, is_attached
+from cdk_dask.cluster.tasks import thread_pools
 from cdk_dask.collection.collection import Collection
 from cdk_dask.collection.inputs import Inputs
+from cdk_dask.collection.view_rows import Images
 from cdk_dask.errors import InputError
 from cdk_dask.model.decision import Decision
 from cdk_dask.model.model import Model, open_model
@@ -119,15 +121,20 @@ def annotation_blocks(
     if isinstance(query, Collection):
         views = view_order(model, query)
         if here and len(query) <= _FEW_ROWS:
-            yield decision.annotate(model, list(query.rows), query.block(slice(0, len(query)), views))
+            yield _in_process(model, decision, list(query.rows), query.block(slice(0, len(query)), views))
             return
     else:
         files = [photo.id for photo in list_images(query.folder)] if query.folder else []
         are_few = len(files) <= _FEW_PICTURES if query.folder else query.rows <= _FEW_ROWS
         if here and are_few and query.unread is None:
-            yield decision.annotate(model, *read_inputs(model, query, files))
+            yield _in_process(model, decision, *read_inputs(model, query, files))
             return
     yield from _on_cluster(model, query, decision, place, cluster)
+
+
+def _in_process(model: Model, decision: Decision, ids: list[str], images: Images) -> Annotations:
+    with thread_pools().limit(limits=1):  # as on a worker, so that sums round alike
+        return decision.annotate(model, ids, images)
 
 
 def _on_cluster(

@@ -95,14 +95,18 @@ def _watched(job_class: Any, marks: Path) -> Any:
 async def _keep_jobs(cluster: Any, queue: Queue, logs: Path) -> None:
     """Submit the jobs and replace those that end. When all keep failing, tell whoever waits for a worker."""
     failures: Counter[str] = Counter()
-    tries = 1  # until a worker has shown that the job's script can work
+    tries = 1  # until a worker has shown that the job's script can work, however briefly
     cluster.scale(jobs=queue.jobs)
     while True:
         await cluster  # Dask forgets a job soon after it loses its worker, and this submits another
         present, now = {worker.name for worker in cluster.scheduler.workers.values()}, time.monotonic()
+        if tries == 1 and any(
+            e.get("action") == "add-worker" for _, e in cluster.scheduler.get_events("all")
+        ):
+            tries = TRIES
         for name, job in list(cluster.workers.items()):
             if name in present:
-                job.joined_at, tries = job.joined_at or now, TRIES
+                job.joined_at = job.joined_at or now
                 if now - job.joined_at > STEADY_SECONDS:
                     failures[name] = -1  # so that its own end does not count
             elif not job.failed_at and (job.refusal or job.end_mark.exists()):

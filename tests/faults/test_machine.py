@@ -52,7 +52,7 @@ def test_a_full_disk_is_named_and_the_job_resumes_once_there_is_room(small_disk,
         subprocess.run(["mount", "-o", "remount,size=32m", small_disk], check=True)
         resumed, undisturbed = (cdk_dask.ingest(folder / "big", files) for folder in (small_disk, tmp_path))
     for ours, expected in zip(resumed.arrays(), undisturbed.arrays(), strict=True):
-        np.testing.assert_array_equal(ours.histograms(), expected[:])
+        np.testing.assert_array_equal(ours.histograms(), expected.histograms())
 
 
 @pytest.fixture

@@ -64,7 +64,10 @@ def test_a_model_takes_another_concept(tmp_path):
     collection, store = unpacked("collection", tmp_path), unpacked("default", tmp_path)
     cdk_dask.drop_concepts(store, CONCEPTS[-1])
     model = cdk_dask.train(collection, CONCEPTS[-1:], store, add=True)
-    np.testing.assert_allclose(results(model, collection)[:, 0], expected("default")[:, 0], atol=0.05)
+    found, before = results(model, collection)[:, 0], expected("default")[:, 0]
+    np.testing.assert_allclose(found[..., :-1], before[..., :-1], atol=1e-4)
+    # The added concept is calibrated as it would be today, so only its order stays.
+    assert np.corrcoef(found[..., -1].ravel(), before[..., -1].ravel())[0, 1] > 0.8
 
 
 @pytest.mark.parametrize("name", MODELS[-2:])
