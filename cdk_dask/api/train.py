@@ -80,6 +80,7 @@ def train(
         raise InputError("--truth refines the default recipe's cut-offs; leave out --run and --threshold")
     if labels is None:
         screen_features(source)
+        _refuse_idle(chosen, settings, source)
     with nullcontext() if dry_run else writing(store, Model.kind) as writer, ExitStack() as stack:
         if base and base.version != Model(model).version:
             raise InputError(f"{store} changed while this command was starting; run it again")
@@ -128,13 +129,11 @@ def train(
             entry = corrected_by_answers(store, entry, labelling)
         if known:
             entry = replace(entry, cutoffs=known.refined_cutoffs(store, entry))
-        manifest = base.manifest if base else _empty_manifest(job, source)
-        places = dict(manifest.concepts) | {concept.name: entry.folder for concept in listed}
         seconds = workers.seconds | {"other": time.perf_counter() - started - sum(workers.seconds.values())}
-        manifest = replace(
-            manifest, concepts=list(places.items()), sets=[*manifest.sets, entry], seconds=seconds
+        manifest = _with_set(base.manifest if base else _empty_manifest(job, source), entry)
+        commit_model(
+            writer, replace(manifest, seconds=seconds, made_from=None if base else made_from), answers
         )
-        commit_model(writer, replace(manifest, made_from=None if base else made_from), answers)
     return _with_warning(Model(model), listed, source)
 
 
@@ -165,6 +164,15 @@ def _settings_of(base: Model, source: Collection, chosen: dict[str, Any]) -> Set
         raise InputError(f"{source.store} has the views {views[0]}, but {base.store} has {views[1]}")
     base.check_same_pixels(source)
     return settings
+
+
+def _refuse_idle(chosen: dict[str, Any], settings: Settings, source: Collection) -> None:
+    idle = [name for name in ("pool", "positives", "compact") if name in chosen]
+    if idle and not settings.run and all(view.signed for view in source.views):
+        raise InputError(
+            f"--{idle[0]} has no effect on the default recipe, since {source.store} holds only embeddings; "
+            "leave it out"
+        )
 
 
 def _held_answers(store: Folder) -> Answers:
@@ -213,6 +221,12 @@ def _entry(job: Training, labelling: Labelling) -> SetEntry:
 def _empty_manifest(job: Training, source: Collection) -> ModelManifest:
     pixels = source.manifest.pixels and source.manifest.pixels.with_codebooks(source.codebooks, job.data)
     return ModelManifest(views=source.views, pixels=pixels, settings=job.settings, shared=job.shared)
+
+
+def _with_set(manifest: ModelManifest, entry: SetEntry) -> ModelManifest:
+    """A concept that is trained again keeps its place in the list."""
+    places = dict(manifest.concepts) | {concept.name: entry.folder for concept in entry.concepts}
+    return replace(manifest, concepts=list(places.items()), sets=[*manifest.sets, entry])
 
 
 def _with_warning(model: Model, listed: Sequence[Concept], source: Collection) -> Model:

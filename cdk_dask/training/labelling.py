@@ -21,7 +21,7 @@ from cdk_dask.store import fingerprint, save, save_sparse
 from cdk_dask.tags import TagLists
 from cdk_dask.training.steps import Sizes, Step, Training, on_client
 
-INNER_FOLDS = 10  # of the keyword and embedding models, which need several folds and gain nothing from more
+INNER_FOLDS = 10  # the most for embeddings, and what stands in for a single fold, which leaves no image out
 
 
 @dataclass(frozen=True)
@@ -136,7 +136,8 @@ def save_labels(labelling: Labelling) -> Step:
 
 def _save(labelling: Labelling, job: Training) -> None:
     save(job.scratch / "groups", labelling.groups)
-    inner = draw_groups(labelling.groups >= 0, INNER_FOLDS, job.settings.seed, labelling.families)
+    folds = job.settings.folds if 1 < job.settings.folds < INNER_FOLDS else INNER_FOLDS
+    inner = draw_groups(labelling.groups >= 0, folds, job.settings.seed, labelling.families)
     save(job.scratch / "inner_groups", inner)
     save(
         job.scratch / "repeats",

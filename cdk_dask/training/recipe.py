@@ -31,32 +31,28 @@ def recipe(labelling: Labelling, settings: Settings) -> Callable[[Sizes], Course
 
 
 def _course(labelling: Labelling, settings: Settings, text: int | None, sizes: Sizes) -> Course:
-    job, steps = labelling.start(settings, sizes), [save_labels(labelling)]
-    if text is not None:
-        steps.append(score_texts(text, labelling.concepts))
-    if not labelling.has_tags:
-        return job, [*steps, calibrate(["text"], complete=False)]
-
-    steps.append(save_keywords(labelling))
-    keywords = keyword_models(labelling.given, with_text=text is not None)
-    scores = ["text"] * (text is not None) + ["keywords"]
-    if any(view.signed for view in job.views):
-        scores, steps = ["embedding", *scores], [*steps, embedding_ridge]
-    if all(view.signed for view in job.views):
-        return job, [*steps, keywords, calibrate(scores, labelling.given)]
-
-    job, save_folds = draw_svm_folds(labelling, settings, sizes)
-    job = replace(job, view_terms=[term for term in job.view_terms if not job.views[term.view].signed])
-    return job, [
-        *steps,
-        save_folds,
-        gather_views,
-        weigh_views,
-        *[plain_pictures] * (not labelling.given),
-        keywords,
-        gram_blocks,
-        graded_svms,
-        score_tables,
-        *[held_out_scores] * (job.folds > 1),  # with one fold, the solver gives leave-one-out scores
-        calibrate(["visual", *scores], labelling.given),
+    job, save_folds = labelling.start(settings, sizes), None
+    words, tags = text is not None, labelling.has_tags
+    embeddings = tags and any(view.signed for view in job.views)
+    histograms = tags and not all(view.signed for view in job.views)
+    if histograms:
+        job, save_folds = draw_svm_folds(labelling, settings, sizes)
+        job = replace(job, view_terms=[term for term in job.view_terms if not job.views[term.view].signed])
+    scores = {"visual": histograms, "embedding": embeddings, "text": words, "keywords": tags}
+    steps = [  # each with what it needs
+        (save_labels(labelling), True),
+        (None if text is None else score_texts(text, labelling.concepts), words),
+        (save_keywords(labelling), tags),
+        (embedding_ridge, embeddings),
+        (save_folds, histograms),
+        (gather_views, histograms),
+        (weigh_views, histograms),
+        (plain_pictures, histograms and not labelling.given),
+        (keyword_models(labelling.given, with_text=words), tags),
+        (gram_blocks, histograms),
+        (graded_svms, histograms),
+        (score_tables, histograms),
+        (held_out_scores, histograms and job.folds > 1),  # one fold's solver gives leave-one-out scores
+        (calibrate([name for name, made in scores.items() if made], labelling.given), True),
     ]
+    return job, [step for step, needed in steps if step and needed]

@@ -82,7 +82,7 @@ def test_a_whole_concept_of_look_alikes_is_not_one_family():
 def test_a_tag_that_no_pixel_shows_stays_where_it_is(learn, signed, share):
     (features, tags), on = kinds(signed), np.random.default_rng(1).random(400) < share
     tags = [each + ["holiday"] * int(away) for each, away in zip(tags, on, strict=True)]
-    model, found = learn(collection(features, tags), ["holiday"], folds=3)
+    model, found = learn(collection(features, tags), ["holiday"], folds=10 if signed else 3)
     assert (found.assigned[:, 0] == on).mean() > 0.98
     assert not model.annotate(features[::-1]).assigned.any()
 

@@ -108,3 +108,10 @@ def test_a_blank_picture_gets_nothing_though_it_suits_a_concept_a_little(learn):
         [direction("noise") + 0.13 * direction("cat") + s * direction("blank") for s in (0, 0.3)]
     )
     assert model.annotate(pictures).assigned.any(axis=1).tolist() == [True, False]
+
+
+def test_a_setting_on_embeddings_has_an_effect_or_is_refused(learn):
+    data = worded()
+    assert np.abs(learn(data, folds=2)[1].scores - learn(data)[1].scores).max() > 0.01
+    with pytest.raises(cdk_dask.CdkError, match="--pool has no effect"):
+        learn(data, pool=50)
