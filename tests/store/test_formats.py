@@ -1,4 +1,4 @@
-"""Stores that were written when format 1 was made still open, verify and score."""
+"""Stores that were written when each format was made still open, verify and score."""
 
 import re
 import shutil
@@ -9,45 +9,51 @@ import pytest
 import zarr
 
 import cdk_dask
+from cdk_dask.store import FORMAT
 from tests.fixtures.make import results
 from tests.synthetic import CONCEPTS, synthetic
 
-FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-1"
-# The last two have three answers, and two concepts that were added later.
-MODELS = ["default", "run-4-compact", "run-6", "default-added", "run-2-added"]
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+# These two of format 1 have three answers, and two concepts that were added later.
+ADDED = ["default-added", "run-2-added"]
+STORES = [(int(file.parent.name[-1]), file.stem) for file in sorted(FIXTURES.glob("format-*/*.zip"))]
 
 
-def unpacked(name, folder):
-    shutil.unpack_archive(FIXTURES / f"{name}.zip", folder / name)
+def unpacked(name, folder, format=1):
+    shutil.unpack_archive(FIXTURES / f"format-{format}" / f"{name}.zip", folder / name)
     return folder / name
 
 
-def expected(name):
-    with np.load(FIXTURES / "expected.npz") as arrays:
+def expected(name, format=1):
+    with np.load(FIXTURES / f"format-{format}" / "expected.npz") as arrays:
         return arrays[name]
 
 
-def test_the_collection(tmp_path):
-    collection = cdk_dask.Collection(unpacked("collection", tmp_path))
-    assert collection.verify() > 0
+@pytest.mark.parametrize("format", range(1, FORMAT + 1))
+def test_the_collection(tmp_path, format):
+    collection = cdk_dask.Collection(unpacked("collection", tmp_path, format))
+    assert collection.verify() > 0 and collection.summary()["format"] == format
     assert collection.ids == [f"s0-{row}" for row in range(60)]
-    np.testing.assert_array_equal(cdk_dask.gram(collection).cdk.compute(), expected("cdk"))
+    np.testing.assert_array_equal(cdk_dask.gram(collection).cdk.compute(), expected("cdk", format))
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_a_model(tmp_path, name):
-    model = cdk_dask.Model(unpacked(name, tmp_path))
+@pytest.mark.parametrize(("format", "name"), [store for store in STORES if store[1] != "collection"])
+def test_a_model(tmp_path, format, name):
+    model, collection = (
+        cdk_dask.Model(unpacked(name, tmp_path, format)),
+        unpacked("collection", tmp_path, format),
+    )
     assert model.verify() > 0
-    np.testing.assert_allclose(results(model, unpacked("collection", tmp_path)), expected(name), atol=1e-4)
+    np.testing.assert_allclose(results(model, collection), expected(name, format), atol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["collection", *MODELS])
-def test_every_array_is_documented(tmp_path, name):
+@pytest.mark.parametrize(("format", "name"), STORES)
+def test_every_array_is_documented(tmp_path, format, name):
     page = (Path(__file__).parents[2] / "docs" / "stores.md").read_text()
-    for arrays in cdk_dask.inspect(unpacked(name, tmp_path)).manifest.folders.values():
+    for arrays in cdk_dask.inspect(unpacked(name, tmp_path, format)).manifest.folders.values():
         for array in arrays:
             array = re.sub(r"view-\d+", "view-N", re.sub(r"view-\d+-p\d+", "TERM", array))
-            names = [array, array.rpartition("/")[0], *re.findall("^folds/", array)]
+            names = [array, array.rpartition("/")[0], *re.findall("^(folds|graphs)/", array)]
             assert any(f"`{name}`" in page or f"`{name}/`" in page for name in names), array
 
 
@@ -70,7 +76,7 @@ def test_a_model_takes_another_concept(tmp_path):
     assert np.corrcoef(found[..., -1].ravel(), before[..., -1].ravel())[0, 1] > 0.8
 
 
-@pytest.mark.parametrize("name", MODELS[-2:])
+@pytest.mark.parametrize("name", ADDED)
 def test_answers_and_added_concepts_outlive_a_change_to_the_model(tmp_path, name):
     collection, store = unpacked("collection", tmp_path), unpacked(name, tmp_path)
     model = cdk_dask.drop_concepts(store, CONCEPTS[:2])
