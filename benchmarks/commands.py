@@ -32,7 +32,7 @@ STEPS = {
     "report": ("a.csv --model m --out r.html", lambda: cdk_dask.report("a2.csv", "r2.html", model="m")),
     "review": ("m c --out v.csv", lambda: cdk_dask.review("m", "c", out="v2.csv")),
     "review --ask 100": ("m c --out q.csv", lambda: cdk_dask.review("m", "c", ask=100, out="q2.csv")),
-    "concepts": ("c --out draft.txt", lambda: cdk_dask.concepts("c", out="draft2.txt")),
+    "concepts": ("worded --out draft.txt", lambda: cdk_dask.concepts("worded", out="draft2.txt")),
     "search": ("m c concept3", lambda: cdk_dask.search("m", "c", "concept3")),
     "explain": ("m c --id s7-5 --concept concept3", lambda: cdk_dask.explain("m", "c", "s7-5", "concept3")),
     "inspect": ("m --verify", lambda: cdk_dask.inspect("m").verify()),
@@ -60,6 +60,11 @@ def every_step(images):
     generate(".", images, seed=7, widths=WIDTHS)
     generate("other", images, seed=8, widths=WIDTHS)
     command("ingest", "new", *input_options(Path("other")))
+    # A draft leaves out words with digits, as cameras' names have.
+    rows = [line.partition(",") for line in Path("tags.csv").read_text().splitlines()[1:]]
+    letters = str.maketrans("0123456789", "bdfgklmnpt")
+    words = {image: tags.translate(letters).split(";") for image, _, tags in rows}
+    cdk_dask.ingest("worded", **INPUTS | {"tags": words})
     Path("one.txt").write_text("word40")
     inputs = " ".join(map(str, input_options(Path())))
     by_command = [command(*f"{name} {line.format(inputs)}".split()) for name, (line, _) in STEPS.items()]
