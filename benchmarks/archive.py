@@ -61,6 +61,9 @@ def main():
             print(
                 f"{title}: {seconds:.1f} s, {seconds / first:.1%} of the first (target: under {target:.0%})"
             )
+        for title, flags in ("write-back", []), ("write-back again", []), ("--undo", ["--undo"]):
+            done = command("write-back", f"{scratch}/result", *flags)
+            print(f"{title}: {done.seconds:.1f} s, {done.seconds / first:.1%} of the first run")
         stages = json.loads(Path(scratch, "result/run.json").read_text())["seconds"]
         print("the last run's stages:", ", ".join(f"{name} {value:.1f} s" for name, value in stages.items()))
 
