@@ -5,13 +5,14 @@ import os
 import shutil
 import signal
 import socket
+import time
 from contextlib import ExitStack
 
 import dask
 import pytest
 
 from cdk_dask.cluster import connect
-from cdk_dask.cluster.queue import queue_cluster
+from cdk_dask.cluster.queue import POLL_SECONDS, queue_cluster
 from cdk_dask.cluster.queue_script import Queue
 from cdk_dask.errors import ClusterError
 from tests.servers.programs import LOOPBACK, PATH, call, free_ports, serving, until
@@ -147,8 +148,10 @@ def test_a_job_that_dies_before_joining_is_replaced_until_it_keeps_dying(slurm, 
         queue_cluster(Queue(**QUEUE | {"jobs": 1, "prologue": only_first_and_third}), tmp_path) as client,
     ):
         (first,) = client.nthreads()
+        time.sleep(4 * POLL_SECONDS)  # a worker counts as steady only once it has been seen
         call("scancel", *queued(slurm), env=slurm)
         until(lambda: set(client.nthreads()) - {first}, "the third job's worker")
+        time.sleep(4 * POLL_SECONDS)
         call("scancel", *queued(slurm), env=slurm)
         until(lambda: not client.nthreads(), "the worker's end")
         with pytest.raises(ClusterError, match="Every slurm job keeps failing"), connect() as cluster:
