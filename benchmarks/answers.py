@@ -7,7 +7,7 @@ import numpy as np
 
 import cdk_dask
 from benchmarks.real_data import DataSet, embedded, print_heading, print_row, run_sections, trained
-from cdk_dask.api.questions import Questions
+from cdk_dask.answers.questions import Questions
 from cdk_dask.measures import mf_samples
 from cdk_dask.readers.truth import truth_matrix
 

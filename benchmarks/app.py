@@ -18,7 +18,7 @@ import numpy as np
 
 import cdk_dask
 from benchmarks.synthetic import NAMES, generate
-from cdk_dask.writers.answer_log import ANSWERS, AnswerLog
+from cdk_dask.answers.log import ANSWERS, AnswerLog
 
 
 def make_run(folder, images, columns):

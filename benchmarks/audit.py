@@ -11,8 +11,8 @@ import argparse
 import numpy as np
 from sklearn.metrics import precision_recall_fscore_support
 
-from cdk_dask.app.audit_figures import Judged, estimates
-from cdk_dask.app.audit_sample import AuditSample
+from cdk_dask.answers.audit_figures import Judged, estimates
+from cdk_dask.answers.audit_sample import AuditSample
 from cdk_dask.readers.truth import truth_matrix
 from cdk_dask.reporting.featured import open_run
 

@@ -19,9 +19,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 import cdk_dask
+from cdk_dask.archive.photos import list_images, load_image
 from cdk_dask.descriptors import LONGEST
 from cdk_dask.descriptors.embedding import DEFAULT_MODEL, embed, weights_digest
-from cdk_dask.readers.photos import list_images, load_image
 
 PLAIN_LOOP = """
 import pathlib, sys, torch, transformers

@@ -12,10 +12,10 @@ from sklearn.svm import SVC
 
 import cdk_dask
 from benchmarks.watch import best_time
-from cdk_dask.learning.folds import draw_folds, draw_groups
 from cdk_dask.matching import Matcher
 from cdk_dask.readers.concept_file import read_concepts
 from cdk_dask.settings import Settings
+from cdk_dask.training.folds import draw_folds, draw_groups
 
 
 def histograms(folder, rows):

@@ -18,7 +18,7 @@ from PIL import Image
 import cdk_dask
 from cdk_dask import descriptors
 from cdk_dask.annotations import Annotations
-from cdk_dask.readers.photos import load_image
+from cdk_dask.archive.photos import load_image
 
 PARTS = ("rates", "large", "nuswide", "corel5k")
 

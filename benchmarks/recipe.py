@@ -26,9 +26,9 @@ from benchmarks.real_data import (
     trained,
 )
 from cdk_dask import Annotations
-from cdk_dask.learning import completion, cutoffs, text_calibration
-from cdk_dask.learning.calibration import Calibration
 from cdk_dask.matching import Concept, Matcher
+from cdk_dask.recipe import completion, cutoffs, text_calibration
+from cdk_dask.recipe.calibration import Calibration
 
 USUAL = ["MAP by image", "MAP by concept", "MF-samples", "MF-concepts"]
 BOTH = ("tagged", "untagged")

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import cdk_dask
 from benchmarks.real_data import print_heading, print_row, run_sections
-from cdk_dask.api.sweep import GAMMAS
-from cdk_dask.api.sweep_plot import MEASURES
+from cdk_dask.paper.sweep import GAMMAS
+from cdk_dask.paper.sweep_plot import MEASURES
 from cdk_dask.readers.tables import read_tags
 
 FEATURES = {

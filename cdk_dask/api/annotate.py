@@ -19,6 +19,8 @@ from cdk_dask.annotations import Annotations
 from cdk_dask.api.annotate_tasks import annotate_on
 from cdk_dask.api.ingest import ingest_inputs
 from cdk_dask.api.query import open_query, read_inputs, view_order
+from cdk_dask.archive.decoding import EXTENSIONS
+from cdk_dask.archive.photos import list_images
 from cdk_dask.cluster import check_keywords, connect, is_attached
 from cdk_dask.cluster.tasks import thread_pools
 from cdk_dask.collection.collection import Collection
@@ -27,8 +29,6 @@ from cdk_dask.collection.view_rows import Images
 from cdk_dask.errors import InputError
 from cdk_dask.model.decision import Decision
 from cdk_dask.model.model import Model, open_model
-from cdk_dask.readers.photos import list_images
-from cdk_dask.readers.photos.decoding import EXTENSIONS
 from cdk_dask.readers.sources import PathLike
 from cdk_dask.store import Folder, fingerprint, remove_store
 from cdk_dask.writers import check_apart, check_output, open_writer

@@ -11,6 +11,7 @@ import pandas as pd
 
 from cdk_dask.annotations import concept_column
 from cdk_dask.api.query import open_query, read_inputs, view_order
+from cdk_dask.archive.photos import list_images
 from cdk_dask.collection.collection import Collection
 from cdk_dask.collection.inputs import Inputs, tags_for
 from cdk_dask.collection.view_rows import Images
@@ -22,7 +23,6 @@ from cdk_dask.model.decision import Decision
 from cdk_dask.model.model import Model, open_model
 from cdk_dask.readers.alignment import match_rows
 from cdk_dask.readers.features import open_features
-from cdk_dask.readers.photos import list_images
 from cdk_dask.readers.sources import PathLike
 from cdk_dask.readers.tables import TagTable
 from cdk_dask.tags import TagLists

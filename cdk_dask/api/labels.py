@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from cdk_dask.archive.photos import list_images
 from cdk_dask.collection.collection import Collection
 from cdk_dask.collection.pictures import own_tags
 from cdk_dask.errors import InputError
@@ -15,7 +16,6 @@ from cdk_dask.matching import Matcher
 from cdk_dask.matching.survey import survey
 from cdk_dask.readers.alignment import align_tags
 from cdk_dask.readers.concept_file import ConceptSource, read_concepts
-from cdk_dask.readers.photos import list_images
 from cdk_dask.readers.sources import PathLike, is_path
 from cdk_dask.readers.tables import read_text
 from cdk_dask.store import Folder, store_kind

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from cdk_dask.archive.photos import list_images
 from cdk_dask.collection import pictures
 from cdk_dask.collection.collection import Collection
 from cdk_dask.collection.inputs import Inputs, tags_for
@@ -15,7 +16,6 @@ from cdk_dask.collection.views import check_same_views, image_keys, row_digests
 from cdk_dask.errors import InputError
 from cdk_dask.model.model import Model
 from cdk_dask.readers.features.headings import column_order
-from cdk_dask.readers.photos import list_images
 from cdk_dask.readers.sources import is_path
 from cdk_dask.tags import TagLists
 

@@ -11,16 +11,16 @@ import pandas as pd
 from scipy import sparse
 
 from cdk_dask.annotations import Annotations, concept_column
+from cdk_dask.answers.questions import Questions
+from cdk_dask.answers.tables import ANSWER
 from cdk_dask.api.annotate import annotation_blocks
 from cdk_dask.api.long_annotations import AnyAnnotations, each_block, have_ids
-from cdk_dask.api.questions import Questions
 from cdk_dask.api.review_result import JUDGED, LISTS, QUESTION, Review
 from cdk_dask.collection.collection import Collection
 from cdk_dask.collection.truth_blocks import TruthBlocks, open_truth
 from cdk_dask.errors import InputError
 from cdk_dask.model.decision import Decision
 from cdk_dask.model.model import Model, open_model
-from cdk_dask.readers.corrections import ANSWER
 from cdk_dask.readers.sources import PathLike
 from cdk_dask.writers import check_apart, check_output, table_format
 

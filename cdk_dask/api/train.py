@@ -12,6 +12,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from cdk_dask.answers.answers import Answers
+from cdk_dask.answers.tables import read_corrections
 from cdk_dask.cluster import check_keywords, connect
 from cdk_dask.cluster.plan import Plan
 from cdk_dask.collection.collection import Collection
@@ -19,20 +21,18 @@ from cdk_dask.collection.screening import screen_features
 from cdk_dask.collection.stored import is_finished
 from cdk_dask.errors import DamagedStoreError, InputError
 from cdk_dask.matching import Concept
-from cdk_dask.model.answers import Answers
+from cdk_dask.model.known_images import KnownImages, corrected_by_answers
 from cdk_dask.model.model import Model, commit_model
 from cdk_dask.model.model_manifest import ModelManifest, SetEntry
+from cdk_dask.paper.linking import chosen_graphs, graphs_digest
+from cdk_dask.paper.runs import paper_run
 from cdk_dask.readers.concept_file import read_concepts
-from cdk_dask.readers.corrections import read_corrections
 from cdk_dask.readers.sources import PathLike
+from cdk_dask.recipe import sample
+from cdk_dask.recipe.course import recipe
 from cdk_dask.settings import Settings
 from cdk_dask.store import Folder, fingerprint, writing
-from cdk_dask.training import sample
-from cdk_dask.training.known_images import KnownImages, corrected_by_answers
 from cdk_dask.training.labelling import Labelling, label
-from cdk_dask.training.linking import chosen_graphs, graphs_digest
-from cdk_dask.training.paper_runs import paper_run
-from cdk_dask.training.recipe import recipe
 from cdk_dask.training.steps import Training, plan_course, run_course
 
 log = logging.getLogger("cdk_dask")

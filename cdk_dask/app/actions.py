@@ -13,14 +13,14 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from cdk_dask.answers.audit import Audit
 from cdk_dask.app import browse, text_search
-from cdk_dask.app.audit import Audit
 from cdk_dask.app.refitting import Refitting
 from cdk_dask.app.session import Session
 from cdk_dask.errors import CdkError, InputError
 from cdk_dask.readers.sources import PathLike
 from cdk_dask.reporting.picture_source import PictureSource
-from cdk_dask.writers.run_folder import RECORD
+from cdk_dask.run_folder.folder import RECORD
 
 SIDES = {"small": 400, "large": 1400}  # pixels
 Count = Annotated[int, msgspec.Meta(ge=1, le=100)]

@@ -11,10 +11,10 @@ import numpy as np
 from scipy import sparse
 
 from cdk_dask.annotations import concept_column
-from cdk_dask.api.questions import Questions
+from cdk_dask.answers.log import ANSWERS, AnswerLog
+from cdk_dask.answers.questions import Questions
 from cdk_dask.errors import InputError
 from cdk_dask.reporting.featured import open_run
-from cdk_dask.writers.answer_log import ANSWERS, AnswerLog
 
 
 class Session:

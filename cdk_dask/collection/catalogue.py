@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cdk_dask.archive.photos import PhotoFile
 from cdk_dask.collection.collection import Collection
 from cdk_dask.collection.rows import load_tags, save_tags
 from cdk_dask.collection.views import id_digests
-from cdk_dask.readers.photos import PhotoFile
 from cdk_dask.store import Folder, fingerprint, load, save
 from cdk_dask.tags import TagLists
 

@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 from msgspec import structs, to_builtins
 
+from cdk_dask.archive.digest import moves
+from cdk_dask.archive.photos import NoImages, PhotoFile, list_images, root_of
 from cdk_dask.cluster import Cluster, connect
 from cdk_dask.collection import pictures
 from cdk_dask.collection.catalogue import Catalogue, features_by_id, stamp_of
@@ -22,8 +24,6 @@ from cdk_dask.collection.stored import Pixels, Stored
 from cdk_dask.collection.view_copy import planned_copies, read_digests, write_views
 from cdk_dask.collection.views import View, id_digests
 from cdk_dask.errors import InputError
-from cdk_dask.readers.photos import NoImages, PhotoFile, list_images, root_of
-from cdk_dask.readers.photos.digest import moves
 from cdk_dask.store import Folder, Work, Writer, fingerprint
 from cdk_dask.tags import TagLists
 

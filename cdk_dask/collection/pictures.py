@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cdk_dask import descriptors
+from cdk_dask.archive.digest import picture_digest
+from cdk_dask.archive.keywords import PhotoText, photo_text
+from cdk_dask.archive.photos import PhotoFile, UnreadableImage, batches, load_image
 from cdk_dask.collection.inputs import model_address
 from cdk_dask.collection.stored import Pixels, Stored
 from cdk_dask.descriptors import embedding
 from cdk_dask.descriptors.choice import choose_views
 from cdk_dask.errors import InputError, StoreError
 from cdk_dask.readers.features import FeatureSource
-from cdk_dask.readers.photos import PhotoFile, UnreadableImage, batches, load_image
-from cdk_dask.readers.photos.digest import picture_digest
-from cdk_dask.readers.photos.keywords import PhotoText, photo_text
 from cdk_dask.readers.sources import reaching
 from cdk_dask.store import Array, Folder, Work, fingerprint, load, save
 from cdk_dask.tags import TagLists

@@ -10,19 +10,19 @@ from typing import Any
 
 from cdk_dask.api.annotate import annotate
 from cdk_dask.api.ingest import ingest
+from cdk_dask.archive.photos import list_images
 from cdk_dask.cluster import connect
 from cdk_dask.collection.inputs import Inputs
 from cdk_dask.errors import CdkError
 from cdk_dask.jobs.file import JobFile
 from cdk_dask.readers.concept_file import read_concepts
-from cdk_dask.readers.photos import list_images
 from cdk_dask.readers.sources import open_bytes
 from cdk_dask.readers.tables import read_tags
+from cdk_dask.run_folder.folder import REPORT
+from cdk_dask.run_folder.run import Outcome, run
 from cdk_dask.settings import Settings
 from cdk_dask.store import Folder
-from cdk_dask.workflow.run import Outcome, run
 from cdk_dask.writers import Output
-from cdk_dask.writers.run_folder import REPORT
 
 log = logging.getLogger("cdk_dask")
 

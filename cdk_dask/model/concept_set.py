@@ -8,15 +8,15 @@ from functools import cached_property
 
 import numpy as np
 
+from cdk_dask.answers.correction import correct
 from cdk_dask.collection.view_rows import Images
 from cdk_dask.collection.views import View
-from cdk_dask.learning.cutoffs import easing
 from cdk_dask.matching import Matcher, keywords
-from cdk_dask.model.answer_correction import correct
-from cdk_dask.model.evidence import Observed, keyword_keys
 from cdk_dask.model.model_manifest import SetEntry
+from cdk_dask.recipe.cutoffs import easing
 from cdk_dask.store import Folder, load
 from cdk_dask.store.array_cache import ArrayCache
+from cdk_dask.training.evidence import Observed, keyword_keys
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,11 @@ import numpy as np
 from scipy import sparse
 
 from cdk_dask.collection.views import rows_of
-from cdk_dask.model.evidence import Observed
-from cdk_dask.model.fold_svms import FoldSvms
-from cdk_dask.model.svm_scores import Links
+from cdk_dask.paper.svms.evidence import FoldSvms
+from cdk_dask.paper.svms.scores import Links
 from cdk_dask.store import Folder, load, load_sparse
 from cdk_dask.store.array_cache import ArrayCache
+from cdk_dask.training.evidence import Observed
 
 
 class FoldTableSvms(FoldSvms, frozen=True):

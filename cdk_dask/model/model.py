@@ -11,14 +11,14 @@ import numpy as np
 from msgspec.structs import replace
 
 import cdk_dask
+from cdk_dask.answers.answers import Answer, Answers
 from cdk_dask.collection.stored import Stored
 from cdk_dask.collection.view_rows import Images
 from cdk_dask.matching import Matcher
 from cdk_dask.model import format_1
-from cdk_dask.model.answers import Answer, Answers
 from cdk_dask.model.concept_set import ConceptSet, Scored
-from cdk_dask.model.fold_svms import FoldSvms
 from cdk_dask.model.model_manifest import ModelManifest
+from cdk_dask.paper.svms.evidence import FoldSvms
 from cdk_dask.store import Writer
 
 if TYPE_CHECKING:

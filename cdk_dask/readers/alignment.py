@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
+from cdk_dask.archive.raw import RAW_EXTENSIONS
 from cdk_dask.errors import InputError
-from cdk_dask.readers.photos.raw import RAW_EXTENSIONS
 from cdk_dask.spreadsheet import unescape
 from cdk_dask.tags import TagLists
 

@@ -44,7 +44,7 @@ def without_groups(sheet: Sheet) -> Sheet:
 
 def keywords_by_row(sheet: Sheet, columns: list[int]) -> TagLists:
     """Each row's keywords, with a tag for each level of a hierarchy, less those that we wrote."""
-    from cdk_dask.readers.photos.keywords import KEYWORD_ROOT, people_tags
+    from cdk_dask.archive.keywords import KEYWORD_ROOT, people_tags
 
     marks = [_LEVEL_MARKS.get(plain(sheet.names[column])) for column in columns]
     cells = [_entries(sheet, column) for column in columns]
@@ -64,7 +64,7 @@ def keywords_by_row(sheet: Sheet, columns: list[int]) -> TagLists:
 def refuse_our_keywords(tags: TagLists, label: str) -> None:
     """A model must not learn from its own predictions, and a flat list does not say which they are."""
     if found := [tag for tag in tags.vocabulary if tag.startswith("cdk-dask")]:
-        from cdk_dask.readers.photos.keywords import KEYWORD_ROOT
+        from cdk_dask.archive.keywords import KEYWORD_ROOT
 
         if any(tag.startswith(KEYWORD_ROOT) for tag in found):
             raise _cannot_tell(label)

@@ -17,8 +17,8 @@ from cdk_dask.collection.rows import row_blocks
 from cdk_dask.errors import CdkError, InputError
 from cdk_dask.model.model import Model, open_model
 from cdk_dask.readers.sources import PathLike, is_path, label_of, locate
+from cdk_dask.run_folder.folder import RECORD, SCORES, RunFolder
 from cdk_dask.writers import Output
-from cdk_dask.writers.run_folder import RECORD, SCORES, RunFolder
 
 Source = AnyAnnotations | PathLike
 Held = TypeVar("Held", bound=AnyAnnotations)

@@ -8,9 +8,9 @@ from pathlib import PurePosixPath
 
 from PIL import Image
 
+from cdk_dask.archive.photos import UnreadableImage, list_images, load_image
 from cdk_dask.errors import InputError
 from cdk_dask.readers.alignment import match_rows
-from cdk_dask.readers.photos import UnreadableImage, list_images, load_image
 from cdk_dask.readers.sources import PathLike
 from cdk_dask.readers.tables import TagTable
 from cdk_dask.tags import TagLists

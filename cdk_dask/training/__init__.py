@@ -1,1 +1,1 @@
-"""Training. `recipe.py` and `paper_runs.py` list its steps, and each other module holds one or two."""
+"""What the paper's runs and the default recipe share: steps, labels, folds, and what evidence is."""

@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from cdk_dask.answers.answers import Answers
 from cdk_dask.collection.collection import Collection
 from cdk_dask.errors import InputError
-from cdk_dask.learning.folds import draw_groups
 from cdk_dask.matching import Concept, Matcher, keywords
-from cdk_dask.model.answers import Answers
-from cdk_dask.model.evidence import keyword_keys
 from cdk_dask.settings import Settings
 from cdk_dask.store import fingerprint, save, save_sparse
 from cdk_dask.tags import TagLists
+from cdk_dask.training.evidence import keyword_keys
+from cdk_dask.training.folds import draw_groups
 from cdk_dask.training.steps import Sizes, Step, Training, on_client
 
 INNER_FOLDS = 10  # the most for embeddings, and what stands in for a single fold, which leaves no image out

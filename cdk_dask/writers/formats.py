@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from cdk_dask.annotations import SCORE_PREFIX, SEPARATOR, Annotations, listed_name
+from cdk_dask.archive.shards import shard_of
 from cdk_dask.errors import InputError
-from cdk_dask.readers.photos.shards import shard_of
 from cdk_dask.spreadsheet import escape
 
 PART_ROWS = 2**18

@@ -13,14 +13,14 @@ import xxhash
 from fsspec.implementations.local import LocalFileSystem
 
 from cdk_dask.annotations import Annotations
+from cdk_dask.archive.keywords import read_sidecar, read_sources
+from cdk_dask.archive.photos import PhotoFile, list_images
+from cdk_dask.archive.sidecar import as_keyword, is_editable, merged
+from cdk_dask.archive.sidecar_plan import first_content, sidecar_names
 from cdk_dask.errors import InputError
-from cdk_dask.readers.photos import PhotoFile, list_images
-from cdk_dask.readers.photos.keywords import read_sidecar, read_sources
 from cdk_dask.readers.sources import PathLike, label_of, locate
 from cdk_dask.store import Folder
 from cdk_dask.writers.atomic import LEDGER, Output, naming
-from cdk_dask.writers.sidecar import as_keyword, is_editable, merged
-from cdk_dask.writers.sidecar_plan import first_content, sidecar_names
 
 _SEAL_BYTES = 35
 

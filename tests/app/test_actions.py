@@ -9,10 +9,11 @@ import pytest
 from sklearn.metrics import precision_score, recall_score
 
 import cdk_dask
-from cdk_dask.app import audit_figures, browse
+from cdk_dask.answers import audit_figures
+from cdk_dask.answers.log import AnswerLog
+from cdk_dask.app import browse
 from cdk_dask.reporting.featured import open_run
-from cdk_dask.workflow.run import refit
-from cdk_dask.writers.answer_log import AnswerLog
+from cdk_dask.run_folder.run import refit
 from tests.app.client import IDS, MARKUP, NAMES, WORDS, Client, RefusedError, true_concepts
 
 

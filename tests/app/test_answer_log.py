@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from cdk_dask.answers.log import AnswerLog
 from cdk_dask.errors import InputError
-from cdk_dask.writers.answer_log import AnswerLog
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 import pytest
 
 import cdk_dask
-from cdk_dask.writers.answer_log import AnswerLog
+from cdk_dask.answers.log import AnswerLog
 from tests.app.client import IDS, MARKUP, NAMES, command, true_concepts
 from tests.report.browser import chromium, expect
 from tests.synthetic import CONCEPTS, synthetic

@@ -4,10 +4,10 @@ import pandas as pd
 import pytest
 
 import cdk_dask
+from cdk_dask.answers.log import AnswerLog
 from cdk_dask.reporting.featured import open_run
-from cdk_dask.workflow import results as workflow
-from cdk_dask.workflow.run import refit
-from cdk_dask.writers.answer_log import AnswerLog
+from cdk_dask.run_folder import results as workflow
+from cdk_dask.run_folder.run import refit
 from tests.commands.conftest import refusal, succeed
 
 

@@ -7,8 +7,8 @@ from click.testing import CliRunner
 from PIL import Image
 
 import cdk_dask
+from cdk_dask.archive.write_back import confident
 from cdk_dask.cli import main
-from cdk_dask.workflow.write_back import confident
 from tests.images.archive import contents, packet, picture, tags
 
 

@@ -11,8 +11,8 @@ from PIL import Image
 
 import cdk_dask
 from cdk_dask.cluster import Cluster
+from cdk_dask.paper.svms import fold_layout
 from cdk_dask.store import Work, Writer
-from cdk_dask.training import fold_layout
 from tests.synthetic import CONCEPTS, synthetic
 
 SMALL = {"folds": 2, "pool": 20, "positives": 10}

@@ -7,11 +7,11 @@ import zlib
 import numpy as np
 from PIL import Image
 
-from cdk_dask.readers.photos import list_images
-from cdk_dask.readers.photos.digest import picture_digest
-from cdk_dask.readers.photos.keywords import photo_text
+from cdk_dask.archive.digest import picture_digest
+from cdk_dask.archive.keywords import photo_text
+from cdk_dask.archive.photos import list_images
+from cdk_dask.archive.sidecar_changes import Assignment, undo_keywords, write_keywords
 from cdk_dask.store import Folder
-from cdk_dask.writers.sidecar_changes import Assignment, undo_keywords, write_keywords
 
 NAMESPACES = (
     'xmlns:dc="http://purl.org/dc/elements/1.1/" xmlns:lr="http://ns.adobe.com/lightroom/1.0/" '

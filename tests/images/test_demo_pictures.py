@@ -6,8 +6,8 @@ from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_limits
 
 from cdk_dask import descriptors
+from cdk_dask.archive.photos import list_images, load_image
 from cdk_dask.demo_pictures import draw_collection
-from cdk_dask.readers.photos import list_images, load_image
 
 
 @pytest.fixture(scope="module")

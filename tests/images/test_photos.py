@@ -14,10 +14,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageOps
 
+from cdk_dask.archive.decoding import open_image, to_rgb
+from cdk_dask.archive.digest import picture_digest
+from cdk_dask.archive.photos import UnreadableImage, list_images, load_image
 from cdk_dask.errors import InputError
-from cdk_dask.readers.photos import UnreadableImage, list_images, load_image
-from cdk_dask.readers.photos.decoding import open_image, to_rgb
-from cdk_dask.readers.photos.digest import picture_digest
 from tests.images.archive import dng, packet, picture
 
 QUARTERS = np.array([[[200, 30, 30], [30, 200, 30]], [[30, 30, 200], [220, 220, 40]]], np.uint8)
@@ -153,7 +153,7 @@ def test_heic_without_the_extra_says_what_to_install(tmp_path):
     (tmp_path / "a.heic").write_bytes(b"\0\0\0\x18ftypheic\0\0\0\0mif1heic")
     script = (
         "import sys; sys.modules['pillow_heif'] = None\n"
-        "from cdk_dask.readers.photos import load_image; load_image(sys.argv[1], 'a.heic', 9)"
+        "from cdk_dask.archive.photos import load_image; load_image(sys.argv[1], 'a.heic', 9)"
     )
     result = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True)
     assert "UnreadableImage: HEIC needs the heic extra" in result.stderr

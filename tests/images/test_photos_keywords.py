@@ -5,10 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import ExifTags, Image, PngImagePlugin
 
-from cdk_dask.readers.photos import list_images
-from cdk_dask.readers.photos.keywords import photo_text
-from cdk_dask.readers.photos.xmp_fields import KEYWORD_ROOT
-from cdk_dask.writers.sidecar import merged
+from cdk_dask.archive.keywords import photo_text
+from cdk_dask.archive.photos import list_images
+from cdk_dask.archive.sidecar import merged
+from cdk_dask.archive.xmp_fields import KEYWORD_ROOT
 from tests.images.archive import dng, packet, picture, tags
 
 PICTURE = Image.new("RGB", (8, 8))

@@ -7,9 +7,9 @@ import pytest
 from PIL import Image
 
 import cdk_dask
+from cdk_dask.archive.keywords import photo_text
+from cdk_dask.archive.photos import UnreadableImage, batches, list_images, load_image
 from cdk_dask.errors import InputError
-from cdk_dask.readers.photos import UnreadableImage, batches, list_images, load_image
-from cdk_dask.readers.photos.keywords import photo_text
 from tests.images.archive import jpeg
 from tests.images.shards import parquet, tar, write_layouts
 

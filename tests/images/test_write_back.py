@@ -7,10 +7,10 @@ from xml.etree import ElementTree
 import pytest
 from PIL import ExifTags, Image
 
+from cdk_dask.archive.ledger import KEYWORD_LEDGER
+from cdk_dask.archive.xmp_fields import KEYWORD_ROOT as ROOT
+from cdk_dask.archive.xmp_fields import NAMESPACES, RDF
 from cdk_dask.errors import InputError
-from cdk_dask.readers.photos.ledger import KEYWORD_LEDGER
-from cdk_dask.readers.photos.xmp_fields import KEYWORD_ROOT as ROOT
-from cdk_dask.readers.photos.xmp_fields import NAMESPACES, RDF
 from cdk_dask.store import disk
 from tests.images.archive import Archive, contents, dng, packet, picture, tags
 

@@ -13,11 +13,11 @@ from PIL import Image
 
 import cdk_dask
 from cdk_dask import descriptors
+from cdk_dask.answers.log import AnswerLog
+from cdk_dask.archive.write_back import write_back
 from cdk_dask.errors import InputError
 from cdk_dask.reporting.featured import open_run
 from cdk_dask.store import Writer
-from cdk_dask.workflow.write_back import write_back
-from cdk_dask.writers.answer_log import AnswerLog
 from tests.ingest.stores import assert_same, written
 
 COLOURS = {"red": (200, 30, 30), "green": (30, 200, 30), "blue": (30, 30, 200)}

@@ -7,8 +7,8 @@ import pytest
 
 import cdk_dask
 from cdk_dask.cluster.inline import Inline
-from cdk_dask.learning import landmark_ridge
-from cdk_dask.training import fold_layout
+from cdk_dask.paper.svms import fold_layout
+from cdk_dask.recipe import landmark_ridge
 from tests.recipe.worded import use_text_model, worded
 from tests.synthetic import CONCEPTS, synthetic
 

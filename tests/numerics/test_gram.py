@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 import cdk_dask
-from cdk_dask.api import gram
 from cdk_dask.errors import ClusterError
-from cdk_dask.training import svms
-from cdk_dask.training.gram_blocks import read_blocks
+from cdk_dask.paper import gram
+from cdk_dask.paper.svms import fitting as svms
+from cdk_dask.paper.svms.gram_blocks import read_blocks
 from tests.numerics import dense
 
 

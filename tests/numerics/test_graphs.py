@@ -9,7 +9,7 @@ from scipy import sparse
 
 import cdk_dask
 from cdk_dask.errors import InputError
-from cdk_dask.model.graphs import load_graphs
+from cdk_dask.paper.graphs import load_graphs
 from cdk_dask.readers.graph_file import read_graph
 from tests.numerics import dense
 from tests.numerics.test_runs import tag_labels

@@ -7,10 +7,10 @@ from scipy import sparse
 import cdk_dask
 from cdk_dask.collection.views import View, add_visual_kernel
 from cdk_dask.errors import InputError
-from cdk_dask.kernels.context import LinkGraph
 from cdk_dask.kernels.lookups import add_lookups, build_tables, halved
-from cdk_dask.kernels.nystrom import leading_directions
-from cdk_dask.learning.svm import fit_svm
+from cdk_dask.paper.context_kernel import LinkGraph
+from cdk_dask.paper.nystrom import leading_directions
+from cdk_dask.paper.svms.smo import fit_svm
 from tests.numerics import dense
 
 

@@ -9,8 +9,10 @@ from scipy import sparse
 
 import cdk_dask
 from cdk_dask.errors import ClusterError
-from cdk_dask.learning.folds import draw_folds, draw_groups
-from cdk_dask.training import fold_layout, narrowing, steps
+from cdk_dask.paper import narrowing
+from cdk_dask.paper.svms import fold_layout
+from cdk_dask.training import steps
+from cdk_dask.training.folds import draw_folds, draw_groups
 from tests.numerics import dense
 from tests.numerics.conftest import awkward
 from tests.synthetic import CONCEPTS
@@ -100,7 +102,7 @@ def test_folds_are_averaged_and_held_out(
 def test_auto_gamma_follows_the_variances_and_can_be_given_again(
     collection, train_data, new_data, tmp_path, monkeypatch, run, share
 ):
-    monkeypatch.setattr("cdk_dask.training.gamma._LEAST", 0)
+    monkeypatch.setattr("cdk_dask.paper.gamma._LEAST", 0)
     auto = cdk_dask.train(collection, CONCEPTS, tmp_path / "auto", run=run, folds=1)
     tags = list(train_data.tags.values())
     linked = np.flatnonzero(dense.links(tags, [])[0].any(axis=1))

@@ -7,12 +7,13 @@ import pandas as pd
 import pytest
 
 import cdk_dask
-from cdk_dask.api.sweep import six_runs, sweep, swept_annotations
+from cdk_dask.answers.answers import Answers
 from cdk_dask.errors import InputError
-from cdk_dask.model.answers import Answers
+from cdk_dask.paper import sweeping
+from cdk_dask.paper.svms import fold_layout
+from cdk_dask.paper.sweep import six_runs, sweep, swept_annotations
 from cdk_dask.readers.concept_file import read_concepts
 from cdk_dask.settings import Settings
-from cdk_dask.training import fold_layout, sweeping
 from tests.synthetic import CONCEPTS
 
 SMALL = {"folds": 2, "pool": 70, "positives": 30}

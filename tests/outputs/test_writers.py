@@ -11,10 +11,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from cdk_dask.annotations import Annotations
+from cdk_dask.archive.keywords import photo_text
+from cdk_dask.archive.photos import PhotoFile
 from cdk_dask.errors import InputError, StoreError
 from cdk_dask.readers.annotation_files import read_annotations
-from cdk_dask.readers.photos import PhotoFile
-from cdk_dask.readers.photos.keywords import photo_text
 from cdk_dask.readers.tables import read_rows
 from cdk_dask.spreadsheet import escape, unescape
 from cdk_dask.store import Folder

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cdk_dask
-from cdk_dask.training import fold_layout
+from cdk_dask.paper.svms import fold_layout
 from tests.synthetic import CONCEPTS, synthetic
 
 DATA, NEW = synthetic(1500), synthetic(200, seed=1)

@@ -5,11 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cdk_dask.learning import landmark_ridge
-from cdk_dask.learning.calibration import probabilities
-from cdk_dask.learning.folds import draw_groups
 from cdk_dask.measures import map_by_concept
-from cdk_dask.training import embedding_steps
+from cdk_dask.recipe import embedding_steps, landmark_ridge
+from cdk_dask.recipe.calibration import probabilities
+from cdk_dask.training.folds import draw_groups
 from tests.recipe.worded import worded
 from tests.synthetic import synthetic
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from cdk_dask.learning.families import find_families
-from cdk_dask.learning.folds import draw_groups
-from cdk_dask.training import sketches
+from cdk_dask.recipe import sketches
+from cdk_dask.recipe.families import find_families
+from cdk_dask.training.folds import draw_groups
 from tests.synthetic import CONCEPTS, Synthetic, synthetic
 
 

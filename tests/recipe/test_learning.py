@@ -6,13 +6,13 @@ from scipy import optimize, sparse
 from scipy.special import expit
 from sklearn.linear_model import Ridge
 
-from cdk_dask.learning import keyword_model, least_squares, tag_likelihood
-from cdk_dask.learning.calibration import Signals, probabilities
-from cdk_dask.learning.completion import COMPLETION, completed
-from cdk_dask.learning.cutoffs import easing, fit_cutoffs, refine_cutoffs
-from cdk_dask.learning.tag_calibration import calibrate_on_tags
-from cdk_dask.learning.view_weights import view_weights
 from cdk_dask.measures import mf_samples
+from cdk_dask.recipe import keyword_model, least_squares, tag_likelihood
+from cdk_dask.recipe.calibration import Signals, probabilities
+from cdk_dask.recipe.completion import COMPLETION, completed
+from cdk_dask.recipe.cutoffs import easing, fit_cutoffs, refine_cutoffs
+from cdk_dask.recipe.tag_calibration import calibrate_on_tags
+from cdk_dask.recipe.view_weights import view_weights
 
 
 def dense_machine(kernel, targets):

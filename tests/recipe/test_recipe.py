@@ -8,12 +8,12 @@ import pandas as pd
 import pytest
 
 import cdk_dask
+from cdk_dask.answers.answers import Answers
 from cdk_dask.errors import InputError
 from cdk_dask.measures import map_by_concept, mf_samples
-from cdk_dask.model.answers import Answers
-from cdk_dask.training import fold_layout
+from cdk_dask.paper.svms import fold_layout
+from cdk_dask.recipe.sketches import with_families
 from cdk_dask.training.labelling import label
-from cdk_dask.training.sketches import with_families
 from tests.synthetic import CONCEPTS, synthetic
 
 DATA, NEW = synthetic(160), synthetic(100, seed=1)

@@ -8,8 +8,8 @@ from scipy.special import expit
 
 import cdk_dask
 from cdk_dask.errors import InputError
-from cdk_dask.learning import text_score
 from cdk_dask.measures import map_by_concept, mf_samples
+from cdk_dask.recipe import text_score
 from tests.recipe.worded import direction, read, worded
 from tests.synthetic import CONCEPTS
 

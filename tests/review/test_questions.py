@@ -6,10 +6,10 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 import cdk_dask
+from cdk_dask.answers import answer_model
+from cdk_dask.answers.questions import Questions
 from cdk_dask.api import review
-from cdk_dask.api.questions import Questions
 from cdk_dask.errors import InputError
-from cdk_dask.learning import answer_model
 from cdk_dask.measures import mf_samples
 from tests.synthetic import CONCEPTS
 
@@ -104,7 +104,7 @@ def test_what_does_not_go_with_ask(world, options):
 
 def test_a_large_collections_first_questions_come_from_a_sample(world, monkeypatch):
     scores, assigned = world.annotations.scores, world.annotations.assigned
-    monkeypatch.setattr("cdk_dask.api.questions._SAMPLE", 101)
+    monkeypatch.setattr("cdk_dask.answers.questions._SAMPLE", 101)
     questions = Questions(world.model, world.collection, scores, assigned)
     for row, column in questions.next(10):
         questions.answer(row, column, True)

@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 
 import cdk_dask
+from cdk_dask.answers.answers import Answer, Answers
 from cdk_dask.cluster.inline import Inline
 from cdk_dask.matching import Concept
-from cdk_dask.model.answers import Answer, Answers
+from cdk_dask.recipe import calibrate, sample
 from cdk_dask.store import Folder
-from cdk_dask.training import calibrate, sample
 from tests.synthetic import CONCEPTS, synthetic
 
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from cdk_dask.readers.photos import list_images
-from cdk_dask.readers.photos.digest import picture_digest
-from cdk_dask.readers.photos.keywords import photo_text
-from cdk_dask.readers.photos.xmp_fields import KEYWORD_ROOT
+from cdk_dask.archive.digest import picture_digest
+from cdk_dask.archive.keywords import photo_text
+from cdk_dask.archive.photos import list_images
+from cdk_dask.archive.xmp_fields import KEYWORD_ROOT
 from tests.images.archive import Archive, dng, picture, tags
 
 pytestmark = pytest.mark.servers

@@ -1,0 +1,45 @@
+"""Telling that a picture is the same after it was moved, renamed or retagged."""
+
+from collections import defaultdict, deque
+from collections.abc import Hashable, Mapping
+
+from xxhash import xxh3_128
+
+from cdk_dask.archive.decoding import orientation_of, to_rgb
+from cdk_dask.archive.jpeg import END, Jpeg
+from cdk_dask.archive.photos import PhotoFile, open_picture
+from cdk_dask.readers.sources import PathLike
+
+_SIDE = 384
+
+
+def picture_digest(folder: PathLike, photo: str | PhotoFile) -> str:
+    """A digest of the `photo` below `folder`.
+
+    Of its metadata, only orientation and colour profile count. A JPEG is not decoded.
+    Raises `UnreadableImage`.
+    """
+    with open_picture(folder, photo) as (image, file):
+        if not isinstance(image, Jpeg):
+            pixels = to_rgb(image, _SIDE)
+            return xxh3_128(str(pixels.shape).encode() + pixels.tobytes()).hexdigest()
+        tables = sorted(image.quantization.items())
+        digest = xxh3_128(repr((image.size, tables, orientation_of(image))).encode())
+        digest.update(image.info.get("icc_profile") or b"")
+        # The header has been read. What follows the end marker, such as a phone's video, is not the picture.
+        while block := file.read(2**20):
+            coded, ended, _ = (block + file.read(block.endswith(END[:1]))).partition(END)
+            digest.update(coded)
+            if ended:
+                break
+        return digest.hexdigest()
+
+
+def moves(before: Mapping[str, Hashable], after: Mapping[str, Hashable]) -> dict[str, str]:
+    """The new id of each image that has another. Both map ids to digests. Copies are paired in order."""
+    left: dict[Hashable, deque[str]] = defaultdict(deque)
+    for name, digest in before.items():
+        if after.get(name) != digest:
+            left[digest].append(name)
+    arrived = ((name, digest) for name, digest in after.items() if before.get(name) != digest)
+    return {left[digest].popleft(): name for name, digest in arrived if left[digest]}

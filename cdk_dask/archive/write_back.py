@@ -1,0 +1,126 @@
+"""`write_back`: the confident keywords of a run, into sidecars beside its photos."""
+
+from __future__ import annotations
+
+import logging
+from contextlib import nullcontext, suppress
+from dataclasses import replace
+
+import numpy as np
+
+from cdk_dask.annotations import Annotations
+from cdk_dask.archive.digest import picture_digest
+from cdk_dask.archive.photos import NoImages, PhotoFile, UnreadableImage, list_images
+from cdk_dask.archive.sidecar_changes import Assignment, KeywordChanges, undo_keywords, write_keywords
+from cdk_dask.archive.sidecar_journal import JournalStep
+from cdk_dask.collection.catalogue import Catalogue, stamp_of
+from cdk_dask.collection.collection import Collection
+from cdk_dask.errors import InputError
+from cdk_dask.readers.sources import PathLike, label_of, reaching
+from cdk_dask.reporting.featured import open_run
+from cdk_dask.run_folder.folder import RunFolder
+from cdk_dask.store import Folder
+from cdk_dask.store.claim import Claim
+
+# A tagged photo's owner has named what is plain to see, so what is left to add is wrong more often.
+UNTAGGED_CONFIDENCE, TAGGED_CONFIDENCE = 0.9, 0.95
+JOURNAL = "write-back"
+log = logging.getLogger("cdk_dask")
+
+
+def write_back(
+    folder: PathLike,
+    *,
+    dry_run: bool = False,
+    undo: bool = False,
+    confidence: float | None = None,
+    put_back: bool = False,
+) -> KeywordChanges:
+    """Merge the keywords of the run in `folder` into XMP sidecars beside its photos. No picture is changed.
+
+    An assigned concept goes if its score is at least `confidence`: by default 0.9, or 0.95 for a tagged
+    photo. An earlier keyword of ours is withdrawn if it no longer would. `put_back` adds keywords again that
+    a person has removed. `undo` takes the last write-back back instead.
+    `dry_run` only says what would change.
+    """
+    if undo and (confidence is not None or put_back):
+        raise InputError(f"--{'put-back' if put_back else 'confidence'} has no effect with --undo")
+    if confidence is not None and not 0 <= confidence <= 1:
+        raise InputError(f"the confidence must be from 0 to 1, not {confidence}")
+    _check_local(folder)
+    run = RunFolder(folder)
+    if run.record is None:
+        raise InputError(f"{run.folder} is not a folder that `run` has written")
+    collection, journal = Collection(run.path("collection")), run.folder / JOURNAL
+    if len(collection.picture_folders) != 1:
+        raise InputError(
+            f"{run.folder} was not made from one folder of --images, so it has no photos to write to"
+        )
+    [photos] = collection.picture_folders
+    _check_local(photos)
+    if undo and JournalStep.last(journal) is None:
+        raise InputError(f"{run.folder} has no write-back to undo")
+    listed = _photos_in(photos)
+    with nullcontext() if dry_run else Claim(journal):
+        if undo:
+            return undo_keywords(photos, journal, dry_run)
+        if not np.array_equal(run.read_scores()[1], collection.keys):
+            raise InputError(
+                f"{run.folder} is not up to date. Repeat the `run` that wrote it, then write back"
+            )
+        annotations = open_run(folder).annotations
+        kept = confident(annotations, collection.tags.tagged, confidence)
+        if unsure := int(annotations.assigned.sum() - kept.assigned.sum()):
+            log.info("%s assigned concepts are not sure enough to write; see --confidence", f"{unsure:,}")
+        assignments = _assignments(photos, listed, collection, kept)
+        return write_keywords(photos, assignments, journal, dry_run, put_back)
+
+
+def confident(annotations: Annotations, tagged: np.ndarray, confidence: float | None) -> Annotations:
+    """The `annotations`, less scores below `confidence`. Its default depends on which images are `tagged`."""
+    least = (
+        np.where(tagged, TAGGED_CONFIDENCE, UNTAGGED_CONFIDENCE)[:, None]
+        if confidence is None
+        else confidence
+    )
+    return replace(annotations, assigned=annotations.assigned & (annotations.scores >= least))
+
+
+def _check_local(folder: PathLike) -> None:
+    if not Folder.at(folder).is_local:
+        raise InputError(f"write-back works only on local or mounted folders, not on {label_of(folder)}")
+
+
+def _photos_in(folder: str) -> list[PhotoFile]:
+    try:
+        photos = list_images(folder)
+    except NoImages:
+        raise InputError(
+            f"The run's photos were in {folder}, which has no images now. Check that the disk is mounted. "
+            "If they have moved, repeat the `run` with their new place as --images"
+        ) from None
+    if photos[0].offset is not None:
+        raise InputError(f"{folder} holds its pictures in shards, which can have no sidecars")
+    log.info("The run's photos are in %s", folder)  # A copy of a result folder still names the originals.
+    return photos
+
+
+def _assignments(
+    folder: str, photos: list[PhotoFile], collection: Collection, annotations: Annotations
+) -> list[Assignment]:
+    """A photo gets the concepts of its picture, wherever it has moved since the run."""
+    catalogue, concepts = Catalogue.of(collection), annotations.assigned_lists()
+    by_id = {id: row for row, id in enumerate(collection.ids)}
+    by_digest = {digest: row for row, digest in enumerate(catalogue.digests)}
+    found = []
+    for photo in photos:
+        row = by_id.get(photo.id)
+        with suppress(UnreadableImage), reaching(f"{folder}/{photo.id}"):
+            if row is None or not catalogue.stamps[row].startswith(stamp_of(photo)):
+                digest = picture_digest(folder, photo)
+                row = row if row is not None and catalogue.digests[row] == digest else by_digest.get(digest)
+            if row is not None:
+                found.append(Assignment(photo, catalogue.digests[row], concepts[row]))
+    if unknown := len(photos) - len(found):
+        log.info("%s photos are new, edited or unreadable, and wait for the next run", f"{unknown:,}")
+    return found

@@ -1,1 +1,0 @@
-"""Folds, SVMs and the default recipe's parts. Arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""Fold SVMs on the intersection kernel: their Gram blocks, their fitting and their scores."""

@@ -1,0 +1,184 @@
+"""From a run folder's collection to its model, annotations and report. What is up to date is kept."""
+
+from __future__ import annotations
+
+import logging
+import time
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from msgspec import structs
+
+from cdk_dask.answers.log import ANSWERS, AnswerLog, Pair
+from cdk_dask.answers.tables import read_corrections
+from cdk_dask.api.annotate import annotation_blocks, report_visual_only, work_place
+from cdk_dask.api.evaluate import Measures, evaluate
+from cdk_dask.api.long_annotations import AnyAnnotations, each_block, gathered
+from cdk_dask.api.train import train
+from cdk_dask.archive.digest import moves
+from cdk_dask.collection import join
+from cdk_dask.collection.catalogue import features_by_id
+from cdk_dask.collection.collection import Collection
+from cdk_dask.errors import InputError
+from cdk_dask.model.decision import Decision
+from cdk_dask.model.model import Model
+from cdk_dask.paper.sweep import six_runs
+from cdk_dask.readers.concept_file import read_concepts
+from cdk_dask.readers.tables import TagTable
+from cdk_dask.reporting import report
+from cdk_dask.run_folder.folder import ANNOTATIONS, REPORT, SCORES, RunFolder, RunOptions, RunRecord
+from cdk_dask.settings import Settings
+from cdk_dask.store import Folder, fingerprint
+from cdk_dask.store.manifest import read_contents
+from cdk_dask.writers import Output, open_writer
+
+log = logging.getLogger("cdk_dask")
+
+
+@dataclass(frozen=True, repr=False)
+class Outcome:
+    """What `run` wrote. There are `measures` if it was given the truth."""
+
+    collection: Collection
+    model: Model
+    annotations: str
+    report: str
+    measures: Measures | None
+
+    def __repr__(self) -> str:
+        places = f"Annotations: {self.annotations}\nModel: {self.model.store}\nReport: {self.report}"
+        return places if self.measures is None else f"{self.measures}\n{places}"
+
+
+def write_results(
+    place: RunFolder,
+    options: RunOptions,
+    concepts: Any,
+    truth: TagTable | None,
+    corrections: list[Any],
+    forget_answers: bool = False,
+    overwrite: bool = False,
+) -> Outcome:
+    """The arguments are `run`'s. The app's answers are taken in after the `corrections`."""
+    collection, listed = Collection(place.path("collection")), read_concepts(concepts)
+    name, scratch = ANNOTATIONS[options.format], place.path("annotating")
+    if not overwrite:
+        _check_no_concept_is_lost(place, [concept.name for concept in listed])
+    # A model that is here already, with no record of a `run`, is someone's own.
+    may_replace = overwrite or place.record is not None or not _model_contents(place)
+    record = structs.replace(place.record or RunRecord(name, "", None, {}), options=options)
+    if may_replace:
+        place.save(record)
+    if forget_answers and ANSWERS in place.folder.names():
+        Output(place.path(ANSWERS)).set_aside("is to be forgotten")
+    given = read_corrections(corrections, collection.rows, [concept.name for concept in listed])
+    tabled = {(row.id, row.concept): row.present for row in given}
+    # The same command brings the same table next month, when its names may be other photos'.
+    held = set() if forget_answers else set(_taken_in(place, record))
+    fresh = {pair: present for pair, present in tabled.items() if fingerprint(pair, present) not in held}
+    taken_in = sorted([fingerprint(*answer) for answer in tabled.items()] or held)
+    answers, moved = _answer_tables(place, collection, fresh)
+
+    chosen = Settings.effective(Settings.split(options.settings)[0])
+    said: dict[str, Any] = {"corrections": answers, "forget_answers": forget_answers}
+    train(
+        collection, listed, place.path("model"), reuse=not overwrite, overwrite=may_replace, **chosen, **said
+    )
+    model, started = Model(place.path("model"), remember=False), time.perf_counter()
+    known = truth and [truth.ids, truth.tags.digest()]
+    made_from = fingerprint(model.version, name, known, options.top, options.compare, options.note)
+    origin = {"model": model.version, "run": options.top}
+    are_stored = Output(place.path(SCORES)).made_from == origin
+
+    @cache
+    def annotations() -> AnyAnnotations:
+        if are_stored and len(collection) <= join.BUCKET_ROWS:
+            return place.read_scores()[0]
+        decision, work = Decision(options.top), work_place(model, None, scratch)
+        with closing(annotation_blocks(model, collection, decision, work, {})) as blocks:
+            found = gathered(blocks, len(collection))
+        report_visual_only(model, decision, len(found), found.visual_only)
+        return found
+
+    if not are_stored:
+        annotations()
+        # Only now, since the log's ids are taken for those of the stored scores.
+        if moved and place.folder.is_local:
+            AnswerLog(place.path(ANSWERS)).rename(moved)
+        place.write_scores(annotations(), collection.rows.keys, origin)
+    if place.is_finished(made_from):
+        log.info("%s already holds this job, finished", place.folder)
+    else:
+        if Output(place.path(name)).made_from != origin:
+            with open_writer(
+                place.path(name), options.format, model.concepts, True, origin, collection.picture_folders
+            ) as writer:
+                for block in each_block(annotations()):
+                    writer.write(block)
+        seconds = collection.seconds | model.seconds | {"annotate": time.perf_counter() - started}
+        place.save(record := RunRecord(name, "", options.truth, seconds, model.version, options, taken_in))
+        runs = {model.summary()["recipe"]: annotations()}
+        if options.compare:
+            paper = six_runs(collection, listed, Settings.split(options.settings)[0], model.answers)
+            runs |= {run: found for run, found in paper.items() if run not in runs}
+        facts: dict[str, Any] = {"truth": truth, "seconds": seconds, "note": options.note}
+        report(runs, place.path(REPORT), model=model, collection=collection, overwrite=True, **facts)
+        place.remove_other_formats(name)
+    place.save(structs.replace(record, made_from=made_from, taken_in=taken_in))
+    measures = None if truth is None else evaluate(annotations(), truth, partial=True)
+    return Outcome(collection, Model(model), place.path(name), place.path(REPORT), measures)
+
+
+def _model_contents(place: RunFolder) -> dict[str, Any] | None:
+    return read_contents(Folder.at(place.path("model")), Model.kind)
+
+
+def _check_no_concept_is_lost(place: RunFolder, listed: list[str]) -> None:
+    contents = _model_contents(place)
+    changed_by_hand = contents is not None and contents["made_from"] is None
+    if changed_by_hand and (lost := [c for c in Model(place.path("model")).concepts if c not in listed]):
+        raise InputError(
+            f"{place.path('model')} was changed by `train --add` or `drop`, and has {lost[0]!r}, which the "
+            "concept list lacks. Add it to the list, or drop it from the model"
+        )
+
+
+def _taken_in(place: RunFolder, record: RunRecord) -> list[str]:
+    """Nothing, if the model has been changed or deleted since the `record` was made."""
+    is_same = (
+        record.taken_in and _model_contents(place) and Model(place.path("model")).version == record.model
+    )
+    return record.taken_in if is_same else []
+
+
+def _answer_tables(
+    place: RunFolder, collection: Collection, corrections: dict[Pair, bool | None]
+) -> tuple[list[Any], dict[str, str]]:
+    """The `corrections` and then the app's answers, and the new ids of images that moved since the last run.
+
+    People answered about the images as that run named them, so the tables get the new ids.
+    """
+    names = place.folder.names()
+    has_log = place.folder.is_local and ANSWERS in names
+    moved = {}
+    if (has_log or (corrections and collection.picture_folders)) and SCORES in names:
+        shown, keys = place.read_scores()
+        moved = moves(features_by_id(shown.ids, keys), features_by_id(collection.ids, collection.keys))
+    logged = AnswerLog(place.path(ANSWERS)).answers() if has_log else {}
+    return _renamed(corrections, moved) + _renamed(logged, moved), moved
+
+
+def _renamed(answers: dict[Pair, bool | None], moved: dict[str, str]) -> list[Any]:
+    """The `answers` under their images' new ids, as a list of one table or none."""
+    if not answers:
+        return []
+    import pandas as pd
+
+    # An image that moved comes last, since it may have taken the id of one that has gone.
+    ordered = sorted(answers.items(), key=lambda item: item[0][0] in moved)
+    renamed = {(moved.get(image, image), concept): present for (image, concept), present in ordered}
+    words = {True: "yes", False: "no", None: "withdrawn"}
+    rows = [(*pair, words[present]) for pair, present in renamed.items()]
+    return [pd.DataFrame(rows, columns=["id", "concept", "present"])]

@@ -1,1 +1,0 @@
-"""Whole jobs in one folder, made of the verbs."""
