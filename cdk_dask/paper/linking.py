@@ -6,7 +6,7 @@ import logging
 import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
@@ -15,7 +15,6 @@ from xxhash import xxh3_128_hexdigest
 from cdk_dask.collection.collection import Collection
 from cdk_dask.collection.views import CHUNK_ROWS, spans
 from cdk_dask.errors import InputError
-from cdk_dask.model.model import Model
 from cdk_dask.paper.context_kernel import LinkGraph
 from cdk_dask.paper.graphs import Graph, embedded, load_graphs, picking
 from cdk_dask.settings import Settings
@@ -23,10 +22,13 @@ from cdk_dask.store import fingerprint, save, save_sparse
 from cdk_dask.training.labelling import Labelling
 from cdk_dask.training.steps import Training
 
+if TYPE_CHECKING:
+    from cdk_dask.model.model import Model
+
 log = logging.getLogger("cdk_dask")
 TAG_GRAPH = (Graph("tags"),)
 _LINK_BYTES = 10**9  # what the keywords x bins tables of runs 5 and 6 may take by default
-_MOST_ANCHORS, _IMAGES_AN_ANCHOR = 4096, 4
+_MOST_ANCHORS, _IMAGES_AN_ANCHOR = 4096, 4  # the hubs of the graph "nearest", and how many images share one
 
 
 @dataclass(frozen=True)

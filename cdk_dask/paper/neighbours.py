@@ -11,7 +11,7 @@ from cdk_dask.collection.views import Reader, View, add_visual_kernel, rows_of, 
 from cdk_dask.paper.svms.scores import ALL
 from cdk_dask.store.array_cache import ArrayCache
 
-NEIGHBOURS = 20
+NEIGHBOURS = 20  # reference images whose keywords an untagged one borrows
 
 
 def borrow_keywords(

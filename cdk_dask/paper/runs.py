@@ -7,12 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from cdk_dask.paper.context_terms import references, with_context
-from cdk_dask.paper.gamma import weigh_context
+from cdk_dask.paper.context_terms import references, weigh_context, with_context
 from cdk_dask.paper.graphs import Graph
-from cdk_dask.paper.landmarks import keyword_weights, landmark_map
+from cdk_dask.paper.landmarks import keyword_weights, landmark_map, narrow_map
 from cdk_dask.paper.linking import TAG_GRAPH, link
-from cdk_dask.paper.narrowing import narrow_map
 from cdk_dask.paper.svms.fitting import hinge_svms
 from cdk_dask.paper.svms.gather import gather_map, gather_views
 from cdk_dask.paper.svms.gram_blocks import gram_blocks

@@ -9,7 +9,7 @@ from scipy import sparse
 
 import cdk_dask
 from cdk_dask.errors import ClusterError
-from cdk_dask.paper import narrowing
+from cdk_dask.paper import landmarks, nystrom
 from cdk_dask.paper.svms import fold_layout
 from cdk_dask.training import steps
 from cdk_dask.training.folds import draw_folds, draw_groups
@@ -102,7 +102,7 @@ def test_folds_are_averaged_and_held_out(
 def test_auto_gamma_follows_the_variances_and_can_be_given_again(
     collection, train_data, new_data, tmp_path, monkeypatch, run, share
 ):
-    monkeypatch.setattr("cdk_dask.paper.gamma._LEAST", 0)
+    monkeypatch.setattr("cdk_dask.paper.context_terms._LEAST", 0)
     auto = cdk_dask.train(collection, CONCEPTS, tmp_path / "auto", run=run, folds=1)
     tags = list(train_data.tags.values())
     linked = np.flatnonzero(dense.links(tags, [])[0].any(axis=1))
@@ -128,13 +128,13 @@ def test_few_landmarks_are_announced_and_close(collection, new_data, tmp_path, c
 def test_narrowing_the_map_keeps_the_scores(cluster, new_data, tmp_path, monkeypatch):
     collection = cdk_dask.ingest(tmp_path / "collection", **awkward(4000, 0).inputs())
 
-    widths, directions = [], narrowing.leading_directions
+    widths, directions = [], nystrom.leading_directions
 
     def counted(*given):
         widths.append((found := directions(*given)).shape[1])
         return found
 
-    monkeypatch.setattr(narrowing, "leading_directions", counted)
+    monkeypatch.setattr(nystrom, "leading_directions", counted)
 
     def trained(name):
         model = cdk_dask.train(collection, CONCEPTS, tmp_path / name, run=3, folds=2, pool=300, landmarks=150)
@@ -145,7 +145,7 @@ def test_narrowing_the_map_keeps_the_scores(cluster, new_data, tmp_path, monkeyp
         return widths[-1], np.vstack(scores)
 
     narrow, found = trained("narrow")
-    monkeypatch.setattr(narrowing, "TOLERANCE", 0)
+    monkeypatch.setattr(landmarks, "TOLERANCE", 0)
     wide, expected = trained("wide")
     assert narrow < 0.8 * wide
     np.testing.assert_allclose(found, expected, atol=3e-3)
@@ -170,7 +170,8 @@ def test_untagged_images_get_the_visual_run_or_their_neighbours(collection, trai
     expected = (expected + plain.scores[:, 0]) / 2
     found = cdk_dask.annotate(context, new_data.features, untagged="neighbours").scores[:, 0]
     assert np.mean(np.abs(found - expected) < 0.01) > 0.9  # rounding may swap the twentieth neighbour
-    assert np.abs(found - plain.scores[:, 0]).mean() > 0.025
+    borrowed_head = 2 * found - plain.scores[:, 0]  # at gamma 1, it is half of the score
+    assert np.abs(borrowed_head - plain.scores[:, 0]).mean() > 0.05
 
 
 def test_a_seed_fixes_the_result_on_any_number_of_workers(collection, new_data, tmp_path):

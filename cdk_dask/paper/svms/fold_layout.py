@@ -14,7 +14,7 @@ import numpy as np
 from cdk_dask.store import Folder, load, save
 from cdk_dask.training.folds import Folds
 
-FEW_IMAGES = 6000
+FEW_IMAGES = 6000  # up to this many, the whole Gram matrix and the support images themselves are kept
 _MOST_CONCEPTS = 128  # in a batch
 
 

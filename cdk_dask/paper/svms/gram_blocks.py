@@ -21,7 +21,7 @@ from cdk_dask.paper.svms.state import MapTerm, SvmTraining
 from cdk_dask.store import Array, Folder, load, save
 from cdk_dask.training.steps import step
 
-STRIP = 768
+STRIP = 768  # rows of a whole Gram matrix in one task
 
 
 class FoldBlocks(NamedTuple):

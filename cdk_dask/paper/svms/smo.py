@@ -14,7 +14,7 @@ import numpy as np
 from cdk_dask.kernels.jit import borrowing, compiled
 from cdk_dask.kernels.transpose import transpose_into
 
-_TOLERANCE = 1e-3
+_TOLERANCE = 1e-3  # the largest violation of optimality that is left, as in LIBSVM
 _MOST_STEPS = 1000  # an image, in case rounding keeps the solver from its tolerance
 _KEPT = 0.1  # of the variance along the leading direction; K0 has about 0.6 in all directions together
 _FAR = np.float32(1e15)  # keeps a dual that is at its bound from being picked

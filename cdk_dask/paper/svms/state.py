@@ -18,7 +18,7 @@ from cdk_dask.training.folds import draw_folds
 from cdk_dask.training.labelling import Labelling
 from cdk_dask.training.steps import Sizes, Step, Training, on_client
 
-_UNCOMPRESSED_VALUES = 10**9
+_UNCOMPRESSED_VALUES = 10**9  # gathered values up to which disk is cheaper than decompressing
 
 
 class Context(NamedTuple):
