@@ -8,11 +8,8 @@ from typing import IO, BinaryIO, cast
 from PIL import ExifTags, Image
 
 from cdk_dask.archive.decoding import UnreadableImage, open_image
+from cdk_dask.readers.alignment import RAW_EXTENSIONS as RAW_EXTENSIONS
 
-RAW_EXTENSIONS = (
-    *(".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dcr", ".dng", ".erf", ".iiq", ".kdc", ".mef", ".mos"),
-    *(".mrw", ".nef", ".nrw", ".orf", ".pef", ".raf", ".rw2", ".rwl", ".sr2", ".srf", ".srw", ".x3f"),
-)
 MAX_RAW_BYTES = 512 * 2**20
 
 # The EXIF orientation for each of LibRaw's `flip` codes.

@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from cdk_dask.archive.raw import RAW_EXTENSIONS
 from cdk_dask.errors import InputError
 from cdk_dask.spreadsheet import unescape
 from cdk_dask.tags import TagLists
@@ -26,6 +25,10 @@ if TYPE_CHECKING:
 log = logging.getLogger("cdk_dask")
 
 MIN_MATCHED_SHARE = 0.2
+RAW_EXTENSIONS = (
+    *(".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dcr", ".dng", ".erf", ".iiq", ".kdc", ".mef", ".mos"),
+    *(".mrw", ".nef", ".nrw", ".orf", ".pef", ".raf", ".rw2", ".rwl", ".sr2", ".srf", ".srw", ".x3f"),
+)
 _PICTURES = "jpg jpeg jpe jfif jp2 png gif bmp tif tiff webp heic heif hif avif pbm pgm ppm"
 _EXTENSIONS = {f".{name}" for name in _PICTURES.split()}.union(RAW_EXTENSIONS)
 _ROUNDED_NUMBER = re.compile(r"\d[.,]\d+E\+\d\d")

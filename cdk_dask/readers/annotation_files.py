@@ -21,11 +21,6 @@ _TABLE = sheets.Layout("id,concepts,score:NAME", lambda names: {"id", "concepts"
 _Block = tuple[Annotations, np.ndarray]  # With its rows' numbers.
 
 
-def read_annotations(path: PathLike, concepts: Sequence[str] | None = None) -> Annotations:
-    """A run file names no concepts, so it needs them in its own order. A table has its own."""
-    return whole_annotations(path, list(annotation_runs(path, concepts)))
-
-
 def whole_annotations(path: PathLike, runs: Sequence[_Block]) -> Annotations:
     """All the `runs` of the file at `path`, in which no id may repeat."""
     parts, numbers = zip(*runs, strict=True)
@@ -35,7 +30,7 @@ def whole_annotations(path: PathLike, runs: Sequence[_Block]) -> Annotations:
 
 
 def annotation_runs(path: PathLike, concepts: Sequence[str] | None) -> Iterator[_Block]:
-    """What `read_annotations` reads, some rows at a time."""
+    """Some rows at a time. A run file names no concepts, so it needs them in its own order."""
     file, first_names = File.at(path), None
     try:
         for sheet in sheets.read_pieces(file, _TABLE):

@@ -42,11 +42,6 @@ def is_path(source: Any) -> TypeIs[PathLike]:
     return isinstance(source, str | os.PathLike)
 
 
-def holds_credentials(address: str) -> bool:
-    """Whether a user or a password stands before the URL's host. An `@` in a key is neither."""
-    return bool(re.search(_CREDENTIALS, address))
-
-
 def label_of(path: PathLike) -> str:
     """The path as messages show it: without a URL's password or signature."""
     text = os.fspath(path)

@@ -14,7 +14,7 @@ from cdk_dask.annotations import Annotations
 from cdk_dask.archive.keywords import photo_text
 from cdk_dask.archive.photos import PhotoFile
 from cdk_dask.errors import InputError, StoreError
-from cdk_dask.readers.annotation_files import read_annotations
+from cdk_dask.readers.annotation_files import annotation_runs, whole_annotations
 from cdk_dask.readers.tables import read_rows
 from cdk_dask.spreadsheet import escape, unescape
 from cdk_dask.store import Folder
@@ -24,6 +24,10 @@ from cdk_dask.writers.atomic import LEDGER
 seeded = settings(derandomize=True, max_examples=60, deadline=None, suppress_health_check=list(HealthCheck))
 IDS = ["-x", "=1+1", "007", "'a", "'=b", "NA", "1e5", 'a"b,c', "x;@SUM(1)", "猫.jpg"]
 CONCEPTS = ["cat", "=cmd", "sunrise/sunset", 'a;+b, "c"', "id"]
+
+
+def read_annotations(path, concepts=None):
+    return whole_annotations(path, list(annotation_runs(path, concepts)))
 
 
 def sample(ids=IDS, concepts=CONCEPTS):

@@ -11,7 +11,7 @@ import pytest
 from cdk_dask.errors import InputError
 from cdk_dask.readers.alignment import align_tags
 from cdk_dask.readers.features import open_features
-from cdk_dask.readers.sources import holds_credentials, label_of, locate
+from cdk_dask.readers.sources import label_of, locate
 from cdk_dask.readers.tables import read_tags
 from cdk_dask.readers.truth import truth_matrix
 
@@ -117,8 +117,7 @@ def test_a_vector_in_one_cell_is_named(save, cell):
 @pytest.mark.parametrize("url", ["s3://bucket/a@2x.csv", "abfs://container@account.example/a.csv"])
 def test_an_at_sign_need_not_mean_credentials(url):
     assert label_of(url) == url
-    assert not holds_credentials(url)
-    assert holds_credentials(url.replace("://", "://key:secret@"))
+    assert "secret" not in label_of(url.replace("://", "://key:secret@"))
 
 
 def test_a_name_is_never_a_pattern_and_listings_are_never_cached(save):
