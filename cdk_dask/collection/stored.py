@@ -55,16 +55,28 @@ class Manifest(Struct, frozen=True, kw_only=True):
         writer.commit(msgspec.to_builtins(self), self.paths())
 
 
+class Snapshot(Struct):
+    """Stands for a store's path, and opens it as it was when its manifest held `snapshot`."""
+
+    path: str
+    snapshot: dict[str, Any]
+
+    def __fspath__(self) -> str:
+        return self.path
+
+
 class Stored:
-    """Opens a store of either kind."""
+    """Opens a store of either kind. Its `version` changes with every commit."""
 
     kind = ""
     manifest_type: type[Manifest] = Manifest
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.store = Folder.at(path)
-        contents = read_manifest(self.store, self.kind or store_kind(self.store) or "model")
+        self.snapshot = getattr(path, "snapshot", None)
+        contents = self.snapshot or read_manifest(self.store, self.kind or store_kind(self.store) or "model")
         self.format: int = contents["format"]
+        self.version = fingerprint({name: value for name, value in contents.items() if name != "format"})
         try:
             self.manifest = msgspec.convert(self.upgraded(contents), self.manifest_type, strict=False)
         except msgspec.ValidationError as error:
@@ -76,7 +88,7 @@ class Stored:
 
     def __getstate__(self) -> dict[str, Any]:
         """A task is sent the manifest, and none of what has been read since."""
-        return {name: getattr(self, name) for name in ("store", "format", "manifest")}
+        return {name: getattr(self, name) for name in ("store", "snapshot", "format", "version", "manifest")}
 
     def __fspath__(self) -> str:
         return str(self.store)
@@ -84,11 +96,6 @@ class Stored:
     @property
     def views(self) -> list[View]:
         return self.manifest.views
-
-    @property
-    def version(self) -> str:
-        """Changes with every commit to the store."""
-        return fingerprint(msgspec.to_builtins(self.manifest))
 
     @property
     def seconds(self) -> dict[str, float]:

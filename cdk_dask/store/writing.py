@@ -7,6 +7,7 @@ import logging
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,8 @@ _RECORDS = "done"
 _JOB = "[0-9a-f]{16}"  # the name of a job's folders
 # All that a job writes in them: Zarr's documents and chunks, records and drafts. Nothing else is removed.
 _OWN_FILES = rf"(.*/)?(zarr[.]json|c(/\d+)+|{PARTIAL}(/.*)?|{_RECORDS}/[^/.]+)"
+# The addresses of data folders that outlast a commit, since a run folder still shows them.
+RETAINED: ContextVar[Collection[str]] = ContextVar("retained", default=())
 
 
 @dataclass(frozen=True)
@@ -151,7 +154,7 @@ def _remove_jobs(store: Folder, keep: Collection[str] = (), live: Collection[str
         (store / SCRATCH / job / _RECORDS).remove(only=f"[^/.]+|{PARTIAL}")
         (store / SCRATCH / job).remove(only=_OWN_FILES)
     for job in _jobs(store / DATA).difference(keep):
-        if f"{DATA}/{job}" not in live:
+        if f"{DATA}/{job}" not in live and str(store / DATA / job) not in RETAINED.get():
             (store / DATA / job).remove(only=_OWN_FILES)
     for area in (store, store / DATA, store / SCRATCH):
         for name in filter(is_partial, area.names()):
