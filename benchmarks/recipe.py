@@ -27,7 +27,7 @@ from benchmarks.real_data import (
 )
 from cdk_dask import Annotations
 from cdk_dask.matching import Concept, Matcher
-from cdk_dask.recipe import completion, cutoffs, text_calibration
+from cdk_dask.recipe import cutoffs, keywords, text_calibration
 from cdk_dask.recipe.calibration import Calibration
 
 USUAL = ["MAP by image", "MAP by concept", "MF-samples", "MF-concepts"]
@@ -110,9 +110,9 @@ def sparse_tags(folder: Path) -> None:
 def parts(folder: Path) -> None:
     """The recipe less the recipe without one part. Patches reach the tasks, which run in this process."""
     print_heading("nuswide's own images, the gain from each part", "features", "part", *USUAL)
-    without_completion = {"label completion": patch.object(completion, "COMPLETION", 0)}
+    without_completion = {"label completion": patch.object(keywords, "COMPLETION", 0)}
     without_levels = {
-        "levels from the tags": patch.multiple(text_calibration, LEVEL_SLOPE=0, NEGLECT_SLOPE=0)
+        "levels from the tags": patch.multiple(text_calibration, LEVEL_SLOPE=0, SHORTFALL_SLOPE=0)
     }
     for features, data, scores, removals in (
         ("five views", nuswide(folder).own_images(), ["visual"], without_completion),

@@ -113,7 +113,7 @@ def train(
         course = (
             partial(paper_run, labelling.required(), settings, graphs=graphs)
             if settings.run
-            else recipe(labelling, settings)
+            else recipe(labelling, settings, dry_run)
         )
         with connect(**cluster) as workers:
             if writer:

@@ -8,11 +8,13 @@ from cdk_dask.collection.stored import Manifest
 from cdk_dask.matching import Concept
 from cdk_dask.model.format_1 import FoldTableSvms
 from cdk_dask.paper.svms.evidence import FoldSvms
-from cdk_dask.recipe.embedding_evidence import EmbeddingRidge, TextScores
-from cdk_dask.recipe.keyword_evidence import KeywordModels
-from cdk_dask.recipe.plain_pictures import PlainPictures
+from cdk_dask.recipe.calibration import Probability
+from cdk_dask.recipe.embeddings import EmbeddingRidge
+from cdk_dask.recipe.histograms import PlainPictures
+from cdk_dask.recipe.keywords import KeywordModels
+from cdk_dask.recipe.text import TextScores
 from cdk_dask.settings import Settings
-from cdk_dask.training.combination import Margin, Probability
+from cdk_dask.training.combination import Margin
 
 
 class SetEntry(Struct, frozen=True):

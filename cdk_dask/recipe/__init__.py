@@ -1,1 +1,6 @@
-"""The default recipe: each kind of evidence, the calibration and the cut-offs. Start with `course`."""
+"""The default recipe: the probability that an image shows a concept, learned from noisy tags.
+
+`course` lists the steps. `text`, `embeddings`, `histograms` and `keywords` each fit and score one kind of
+evidence, on folds that `families` draws. `calibrate` then fits the `calibration` that joins the scores, by
+`tag_calibration` or `text_calibration`, and the `cutoffs` that turn probabilities into decisions.
+"""

@@ -12,16 +12,15 @@ import numpy as np
 
 from cdk_dask.cluster import Cluster
 from cdk_dask.cluster.plan import Cost
-from cdk_dask.recipe.calibration import Signals
+from cdk_dask.recipe.calibration import Probability, Signals
 from cdk_dask.recipe.cutoffs import MAX_IMAGES, SIMULATED_CELLS, fit_cutoffs
 from cdk_dask.recipe.tag_calibration import calibrate_on_tags
+from cdk_dask.recipe.text import stored_text_scores
 from cdk_dask.recipe.text_calibration import calibrate_with_text, text_alone
-from cdk_dask.recipe.text_steps import stored_text_scores
 from cdk_dask.store import Array, load, load_sparse
-from cdk_dask.training.combination import Probability
 from cdk_dask.training.steps import Step, Training
 
-_MOST_IMAGES = 300_000
+_MOST_IMAGES = 300_000  # that the calibration sees
 
 
 def calibrate(scores: Sequence[str], complete: bool) -> Step:

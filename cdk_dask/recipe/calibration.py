@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
+from msgspec import Struct
 from scipy.special import expit, log_expit
 
-# The odds that a concept is tagged grow as this power of the image's number of keywords.
-EFFORT = 0.5
+from cdk_dask.training.combination import Combined
+from cdk_dask.training.evidence import Observed
+
+EFFORT = 0.5  # the odds that a concept is tagged grow as this power of the image's number of keywords
+PLAIN_TAGGED = 1.5  # the log odds of a concept that a plain picture's tags name
+PLAIN_PENALTY = 6.0  # what any other concept of a plain picture loses
 
 
 class Signals(NamedTuple):
@@ -24,9 +29,7 @@ class Signals(NamedTuple):
     counts: np.ndarray
 
     def take(self, rows: np.ndarray) -> Signals:
-        return Signals(
-            {name: s[rows] for name, s in self.scores.items()}, self.match[rows], self.counts[rows]
-        )
+        return Signals({n: s[rows] for n, s in self.scores.items()}, self.match[rows], self.counts[rows])
 
     def without_tags(self) -> Signals:
         return Signals(self.scores, np.zeros_like(self.match), np.zeros_like(self.counts))
@@ -61,6 +64,38 @@ class Calibration(NamedTuple):
         slopes = {name: moved(pair, other.slopes[name]) for name, pair in self.slopes.items()}
         rate, bonus = moved(self.rate, other.rate), moved(self.bonus, other.bonus)
         return Calibration(moved(self.base, other.base), self.centres, slopes, rate, bonus)
+
+
+class Probability(Struct, frozen=True, tag=True, tag_field="kind"):
+    """The evidence's scores and the tag match, through the `Calibration` that has these fields."""
+
+    CERTAIN: ClassVar = (0.0, 1.0)
+
+    base: list[list[float]]
+    centres: dict[str, list[float]]
+    slopes: dict[str, list[list[float]]]
+    rate: list[float]
+    bonus: list[float]
+
+    def combine(self, found: dict[str, np.ndarray], observed: Observed) -> Combined:
+        match = observed.matcher.match(observed.images.tags).toarray()
+        tagged = observed.has_keywords | match.any(axis=1)
+        centres, slopes = ({n: np.array(v) for n, v in each.items()} for each in (self.centres, self.slopes))
+        calibration = Calibration(np.array(self.base), centres, slopes, *np.array([self.rate, self.bonus]))
+        terms = calibration.parts(Signals(found, match, np.maximum(observed.keyword_counts, 1) * tagged))
+        none = np.zeros(match.shape)
+        visual = terms.get("visual", none) + terms.get("embedding", none)
+        # The pixels of a plain picture say nothing, so its tags decide.
+        plain = found.get("plain", 0)
+        if_plain = np.where(match, PLAIN_TAGGED - terms["baseline"] - terms["tag match"], -PLAIN_PENALTY)
+        parts = {
+            "baseline": terms["baseline"],
+            **({"text": terms["text"]} if "text" in terms else {}),
+            "visual": (1 - plain) * visual + plain * if_plain,
+            "context": terms.get("keywords", none),
+            "tag match": terms["tag match"],
+        }
+        return Combined(probabilities(parts.values()), parts, tagged)
 
 
 def probabilities(parts: Iterable[np.ndarray]) -> np.ndarray:

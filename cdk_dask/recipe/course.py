@@ -12,21 +12,21 @@ from cdk_dask.paper.svms.held_out import held_out_scores
 from cdk_dask.paper.svms.score_tables import score_tables
 from cdk_dask.paper.svms.state import draw_svm_folds
 from cdk_dask.recipe.calibrate import calibrate
-from cdk_dask.recipe.embedding_steps import embedding_ridge
-from cdk_dask.recipe.graded_svms import graded_svms, plain_pictures, weigh_views
-from cdk_dask.recipe.keyword_models import keyword_models, save_keywords
-from cdk_dask.recipe.sketches import with_families
-from cdk_dask.recipe.text_steps import score_texts, text_view
+from cdk_dask.recipe.embeddings import embedding_ridge
+from cdk_dask.recipe.families import with_families
+from cdk_dask.recipe.histograms import graded_svms, plain_pictures, weigh_views
+from cdk_dask.recipe.keywords import keyword_models, save_keywords
+from cdk_dask.recipe.text import score_texts, text_view
 from cdk_dask.settings import Settings
 from cdk_dask.training.labelling import Labelling, save_labels
 from cdk_dask.training.steps import Course, Sizes
 
 
-def recipe(labelling: Labelling, settings: Settings) -> Callable[[Sizes], Course]:
-    """The course for each size of task, from what the `labelling` holds and the `settings`."""
+def recipe(labelling: Labelling, settings: Settings, dry_run: bool = False) -> Callable[[Sizes], Course]:
+    """The course for each size of task, from what the `labelling` holds. A `dry_run` reads no image."""
     text = None if labelling.given else text_view(labelling.source.views)
     if text is None or labelling.has_tags:
-        labelling = with_families(labelling.required(), settings)
+        labelling = labelling.required() if dry_run else with_families(labelling.required(), settings)
     return partial(_course, labelling.keeping(labelling.keyword_uses > 1), settings, text)
 
 

@@ -15,19 +15,18 @@ from scipy.special import expit, logit
 from cdk_dask.measures import mf_samples
 from cdk_dask.recipe.calibration import Calibration, Signals, probabilities
 
-MAX_IMAGES = 20_000
-SIMULATED_CELLS = 1_000_000
-LEVELS = np.geomspace(0.03, 1.2, 20)
+MAX_IMAGES = 20_000  # whose scores choose the cut-offs
+SIMULATED_CELLS = 1_000_000  # images x concepts, for which a truth is drawn to choose the common level
+LEVELS = np.geomspace(0.03, 1.2, 20)  # the common levels that are tried
 NEARLY_AS_GOOD = 0.001  # in F measure
-LOWEST = 0.1
-MOST_EASED = 0.5
+LOWEST = 0.1  # no cut-off is lower before easing
+MOST_EASED = 0.5  # the least share of a cut-off that easing leaves
 # With little evidence, the best F measure comes from giving a concept to every image, which helps nobody. So
-# a cut-off is some way above the usual score of an image with no tag match, and high for an unseen concept.
+# a cut-off is at least this many times the mean score of the images with no tag match.
 LEAST_LIFT = 1.25
-UNSEEN_CUTOFFS = (0.95, 0.6)
-# A concept needs this many true examples for its own best cut-off to count as much as the common shift.
-TRUST = 20
-SHIFTS = np.array(sorted(np.linspace(-4, 4, 33), key=abs))
+UNSEEN_CUTOFFS = (0.95, 0.6)  # for a concept that the pixels do not show
+TRUST = 20  # the true examples at which a concept's own best cut-off counts as much as the common shift
+SHIFTS = np.array(sorted(np.linspace(-4, 4, 33), key=abs))  # those that true labels try, in log odds
 
 
 def fit_cutoffs(

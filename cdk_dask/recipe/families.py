@@ -3,17 +3,63 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from cdk_dask.collection.view_rows import ViewArray
+from cdk_dask.collection.views import CHUNK_COLUMNS, CHUNK_ROWS, spans
+from cdk_dask.recipe.embeddings import unit_rows
+from cdk_dask.settings import Settings
+from cdk_dask.training.evidence import keyword_keys
+from cdk_dask.training.folds import draw_groups
+from cdk_dask.training.labelling import Labelling
+
+SKETCH_COLUMNS = 128  # of the random projection by which images are compared
+BINS_READ = 1024  # over all the histograms: enough to know a copy by, and far less than a pass
 # The cosine that links two images, and the most images that such links may join. Loose links form chains.
 LIKENESS = ((0.98, np.inf), (0.9, 200), (0.8, 20))
 LARGEST_SHARE = 0.1  # of the collection: more would not fit in a fold
 FEW = 4  # a family of this size is always allowed
-# Images are compared within the leaves of random trees. A near-copy shares a leaf in most trees.
-LEAF, TREES, COMPARED_WHOLE = 512, 4, 2048
+COMPARED_WHOLE = 2048  # more images than this are compared only within the leaves of random trees
+LEAF, TREES = 512, 4  # a leaf's images, and the trees: a near-copy shares a leaf in most
+
+
+def with_families(labelling: Labelling, settings: Settings) -> Labelling:
+    """The `labelling` with its groups drawn again, by the `settings`, so that none splits a family."""
+    known = labelling.groups >= 0
+    rows, families = np.flatnonzero(known), np.zeros(len(known), int)
+    words = labelling.keywords.incidence[rows]
+    # Images that show the same concepts have the same words for them. Bulk tags come with a further word.
+    in_bulk = np.diff(words.indptr) > np.maximum(np.diff(labelling.matches.indptr)[rows], 1)
+    tag_sets = np.where(in_bulk, keyword_keys(words), rows.astype(np.uint64))
+    sketches = _sketches(labelling.source.arrays(), rows)
+    families[rows] = find_families(sketches, tag_sets, labelling.labels[rows])
+    groups = draw_groups(known, settings.folds, settings.seed, families)
+    repeats = np.zeros(len(known), bool)
+    if not labelling.given and any(view.signed for view in labelling.source.views):  # some bins prove no copy
+        repeats[rows] = find_repeats(sketches, families[rows], labelling.labels[rows])
+    typical = labelling.typical & ~repeats
+    return replace(labelling, groups=groups, families=families, repeats=repeats, typical=typical)
+
+
+def _sketches(arrays: list[ViewArray], rows: np.ndarray) -> np.ndarray:
+    """A random projection of the embeddings or, if there is none, of the roots of some bins."""
+    arrays = [array for array in arrays if array.view.signed] or arrays
+    bins = slice(CHUNK_COLUMNS * max(BINS_READ // CHUNK_COLUMNS // len(arrays), 1))
+    sketches, random = np.zeros((len(rows), SKETCH_COLUMNS), np.float32), np.random.default_rng(0)
+    for array in arrays:
+        width = array.view.columns if array.view.signed else min(array.view.width, bins.stop)
+        projection = random.standard_normal((width, SKETCH_COLUMNS), np.float32)
+        for band in spans(len(rows), CHUNK_ROWS):
+            if array.view.signed:
+                values = array.vectors(rows[band])
+            else:
+                values = unit_rows(np.sqrt(array.histograms(rows[band], bins), dtype=np.float32))
+            sketches[band] += values @ projection
+    return sketches
 
 
 def find_families(sketches: np.ndarray, tag_sets: np.ndarray, labels: sparse.csr_array) -> np.ndarray:

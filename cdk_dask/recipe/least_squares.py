@@ -10,7 +10,7 @@ import numpy as np
 from scipy import linalg
 
 RIDGE = 0.25  # for a kernel whose centred variance is about 1
-_BAND = 192
+_BAND = 192  # rows solved at a time
 
 
 class PoolSolver:
@@ -28,9 +28,8 @@ class PoolSolver:
         sides = np.column_stack([targets - level, np.ones(len(targets))]).astype(cross.dtype)
         upper = _solve(self._factor, sides[:split])
         lower = _solve(corner, _solve(corner, sides[split:] - bridge.T @ upper), "T")
-        fitted, constant = np.vstack([_solve(self._factor, upper - bridge @ lower, "T"), lower]).T.astype(
-            float
-        )
+        upper = _solve(self._factor, upper - bridge @ lower, "T")
+        fitted, constant = np.vstack([upper, lower]).T.astype(float)
         shift = fitted.sum() / constant.sum()
         duals = fitted - shift * constant
         return duals.astype(np.float32), float(level + shift - duals @ np.concatenate([self._means, means]))

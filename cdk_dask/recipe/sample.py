@@ -12,28 +12,18 @@ import numpy as np
 from msgspec import structs
 from xxhash import xxh3_64_intdigest
 
+from cdk_dask import store
 from cdk_dask.answers.answers import Answers
 from cdk_dask.cluster import Cluster
 from cdk_dask.collection.collection import Collection, commit_rows
 from cdk_dask.collection.rows import Rows, load_tags, save_tags
 from cdk_dask.collection.views import CHUNK_COLUMNS, CHUNK_ROWS, spans
 from cdk_dask.matching import Concept, Matcher
-from cdk_dask.store import (
-    Array,
-    Folder,
-    Work,
-    Writer,
-    load,
-    load_sparse,
-    remove_store,
-    save,
-    save_sparse,
-    writing,
-)
+from cdk_dask.store import Array, Folder, Work, Writer, load, load_sparse, save, save_sparse
 from cdk_dask.tags import TagLists
 
 log = logging.getLogger("cdk_dask")
-LARGEST_WHOLE = 400_000
+LARGEST_WHOLE = 400_000  # a collection of more images is sampled
 TYPICAL = 250_000  # images drawn evenly from the tagged ones
 # A rare concept keeps about this many positives, or its share of the second number if that is less.
 RARE_POSITIVES, ALL_RARE_POSITIVES = 2_000, 150_000
@@ -54,30 +44,27 @@ def draw_sample(
     any of the `answers` always is.
     """
     try:
-        with writing(place, Collection.kind) as writer:
+        with store.writing(place, Collection.kind) as writer:
             cluster.require(place / "zarr.json", source.store / "zarr.json")
             typical = _write(cluster, writer, source, Matcher.from_concepts(concepts), answers, seed)
         log.info("Learning from a sample of %s of the %s images", f"{len(typical):,}", f"{len(source):,}")
         yield Collection(place.root), typical
     finally:
-        remove_store(place)
+        store.remove_store(place)
 
 
 def _write(
     cluster: Cluster, writer: Writer, source: Collection, matcher: Matcher, answers: Answers, seed: int
 ) -> np.ndarray:
-    rows, work = (
-        source.rows,
-        writer.begin(source.manifest.identity, matcher.to_json(), answers.digest(), seed),
-    )
+    rows = source.rows
+    work = writer.begin(source.manifest.identity, matcher.to_json(), answers.digest(), seed)
     positives = np.sum(cluster.run("match tags", _match, rows.blocks, work, work, rows, matcher), axis=0)
     # With too few tags to learn from, the text alone is used, and any images will do.
     tagged = source.manifest.tagged if source.manifest.tagged > 1 else 0
     wanted = min(RARE_POSITIVES, ALL_RARE_POSITIVES / len(positives))
     answered = np.array([each.key for each in answers.all], np.uint64)
-    draw = _Draw(
-        seed, TYPICAL / (tagged or len(source)), wanted / np.maximum(positives, 1), answered, not tagged
-    )
+    rate = TYPICAL / (tagged or len(source))
+    draw = _Draw(seed, rate, wanted / np.maximum(positives, 1), answered, not tagged)
     cluster.run("draw sample", draw.from_block, rows.blocks, work, work, rows)
 
     folders = [_folder(work, block) for block in rows.blocks]
@@ -85,9 +72,8 @@ def _write(
     copies = []
     for number, view in enumerate(source.arrays()):
         shape = (len(drawn), view.stored.shape[1])
-        copies.append(
-            (view.stored, replace(view.stored, folder=work.data / f"view-{number}", shape=shape).declare())
-        )
+        copy = replace(view.stored, folder=work.data / f"view-{number}", shape=shape)
+        copies.append((view.stored, copy.declare()))
     bands = [(band, drawn[band]) for band in spans(len(drawn), CHUNK_ROWS)]
     cluster.run("copy sample", _copy, bands, work, copies)
     pixels = source.manifest.pixels and source.manifest.pixels.with_codebooks(source.codebooks, work.data)
@@ -126,10 +112,8 @@ class _Draw:
         # A key is a digest already. Multiplying by an odd number gives each seed an order of its own.
         lots = keys * np.uint64(xxh3_64_intdigest(str(self.seed).encode()) | 1) / 2.0**64
         typical = (lots < self.rate) & (tags.tagged | self.untagged_too)
-        is_drawn, (image, concept) = (
-            typical | np.isin(keys, self.answered),
-            load_sparse(folder / "labels").nonzero(),
-        )
+        is_drawn = typical | np.isin(keys, self.answered)
+        image, concept = load_sparse(folder / "labels").nonzero()
         is_drawn[image[lots[image] < self.concept_rates[concept]]] = True
         drawn = np.flatnonzero(is_drawn)
         parts: list[Any] = [block.start + drawn, typical[drawn], rows.ids[block][drawn], keys[drawn]]

@@ -1,4 +1,4 @@
-"""A calibration from the tags alone: how often a concept goes untagged, and what each score is worth."""
+"""A calibration from the tags alone: each concept's prevalence and tagging rate, and each score's slope."""
 
 from __future__ import annotations
 
@@ -9,29 +9,35 @@ from scipy.optimize import brentq
 from scipy.special import expit, logit
 
 from cdk_dask.recipe.calibration import Calibration, Signals, effort
-from cdk_dask.recipe.tag_likelihood import Prior, Shared, TagSample, fit_concepts, neglect, sample_tags
+from cdk_dask.recipe.positive_unlabelled import (
+    Prior,
+    Shared,
+    TagSample,
+    fit_concepts,
+    rate_shortfall,
+    sample_tags,
+)
 
-# What tags alone cannot tell: the trust put in a tag when nothing else speaks for or against it.
-TAG_TRUST = 0.8
+TAG_PRECISION = 0.8  # the chance that a tag is right when nothing else speaks for or against it
 # People tag in clusters: whoever writes "sunset" and "clouds" also writes "sky". So only a share of what the
 # other keywords foretell is the concept's presence, and only pixels can tell how often it goes untagged.
 KEYWORD_SHARE = 0.5
-MIN_SLOPE = 0.02
+MIN_SLOPE = 0.02  # a score that looks harmful does so by chance, and must not turn a ranking upside down
 NEVER = -50.0  # as log odds
-# Tags are sparse as the usual tagging rate falls through this range. Every concept then gains log odds by the
-# usual neglect, and one that is not yet found to be common gains by its own, beyond what chance explains.
-SPARSE, COMMON = (0.25, 0.5), 0.3
-USUAL_SLOPE, OWN_SLOPE, CHANCE_NEGLECT = 1.0, 1.4, 0.5
-# A concept is unseen if its tagged images' scores lead the others' by few deviations: both as measured,
-# and with 2.5 standard errors added, which gives a concept with few tags the benefit of the doubt.
-LEAD, GENEROUS_LEAD = (0.2, 0.35), (0.4, 0.65)
+SPARSE = (0.25, 0.5)  # tags become sparse as the median tagging rate falls through this range
+MEDIAN_SLOPE = 1.0  # with sparse tags, all concepts gain these log odds for each unit of the median shortfall
+OWN_SLOPE = 1.4  # and each gains these for its own shortfall
+CHANCE_SHORTFALL = 0.5  # the part of its own that chance explains
+COMMON = 0.3  # the prevalence at which a concept gains no more from its own
+LEAD = (0.2, 0.35)  # pixels show a concept as its tagged images' lead rises through these standard deviations
+GENEROUS_LEAD = (0.4, 0.65)  # or as it does through these with 2.5 standard errors added, for few tags
 # Weak scores fit "it is everywhere, and seldom tagged" as well as anything. So of the images without a
 # concept's tag, at most this share is taken to show it.
 MOST_MISSED = 0.4
-UNSEEN_RATE = 0.9  # the pixels cannot show that such a concept's tags are missing, so few are taken to be
-# Each parameter's guess, the doubt about it, and the spread of the concepts around their centre.
-_INTERCEPT, _KEYWORD_SLOPE = (1, 3, 1), (0.5, 1, 0.3)
-_RATE, _FULL_RATE, _HELD_RATE = (-1, 0.7, 0.7), (10, 1e-3, 1e-3), (0, 1e-3, 1e-3)
+UNSEEN_RATE = 0.9  # the tagging rate that is assumed for a concept that the pixels do not show
+# Each parameter's prior: its mean, the standard deviation of the concepts' centre, and theirs around that.
+INTERCEPT_PRIOR, KEYWORD_SLOPE_PRIOR, RATE_PRIOR = (1, 3, 1), (0.5, 1, 0.3), (-1, 0.7, 0.7)
+COMPLETE_RATE, FIXED_RATE = (10, 1e-3, 1e-3), (0, 1e-3, 1e-3)  # where all is tagged, or the rate is known
 
 
 class Fitted(NamedTuple):
@@ -40,7 +46,7 @@ class Fitted(NamedTuple):
     calibration: Calibration
     unseen: np.ndarray
     shared: Shared
-    scales: dict[str, np.ndarray]  # 1 over each score's deviation, or 0 where it has none
+    scales: dict[str, np.ndarray]  # 1 over each score's standard deviation, or 0 where it has none
 
 
 def calibrate_on_tags(signals: Signals, shared: Shared, complete: bool = False) -> Fitted:
@@ -61,36 +67,34 @@ def calibrate_on_tags(signals: Signals, shared: Shared, complete: bool = False) 
 
     key = f"calibration of {' and '.join(names)}"
     centres = np.split(np.array(shared[key]), [len(names) + 1]) if key in shared else [None, None]
-    by_pixels = [_INTERCEPT] + [(1 / (len(names) - 1), 1, 0.3)] * (len(names) - 1)
-    bare, bare_centre = fit_concepts(
-        pixels, _prior(*by_pixels, _FULL_RATE if complete else _RATE), centres[0]
-    )
+    by_pixels = [INTERCEPT_PRIOR] + [(1 / (len(names) - 1), 1, 0.3)] * (len(names) - 1)
+    rate_prior = COMPLETE_RATE if complete else RATE_PRIOR
+    bare, bare_centre = fit_concepts(pixels, _prior(*by_pixels, rate_prior), centres[0])
     rated = [each._replace(effort=each.effort + row[-1]) for each, row in zip(samples, bare, strict=True)]
-    full, full_centre = fit_concepts(rated, _prior(*by_pixels, _KEYWORD_SLOPE, _HELD_RATE), centres[1])
+    full, full_centre = fit_concepts(rated, _prior(*by_pixels, KEYWORD_SLOPE_PRIOR, FIXED_RATE), centres[1])
 
-    # A part that looks harmful does so by chance, and must not turn a ranking upside down.
     slopes = np.stack([bare[:, 1:], full[:, 1:-1]]).clip(MIN_SLOPE)
     slopes[:, :, -1] *= [[0], [1 if complete else KEYWORD_SHARE]]
     unseen, rates = np.array(list(map(_unseen, pixels))), expit(bare[:, -1])
-    usual, best = shared.get("rates", np.quantile(rates, [0.5, 0.9]).tolist())
+    median, best = shared.get("rates", np.quantile(rates, [0.5, 0.9]).tolist())
     estimated, frequency = np.array(list(map(_prevalence, pixels, bare))), signals.match.mean(axis=0)
     believed = rates + unseen * (UNSEEN_RATE - rates).clip(0)
     prevalence = np.minimum(estimated * rates / believed, frequency + MOST_MISSED * (1 - frequency))
     prevalence = prevalence.clip(1e-9, 1 - 1e-9)
     believed = (estimated * rates / prevalence).clip(rates, 1 - 1e-9)
-    own = (neglect(rates, best) - CHANCE_NEGLECT).clip(0) * (1 - prevalence / COMMON).clip(0)
-    missed = (USUAL_SLOPE * np.log(best / usual) + OWN_SLOPE * own) * np.interp(usual, SPARSE, (1, 0))
+    own = (rate_shortfall(rates, best) - CHANCE_SHORTFALL).clip(0) * (1 - prevalence / COMMON).clip(0)
+    missed = (MEDIAN_SLOPE * np.log(best / median) + OWN_SLOPE * own) * np.interp(median, SPARSE, (1, 0))
     calibration = Calibration(
         base=np.array([list(map(_intercept, samples, row, prevalence)) for row in slopes])
         + missed * (1 - unseen),
         centres=dict(zip(names, means, strict=True)),
         slopes=dict(zip(names, slopes.transpose(2, 0, 1) * scales[:, None], strict=True)),
         rate=logit(believed) - efforts.mean(),
-        bonus=logit(TAG_TRUST) - logit(prevalence.clip(max=0.5)),
+        bonus=logit(TAG_PRECISION) - logit(prevalence.clip(max=0.5)),
     )
     if complete:  # neither a match nor the lack of one says anything
         calibration = calibration._replace(rate=np.full(len(rates), NEVER), bonus=np.zeros(len(rates)))
-    common = {key: [*bare_centre.tolist(), *full_centre.tolist()], "rates": [usual, best]}
+    common = {key: [*bare_centre.tolist(), *full_centre.tolist()], "rates": [median, best]}
     return Fitted(calibration, unseen, common, dict(zip(names, scales, strict=True)))
 
 

@@ -11,24 +11,34 @@ import numpy as np
 from scipy.special import expit, logit, ndtri
 
 from cdk_dask.recipe.calibration import Calibration, Signals, effort
+from cdk_dask.recipe.positive_unlabelled import (
+    Prior,
+    Shared,
+    TagSample,
+    fit_concepts,
+    rate_shortfall,
+    sample_tags,
+)
 from cdk_dask.recipe.tag_calibration import NEVER, Fitted, calibrate_on_tags
-from cdk_dask.recipe.tag_likelihood import Prior, Shared, TagSample, fit_concepts, neglect, sample_tags
 
 BASE = -3.8  # the log odds at a text score of 0, before any tag is seen
-TEXT_SLOPE, EMBEDDING_SLOPE, KEYWORD_SLOPE, MATCH_BONUS = 0.95, 0.7, 0.12, 2.0
+TEXT_SLOPE = 0.95  # log odds for each unit of the text score
+EMBEDDING_SLOPE, KEYWORD_SLOPE = 0.7, 0.12  # log odds for each standard deviation of those scores
+MATCH_BONUS = 2.0  # the log odds that a tag match adds
 HALF_LEARNED = 30  # the number of tagged images at which the embedding score gets half of its slope
-# Tags mark only the prominent cases. Parameters: their log odds at a score of 0, a slope, the rate's logit.
+# Tags mark only the prominent cases. The prior is of their intercept, a fixed slope, and the rate's logit.
 PROMINENT = Prior(np.array([-5.4, 1, 0.5]), np.zeros(3), np.array([1, 1e-3, 3]))
-LEVEL_SLOPE, NEGLECT_SLOPE, USUAL_NEGLECT = 1.0, 0.7, 0.7
+LEVEL_SLOPE = 1.0  # how far a concept's intercept follows that of its prominent cases
+SHORTFALL_SLOPE = 0.7  # the log odds gained for each unit of shortfall in the tagging rate
+USUAL_SHORTFALL = 0.7  # the shortfall that gains nothing
 MOST_TAGS = 50  # more tags tell the tagged level better, but not how far it lies from the true one
-# The text is trusted more as the tagged images' mean text score rises through the first range, and as their
-# lead by that score, less their lead by the embedding score, rises through the second (in deviations). If
-# they lead by no score, the concept is in every picture or in none: the mean must rise through the third.
-AGREEMENT, RANKING, EVERYWHERE = (1.0, 2.2), (-0.9, -0.3), (3.0, 4.0)
+AGREEMENT = (1.0, 2.2)  # the text gains trust as the tagged images' mean text score rises through this range
+RANKING = (-0.9, -0.3)  # and as their lead by it, less that by the embedding score, does in these deviations
+EVERYWHERE = (3.0, 4.0)  # if they lead by no score, it is in all pictures or none, and the mean must be here
 KNOWN_LEVEL = 5.0  # a known concept's usual mean, which counts as half a tagged image
-# Tags define the concepts when most keywords name one, and most of what is there is tagged.
-CLOSED_SHARE, CLOSED_RATE = (0.6, 0.9), (0.3, 0.5)
-_RANKED_AGAINST = 10_000
+CLOSED_SHARE = (0.6, 0.9)  # tags define the concepts as the share of keywords naming one rises through this
+CLOSED_RATE = (0.3, 0.5)  # and as the median tagging rate does through this
+_RANKED_AGAINST = 10_000  # the most images among which a tagged one is ranked
 
 
 def text_alone(concepts: int) -> Fitted:
@@ -80,11 +90,11 @@ def _around_text(
         features = np.column_stack([np.ones(len(odds)), odds + TEXT_SLOPE * signals.scores["text"][:, n]])
         sample = sample_tags(features, 0, efforts - efforts.mean(), labels)
         samples.append(sample._replace(importance=sample.importance / max(tags[n] / MOST_TAGS, 1)))
-    levels, _, rates = fit_concepts(samples, PROMINENT, PROMINENT.guess)[0].T
+    levels, _, rates = fit_concepts(samples, PROMINENT, PROMINENT.mean)[0].T
     telling = expit(rates[trusted & (tags > 0)])
     [best] = best_rate or [np.quantile(telling, 0.9) if len(telling) else 0.5]
-    base = BASE + LEVEL_SLOPE * (levels - PROMINENT.guess[0]) * (tags > 0)
-    base += NEGLECT_SLOPE * (neglect(expit(rates), best) - USUAL_NEGLECT) * tags / (tags + 2)
+    base = BASE + LEVEL_SLOPE * (levels - PROMINENT.mean[0]) * (tags > 0)
+    base += SHORTFALL_SLOPE * (rate_shortfall(expit(rates), best) - USUAL_SHORTFALL) * tags / (tags + 2)
     calibration = Calibration(
         base=np.tile(base + TEXT_SLOPE * centres["text"], (2, 1)),
         centres=centres,

@@ -115,19 +115,8 @@ def label(
     counts = np.maximum(np.diff(words.incidence.indptr), known)
     groups = draw_groups(counts > 0, settings.folds, settings.seed)
     typical = np.ones(len(source), bool) if typical is None else typical
-    return Labelling(
-        source,
-        concepts,
-        matcher,
-        matches,
-        labels,
-        answered,
-        given is not None,
-        words,
-        counts,
-        groups,
-        typical,
-    )
+    facts = matches, labels, answered, given is not None
+    return Labelling(source, concepts, matcher, *facts, words, counts, groups, typical)
 
 
 def save_labels(labelling: Labelling) -> Step:
@@ -139,10 +128,8 @@ def _save(labelling: Labelling, job: Training) -> None:
     folds = job.settings.folds if 1 < job.settings.folds < INNER_FOLDS else INNER_FOLDS
     inner = draw_groups(labelling.groups >= 0, folds, job.settings.seed, labelling.families)
     save(job.scratch / "inner_groups", inner)
-    save(
-        job.scratch / "repeats",
-        np.zeros(len(inner), bool) if labelling.repeats is None else labelling.repeats,
-    )
+    repeats = np.zeros(len(inner), bool) if labelling.repeats is None else labelling.repeats
+    save(job.scratch / "repeats", repeats)
     save_sparse(job.scratch / "matches", labelling.matches)
     save(job.scratch / "typical", labelling.typical)
     save(job.scratch / "counts", labelling.counts)

@@ -8,7 +8,7 @@ import pytest
 import cdk_dask
 from cdk_dask.cluster.inline import Inline
 from cdk_dask.paper.svms import fold_layout
-from cdk_dask.recipe import landmark_ridge
+from cdk_dask.recipe import embeddings
 from tests.recipe.worded import use_text_model, worded
 from tests.synthetic import CONCEPTS, synthetic
 
@@ -33,7 +33,7 @@ def test_a_step_takes_no_more_than_it_says(collection, tmp_path, monkeypatch, se
 
 def test_the_steps_of_embeddings_and_texts_take_no_more_than_they_say(tmp_path, monkeypatch):
     use_text_model(monkeypatch)
-    monkeypatch.setattr(landmark_ridge, "LANDMARKS", 1000)
+    monkeypatch.setattr(embeddings, "LANDMARKS", 1000)
     small, large = (
         cdk_dask.ingest(tmp_path / str(images), **worded(images).inputs(), embedded_by="stand-in")
         for images in (50, 12_000)

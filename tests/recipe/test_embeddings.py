@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from cdk_dask.measures import map_by_concept
-from cdk_dask.recipe import embedding_steps, landmark_ridge
+from cdk_dask.recipe import embeddings
 from cdk_dask.recipe.calibration import probabilities
 from cdk_dask.training.folds import draw_groups
 from tests.recipe.worded import worded
@@ -21,8 +21,8 @@ def unit(rows):
 
 @pytest.mark.parametrize("landmarks", [120, 50])
 def test_scores_equal_dense_kernel_ridge_regression_by_fold(learn, monkeypatch, landmarks):
-    monkeypatch.setattr(landmark_ridge, "LANDMARKS", landmarks)
-    monkeypatch.setattr(embedding_steps, "BAND", 7)
+    monkeypatch.setattr(embeddings, "LANDMARKS", landmarks)
+    monkeypatch.setattr(embeddings, "BAND", 7)
     model, _ = learn(replace(DATA, tags=None), labels=DATA.truth)
     arrays, [ridge] = model.sets[0].arrays, model.manifest.shared["ridge"]
     vectors = unit(np.vstack([DATA.features["embedding"], NEW.features["embedding"]]).astype(float))
@@ -51,7 +51,7 @@ def test_noisy_labels_get_a_larger_ridge():
     points = random.normal(size=(300, 5))
     clean = points @ random.normal(size=(5, 6)) > 0
     ridges = [
-        landmark_ridge.choose_ridge(points @ points.T / 5, clean & (random.random(clean.shape) < rate))
+        embeddings.choose_ridge(points @ points.T / 5, clean & (random.random(clean.shape) < rate))
         for rate in (1, 0.15)
     ]
     assert ridges[1] > 4 * ridges[0]

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from cdk_dask.recipe import sketches
 from cdk_dask.recipe.families import find_families
 from cdk_dask.training.folds import draw_groups
 from tests.synthetic import CONCEPTS, Synthetic, synthetic
@@ -41,8 +40,9 @@ def test_copies_and_bulk_tags_do_not_vouch_for_a_wrong_tag(learn, monkeypatch, s
     copies = features[copied] * random.normal(1, 0.25, (len(copied), 200)).clip(0)
     data = collection(np.vstack([features, copies]), tags + [["cat", f"second{row}"] for row in copied])
     together, _ = learn(data)
-    monkeypatch.setattr(sketches, "find_families", lambda points, *_: np.arange(len(points)))
+    monkeypatch.setattr("cdk_dask.recipe.families.find_families", lambda points, *_: np.arange(len(points)))
     apart, _ = learn(data)
+    # The album looks like nothing in the other folds, so it gets about the share tagged cat: 135 of 410.
     assert support(together, album) < 0.4 and support(apart, album) > 0.75
     assert support(together, copied) < support(apart, copied) - 0.15
 
@@ -83,6 +83,7 @@ def test_a_tag_that_no_pixel_shows_stays_where_it_is(learn, signed, share):
     (features, tags), on = kinds(signed), np.random.default_rng(1).random(400) < share
     tags = [each + ["holiday"] * int(away) for each, away in zip(tags, on, strict=True)]
     model, found = learn(collection(features, tags), ["holiday"], folds=10 if signed else 3)
+    # With few folds, chance can make the held-out scores look useful, and then the tag spreads a little.
     assert (found.assigned[:, 0] == on).mean() > 0.98
     assert not model.annotate(features[::-1]).assigned.any()
 

@@ -7,12 +7,12 @@ from scipy.special import expit
 from sklearn.linear_model import Ridge
 
 from cdk_dask.measures import mf_samples
-from cdk_dask.recipe import keyword_model, least_squares, tag_likelihood
+from cdk_dask.recipe import keywords, least_squares, positive_unlabelled
 from cdk_dask.recipe.calibration import Signals, probabilities
-from cdk_dask.recipe.completion import COMPLETION, completed
 from cdk_dask.recipe.cutoffs import easing, fit_cutoffs, refine_cutoffs
+from cdk_dask.recipe.histograms import view_weights
+from cdk_dask.recipe.keywords import COMPLETION, completed
 from cdk_dask.recipe.tag_calibration import calibrate_on_tags
-from cdk_dask.recipe.view_weights import view_weights
 
 
 def dense_machine(kernel, targets):
@@ -48,7 +48,7 @@ def test_left_out_scores_equal_refitting_without_each_image():
 
 
 def test_keyword_models_equal_ridge_regression_without_the_naming_keyword(monkeypatch):
-    monkeypatch.setattr(keyword_model, "TOLERANCE", 1e-5)
+    monkeypatch.setattr(keywords, "TOLERANCE", 1e-5)
     random = np.random.default_rng(0)
     present = random.random((90, 14)) < 0.35
     labels = present[:, 0] = present[:, 1] & (random.random(90) < 0.8)
@@ -57,18 +57,18 @@ def test_keyword_models_equal_ridge_regression_without_the_naming_keyword(monkey
         np.arange(14) == 0,
         np.arange(90) % 3,
     )
-    rarity = keyword_model.keyword_rarity(incidence)
-    weights, scores = keyword_model.fit_keywords(incidence, rarity, own, labels, groups)
+    rarity = keywords.keyword_rarity(incidence)
+    weights, scores = keywords.fit_keywords(incidence, rarity, own, labels, groups)
 
     rows = present * ~own * (1 + np.log((1 + present.any(axis=1).sum()) / (1 + present.sum(axis=0))))
     usable = rows.any(axis=1)
     rows[usable] /= np.linalg.norm(rows[usable], axis=1, keepdims=True)
     for fold in range(3):
         seen = usable & (groups != fold)
-        ridge = Ridge(keyword_model.RIDGE, fit_intercept=False)
+        ridge = Ridge(keywords.RIDGE, fit_intercept=False)
         ridge.fit(rows[seen], labels[seen] - labels[seen].mean())
         np.testing.assert_allclose(scores[:, fold], ridge.predict(rows), atol=1e-4)
-    as_new = keyword_model.keyword_scores(incidence, rarity, weights[:, None], sparse.csr_array(own[:, None]))
+    as_new = keywords.keyword_scores(incidence, rarity, weights[:, None], sparse.csr_array(own[:, None]))
     np.testing.assert_allclose(as_new[:, 0], scores.mean(axis=1), atol=1e-5)
 
 
@@ -96,16 +96,16 @@ def test_the_tag_likelihood_finds_the_optimum_that_a_general_optimiser_does():
     random = np.random.default_rng(0)
     features, effort = np.column_stack([np.ones(900), random.normal(size=900)]), random.normal(size=900) / 3
     labels = random.random(900) < expit(features @ [0, 2] - 1) * expit(effort)
-    prior = tag_likelihood.Prior(np.array([0, 1, -1.0]), np.ones(3), np.array([1, 0.5, 0.7]))
-    evidence = tag_likelihood.TagSample(features, -1, effort, labels, np.ones(900))
+    prior = positive_unlabelled.Prior(np.array([0, 1, -1.0]), np.ones(3), np.array([1, 0.5, 0.7]))
+    evidence = positive_unlabelled.TagSample(features, -1, effort, labels, np.ones(900))
 
     def loss(parameters):
         chance = expit(features @ parameters[:2] - 1) * expit(effort + parameters[2])
-        penalty = (((parameters - prior.guess) / prior.spread) ** 2).sum() / 2
+        penalty = (((parameters - prior.mean) / prior.concept_deviation) ** 2).sum() / 2
         return penalty - np.log(np.where(labels, chance, 1 - chance)).sum()
 
-    [found], _ = tag_likelihood.fit_concepts([evidence], prior, prior.guess)
-    np.testing.assert_allclose(found, optimize.minimize(loss, prior.guess).x, atol=0.03)
+    [found], _ = positive_unlabelled.fit_concepts([evidence], prior, prior.mean)
+    np.testing.assert_allclose(found, optimize.minimize(loss, prior.mean).x, atol=0.03)
 
 
 def world(rate, clustered=False):

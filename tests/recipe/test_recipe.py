@@ -12,7 +12,7 @@ from cdk_dask.answers.answers import Answers
 from cdk_dask.errors import InputError
 from cdk_dask.measures import map_by_concept, mf_samples
 from cdk_dask.paper.svms import fold_layout
-from cdk_dask.recipe.sketches import with_families
+from cdk_dask.recipe.families import with_families
 from cdk_dask.training.labelling import label
 from tests.synthetic import CONCEPTS, synthetic
 

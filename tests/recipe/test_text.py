@@ -9,7 +9,7 @@ from scipy.special import expit
 import cdk_dask
 from cdk_dask.errors import InputError
 from cdk_dask.measures import map_by_concept, mf_samples
-from cdk_dask.recipe import text_score
+from cdk_dask.recipe import text
 from tests.recipe.worded import direction, read, worded
 from tests.synthetic import CONCEPTS
 
@@ -19,10 +19,8 @@ BARE = replace(DATA, tags=None)
 
 def test_with_no_tags_the_score_is_the_cosine_with_the_centred_text(learn):
     _, found = learn(BARE, text=True)
-    prompts = text_score.PROMPTS * len(text_score.REFERENCE)
-    reference = read("", [prompts[n].format(word) for n, word in enumerate(text_score.REFERENCE)]).mean(
-        axis=0
-    )
+    prompts = text.PROMPTS * len(text.REFERENCE)
+    reference = read("", [prompts[n].format(word) for n, word in enumerate(text.REFERENCE)]).mean(axis=0)
     texts, pictures = np.array([direction(name) - reference for name in CONCEPTS]), DATA.features["embedding"]
     cosines = pictures @ texts.T / np.outer(np.linalg.norm(pictures, axis=1), np.linalg.norm(texts, axis=1))
     agreeing = np.isclose(found.scores, expit(0.95 * 30 * cosines - 3.8), atol=0.03)
@@ -46,7 +44,7 @@ def test_one_concept_scores_the_same_alone_and_among_others(learn):
 def test_text_and_tags_together_beat_sparse_tags_and_explain_themselves(learn, tmp_path):
     data = worded(rate=0.1)
     (model, found), (_, blind) = learn(data, text=True), learn(data)
-    assert mf_samples(found.assigned, data.truth) > 0.9 > mf_samples(blind.assigned, data.truth) + 0.1
+    assert mf_samples(found.assigned, data.truth) > max(0.9, mf_samples(blind.assigned, data.truth) + 0.2)
     assert found.scores.sum() == pytest.approx(data.truth.sum(), rel=0.3)
     row = next(n for n, name in enumerate(data.ids) if data.truth[n, 0] and "cat" not in data.tags[name])
     why = cdk_dask.explain(model, tmp_path / "0" / "collection", data.ids[row], "cat")

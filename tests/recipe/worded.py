@@ -5,7 +5,7 @@ import zlib
 import numpy as np
 
 from cdk_dask.descriptors import embedding
-from cdk_dask.recipe.text_score import BLANKS
+from cdk_dask.recipe.text import BLANKS
 from tests.synthetic import CONCEPTS, Synthetic
 
 COLUMNS = 400

@@ -1,7 +1,8 @@
-"""Logistic regression for labels that miss many positives, with the concepts sharing a prior.
+"""Positive-unlabelled logistic regression, with a hierarchical normal prior over the concepts.
 
 An image shows a concept with probability `expit(features @ slopes)`. If it does, its tags say so with
-probability `expit(rate + effort)`. The rate is told by how often even the best-scoring images lack the tag.
+probability `expit(rate + effort)`: the label frequency of Elkan and Noto (2008), here the tagging rate. It is
+told by how often even the best-scoring images lack the tag.
 """
 
 from __future__ import annotations
@@ -12,11 +13,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-MAX_STEPS = 30
-TOLERANCE = 0.01
-# The most images kept of: the positives, the negatives that score highest, the other negatives.
-STRATA = (1000, 300, 700)
-MOST_NEGLECT = 2.5
+MAX_STEPS = 30  # of Fisher scoring
+TOLERANCE = 0.01  # it stops sooner once no parameter moves by this much
+STRATA = (1000, 300, 700)  # the most images kept of the positives, the highest unlabelled ones, and the rest
+MOST_SHORTFALL = 2.5  # the largest log ratio between two tagging rates that is believed
 
 Shared = dict[str, list[float]]  # what a model's first concepts had in common, which later ones keep
 
@@ -32,11 +32,11 @@ class TagSample(NamedTuple):
 
 
 class Prior(NamedTuple):
-    """Each concept's parameters lie about `spread` from a centre, which lies about `doubt` from `guess`."""
+    """A concept's parameters are normal around a common centre, which is normal around `mean`."""
 
-    guess: np.ndarray
-    doubt: np.ndarray
-    spread: np.ndarray
+    mean: np.ndarray
+    centre_deviation: np.ndarray
+    concept_deviation: np.ndarray
 
 
 def sample_tags(features: np.ndarray, offset: float, effort: np.ndarray, labels: np.ndarray) -> TagSample:
@@ -56,13 +56,13 @@ def sample_tags(features: np.ndarray, offset: float, effort: np.ndarray, labels:
 def fit_concepts(
     samples: Sequence[TagSample], prior: Prior, centre: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The most probable parameters (a row a concept: the slopes, then the rate) and their centre.
+    """The posterior mode of the parameters (a row a concept: the slopes, then the rate), and their centre.
 
     Given a `centre`, it stays fixed, and the concepts do not affect each other.
     """
-    pull = np.diag(prior.spread**-2.0)
+    pull = np.diag(prior.concept_deviation**-2.0)
     learn_centre = centre is None
-    centre = prior.guess if centre is None else centre
+    centre = prior.mean if centre is None else centre
     parameters = np.tile(centre, (len(samples), 1))
     pace, last = np.ones((len(samples), 1)), np.zeros_like(parameters)
     for _ in range(MAX_STEPS):
@@ -71,10 +71,10 @@ def fit_concepts(
         target = np.einsum("cij,cj->ci", information, parameters) + gradient
         if learn_centre:
             # Newton's step for the centre, with every concept's own step eliminated.
-            anchor = np.diag(prior.doubt**-2.0)
+            anchor = np.diag(prior.centre_deviation**-2.0)
             centre = np.linalg.solve(
                 (pull - pull @ covariance @ pull).sum(axis=0) + anchor,
-                pull @ np.einsum("cij,cj->i", covariance, target) + anchor @ prior.guess,
+                pull @ np.einsum("cij,cj->i", covariance, target) + anchor @ prior.mean,
             )
         step = np.einsum("cij,cj->ci", covariance, target + pull @ centre) - parameters
         # Fisher scoring can overshoot: bound the steps, and slow a concept that turns back.
@@ -87,13 +87,13 @@ def fit_concepts(
     return parameters, centre
 
 
-def neglect(rates: np.ndarray, best: float) -> np.ndarray:
+def rate_shortfall(rates: np.ndarray, best: float) -> np.ndarray:
     """How far, in logs, each concept's tagging rate falls short of that of the `best`-tagged concepts.
 
     Careless tagging lowers all `rates` alike. A concept with a rate far below the others is one that people
     name only when it is the subject, so it is commoner than its tags suggest.
     """
-    return np.log(best / np.maximum(rates, 1e-9)).clip(0, MOST_NEGLECT)
+    return np.log(best / np.maximum(rates, 1e-9)).clip(0, MOST_SHORTFALL)
 
 
 def _fisher(sample: TagSample, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
