@@ -89,7 +89,7 @@ def fit_keywords(
     values = rarity[chosen.indices] / np.repeat(lengths[rows], np.diff(chosen.indptr))
     features = sparse.csr_array((values, chosen.indices, chosen.indptr), shape=chosen.shape)
     seen = (groups[rows, None] != np.arange(folds)) | (folds == 1)
-    weights = rarity[:, None] * _ridge(features, labels[rows], np.float32(importance[:, None] * seen))
+    weights = rarity[:, None] * _ridge(features, labels[rows], seen * importance.astype(np.float32)[:, None])
     return weights.mean(axis=1), (incidence @ weights) / np.maximum(lengths, 1)[:, None]
 
 
