@@ -14,7 +14,7 @@ from sklearn.metrics import precision_recall_fscore_support
 from cdk_dask.answers.audit_figures import Judged, estimates
 from cdk_dask.answers.audit_sample import AuditSample
 from cdk_dask.readers.truth import truth_matrix
-from cdk_dask.reporting.featured import open_run
+from cdk_dask.run_folder.folder import RunFolder
 
 SIZES = (10, 30, 100)
 # Images, concepts, true concepts an image, and how far the scores set the true ones apart.
@@ -37,9 +37,10 @@ def synthetic_world(images, concepts, per_image, separation):
 
 
 def run_world(folder):
-    run = open_run(folder)
-    true, listed = truth_matrix(run.truth, run.annotations.ids, run.annotations.concepts)
-    arrays = (run.annotations.scores, run.annotations.assigned, run.tag_matches.assigned, true)
+    run = RunFolder(folder).open()
+    true, listed = truth_matrix(run.truth, run.scores.ids, run.scores.concepts)
+    found, tagged = run.scores[:], run.model.matcher.match(run.collection.tags).toarray()
+    arrays = (found.scores, found.assigned, tagged, true)
     return tuple(array[listed] for array in arrays)
 
 

@@ -16,7 +16,7 @@ import pandas as pd
 
 from cdk_dask.annotations import Annotations
 from cdk_dask.api.evaluate import evaluate
-from cdk_dask.readers.annotation_files import annotation_runs, whole_annotations
+from cdk_dask.readers.annotation_files import open_annotations
 from cdk_dask.readers.tables import read_tags
 from cdk_dask.tags import TagLists
 from cdk_dask.writers import open_writer
@@ -25,7 +25,7 @@ TAGS_AN_IMAGE, VOCABULARY, CONCEPTS = 20, 100_000, 116
 
 
 def read_annotations(path, concepts=None):
-    return whole_annotations(path, list(annotation_runs(path, concepts)))
+    return open_annotations(path, concepts)[:]
 
 
 def cpu_seconds(work: Callable[[], object]) -> float:

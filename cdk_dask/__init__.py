@@ -28,7 +28,7 @@ _HOMES = {
     "labels": "api.labels",
     "report": "reporting",
     "review": "api.review",
-    "run": "run_folder.run",
+    "run": "workflow.run",
     "search": "api.review",
     "serve": "app.server",
     "sweep": "paper.sweep",

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 # Annotation tables: a column a concept, and what stands between the assigned concepts in a CSV cell.
 SCORE_PREFIX = "score:"
 SEPARATOR = ";"
+BLOCK_CELLS = 2**22  # images x concepts that are worked on at a time
+_MOST_ROWS = 2**16
 
 
 def listed_name(concept: str) -> str:
@@ -35,8 +38,46 @@ def concept_column(concepts: Sequence[str], name: str) -> int:
     return list(concepts).index(name)
 
 
+def cell_blocks(images: int, concepts: int) -> list[slice]:
+    """Ranges of the images with at most `BLOCK_CELLS` cells. Their length is a power of two."""
+    rows = min(_MOST_ROWS, 1 << max((BLOCK_CELLS // max(concepts, 1)).bit_length() - 1, 0))
+    return [slice(first, min(first + rows, images)) for first in range(0, images, rows)]
+
+
+class Blockwise(ABC):
+    """Annotations that are read a range of images at a time, from memory or from a file."""
+
+    concepts: Sequence[str]
+    visual_only: int
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def __getitem__(self, rows: slice) -> Annotations: ...
+
+    @abstractmethod
+    def ids_at(self, rows: slice) -> Sequence[str]: ...
+
+    @abstractmethod
+    def column(self, column: int) -> tuple[np.ndarray, np.ndarray]:
+        """Every image's score and decision for one concept."""
+
+    def row_blocks(self) -> list[slice]:
+        return cell_blocks(len(self), len(self.concepts))
+
+    def blocks(self) -> Iterator[Annotations]:
+        return (self[rows] for rows in self.row_blocks())
+
+    def has_ids(self, ids: Iterable[str]) -> bool:
+        """Whether these are its ids, in this order."""
+        rest = iter(ids)
+        same = (list(own) == list(islice(rest, len(own))) for own in map(self.ids_at, self.row_blocks()))
+        return all(same) and next(rest, None) is None
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Annotations:
+class Annotations(Blockwise):
     """`scores` (float32, finite) and `assigned` (bool) are images x concepts.
 
     `visual_only` counts the images that had no known keyword.
@@ -64,8 +105,14 @@ class Annotations:
             )
 
     @classmethod
+    def empty(cls, concepts: Sequence[str]) -> Annotations:
+        return cls([], concepts, *np.empty((2, 0, len(concepts))))
+
+    @classmethod
     def stack(cls, blocks: Sequence[Annotations]) -> Annotations:
         """The images of the `blocks`, end to end."""
+        if len(blocks) == 1:
+            return blocks[0]
         ids, visual_only = [name for b in blocks for name in b.ids], sum(b.visual_only for b in blocks)
         scores, assigned = np.vstack([b.scores for b in blocks]), np.vstack([b.assigned for b in blocks])
         return cls(ids, blocks[0].concepts, scores, assigned, visual_only)
@@ -75,6 +122,12 @@ class Annotations:
 
     def __getitem__(self, rows: slice) -> Annotations:
         return Annotations(self.ids[rows], self.concepts, self.scores[rows], self.assigned[rows])
+
+    def ids_at(self, rows: slice) -> Sequence[str]:
+        return self.ids[rows]
+
+    def column(self, column: int) -> tuple[np.ndarray, np.ndarray]:
+        return self.scores[:, column], self.assigned[:, column]
 
     def ranked(self) -> tuple[np.ndarray, np.ndarray]:
         """Where each image's assigned concepts start and end, in the array of their columns, best first."""

@@ -8,8 +8,8 @@ from typing import Any
 
 from cdk_dask.demo_pictures import draw_collection
 from cdk_dask.errors import InputError
-from cdk_dask.run_folder.results import Outcome
-from cdk_dask.run_folder.run import run
+from cdk_dask.workflow.results import Outcome
+from cdk_dask.workflow.run import run
 
 NOTE = "The demo's pictures and tags are synthetic. Its measures show that the job runs, not how good it is."
 _MARK = "SYNTHETIC.txt"

@@ -13,8 +13,6 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from cdk_dask.annotations import Annotations
 from cdk_dask.api.annotate_tasks import annotate_on
 from cdk_dask.api.ingest import ingest_inputs
@@ -91,7 +89,6 @@ def annotate(
     origin = {"model": model.version, "collection": getattr(query, "version", None), "top": top}
     folders = query.picture_folders if isinstance(query, Collection) else [*filter(None, [query.folder])]
     kept, total, visual_only = [], 0, 0
-    nothing = np.empty((0, len(model.concepts)))
     with ExitStack() as stack:
         blocks = stack.enter_context(closing(annotation_blocks(model, query, decision, place, cluster)))
         writer = None
@@ -101,7 +98,7 @@ def annotate(
                     open_writer(out, format, model.concepts, overwrite, origin, folders)
                 )
                 writer.write(block)
-            kept.append(block if collect else Annotations([], model.concepts, nothing, nothing))
+            kept.append(block if collect else Annotations.empty(model.concepts))
             total, visual_only = total + len(block), visual_only + block.visual_only
     report_visual_only(model, decision, total, visual_only)
     return replace(Annotations.stack(kept), visual_only=visual_only)

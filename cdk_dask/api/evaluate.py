@@ -11,11 +11,12 @@ from typing import IO, TYPE_CHECKING, Any
 import numpy as np
 
 from cdk_dask import measures
-from cdk_dask.api.long_annotations import AnyAnnotations, open_annotations
+from cdk_dask.annotations import Blockwise
 from cdk_dask.collection.truth_blocks import TruthBlocks, open_truth
 from cdk_dask.display import without_maths
 from cdk_dask.errors import InputError
 from cdk_dask.readers.alignment import Fit
+from cdk_dask.readers.annotation_files import open_annotations
 from cdk_dask.readers.sources import PathLike, is_path, label_of
 from cdk_dask.readers.truth import name_key
 
@@ -103,7 +104,7 @@ class Measures:
 
 
 def evaluate(
-    annotations: AnyAnnotations | PathLike,
+    annotations: Blockwise | PathLike,
     truth: Any,
     concepts: Any = None,
     seen: Any = None,
@@ -119,14 +120,12 @@ def evaluate(
     label = label_of(annotations) if is_path(annotations) else "the annotations"
     scored = open_annotations(annotations, names)
     columns = _columns(scored.concepts, names)
-    with open_truth(truth, lambda rows: scored[rows].ids, len(scored), label) as table:
+    with open_truth(truth, scored.ids_at, len(scored), label) as table:
         check_shared(table.fit, partial)
         return measure(scored, table.about([scored.concepts[column] for column in columns]), columns, seen)
 
 
-def measure(
-    annotations: AnyAnnotations, truth: TruthBlocks, columns: Sequence[int], seen: Any = None
-) -> Measures:
+def measure(annotations: Blockwise, truth: TruthBlocks, columns: Sequence[int], seen: Any = None) -> Measures:
     """The measures of these `columns` of the `annotations`, on the images that the `truth` lists."""
     names, lengths = [annotations.concepts[column] for column in columns], []
     counts, top_counts = np.zeros((2, 3, len(names)), int)

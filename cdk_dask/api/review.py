@@ -10,11 +10,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from cdk_dask.annotations import Annotations, concept_column
+from cdk_dask.annotations import Annotations, Blockwise, concept_column
 from cdk_dask.answers.questions import Questions
 from cdk_dask.answers.tables import ANSWER
 from cdk_dask.api.annotate import annotation_blocks
-from cdk_dask.api.long_annotations import AnyAnnotations, each_block, have_ids
 from cdk_dask.api.review_result import JUDGED, LISTS, QUESTION, Review
 from cdk_dask.collection.collection import Collection
 from cdk_dask.collection.truth_blocks import TruthBlocks, open_truth
@@ -102,7 +101,7 @@ def search(
 
 
 def shortlists(
-    annotations: AnyAnnotations, model: Model, collection: Collection, k: int
+    annotations: Blockwise, model: Model, collection: Collection, k: int
 ) -> dict[str, pd.DataFrame]:
     """Each concept's `k` "top" images and "missing" and "wrong" tags, as `best_cells` gives them.
 
@@ -110,9 +109,9 @@ def shortlists(
     has others, and a pair that was corrected is not doubted again.
     """
     _check_length("k", k)
-    if list(annotations.concepts) != model.concepts or not have_ids(annotations, collection.rows):
+    if list(annotations.concepts) != model.concepts or not annotations.has_ids(collection.rows):
         raise InputError(f"these are not the annotations of {collection.store} by {model.store}")
-    return best_cells(_doubts(each_block(annotations), model, collection), k)
+    return best_cells(_doubts(annotations.blocks(), model, collection), k)
 
 
 def best_cells(blocks: Iterable[Eligible], k: int) -> dict[str, pd.DataFrame]:

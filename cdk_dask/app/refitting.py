@@ -57,7 +57,7 @@ class Refitting:
 
 
 if __name__ == "__main__":
-    from cdk_dask.run_folder.run import refit
+    from cdk_dask.workflow.run import refit
 
     logging.getLogger("cdk_dask").addHandler(logging.StreamHandler())
     logging.getLogger("cdk_dask").setLevel(logging.INFO)

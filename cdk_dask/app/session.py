@@ -14,17 +14,16 @@ from cdk_dask.annotations import concept_column
 from cdk_dask.answers.log import ANSWERS, AnswerLog
 from cdk_dask.answers.questions import Questions
 from cdk_dask.errors import InputError
-from cdk_dask.reporting.featured import open_run
+from cdk_dask.run_folder.folder import RunFolder
 
 
 class Session:
     """Not safe for several threads. Images and concepts go by name, which outlives a refit."""
 
     def __init__(self, folder: Path) -> None:
-        self.run = open_run(folder)
-        assert self.run.model is not None and self.run.collection is not None
+        self.run = RunFolder(folder).open()
         self.model, self.collection = self.run.model, self.run.collection
-        self.written = self.run.annotations
+        self.written = self.run.scores[:]
         self.ids, self.concepts = self.written.ids, list(self.written.concepts)
         self.rows = {image: row for row, image in enumerate(self.ids)}
         self._columns = {concept: column for column, concept in enumerate(self.concepts)}

@@ -17,7 +17,6 @@ from cdk_dask.collection.catalogue import Catalogue, stamp_of
 from cdk_dask.collection.collection import Collection
 from cdk_dask.errors import InputError
 from cdk_dask.readers.sources import PathLike, label_of, reaching
-from cdk_dask.reporting.featured import open_run
 from cdk_dask.run_folder.folder import RunFolder
 from cdk_dask.store import Folder
 from cdk_dask.store.claim import Claim
@@ -64,11 +63,8 @@ def write_back(
     with nullcontext() if dry_run else Claim(journal):
         if undo:
             return undo_keywords(photos, journal, dry_run)
-        if not np.array_equal(run.read_scores()[1], collection.keys):
-            raise InputError(
-                f"{run.folder} is not up to date. Repeat the `run` that wrote it, then write back"
-            )
-        annotations = open_run(folder).annotations
+        run.check_current()
+        annotations = run.open().scores[:]
         kept = confident(annotations, collection.tags.tagged, confidence)
         if unsure := int(annotations.assigned.sum() - kept.assigned.sum()):
             log.info("%s assigned concepts are not sure enough to write; see --confidence", f"{unsure:,}")

@@ -19,9 +19,9 @@ from cdk_dask.readers.concept_file import read_concepts
 from cdk_dask.readers.sources import open_bytes
 from cdk_dask.readers.tables import read_tags
 from cdk_dask.run_folder.folder import REPORT
-from cdk_dask.run_folder.run import Outcome, run
 from cdk_dask.settings import Settings
 from cdk_dask.store import Folder
+from cdk_dask.workflow.run import Outcome, run
 from cdk_dask.writers import Output
 
 log = logging.getLogger("cdk_dask")

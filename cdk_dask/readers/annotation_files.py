@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cdk_dask.annotations import SCORE_PREFIX, SEPARATOR, Annotations, listed_name
+from cdk_dask.annotations import SCORE_PREFIX, SEPARATOR, Annotations, Blockwise, listed_name
 from cdk_dask.errors import InputError
 from cdk_dask.readers import sheets
 from cdk_dask.readers.columns import plain
@@ -15,21 +15,32 @@ from cdk_dask.readers.ids import check_distinct
 from cdk_dask.readers.sheets import Sheet
 from cdk_dask.readers.sources import File, PathLike
 from cdk_dask.readers.word_lines import numbered_words
+from cdk_dask.scores import Scores
 from cdk_dask.spreadsheet import unescape
 
 _TABLE = sheets.Layout("id,concepts,score:NAME", lambda names: {"id", "concepts"} <= set(map(plain, names)))
+_CHECKED_ROWS = 2**18  # among more, a repeated id is found when they are joined with the truth
 _Block = tuple[Annotations, np.ndarray]  # With its rows' numbers.
 
 
-def whole_annotations(path: PathLike, runs: Sequence[_Block]) -> Annotations:
-    """All the `runs` of the file at `path`, in which no id may repeat."""
-    parts, numbers = zip(*runs, strict=True)
-    whole = Annotations.stack(parts)
-    check_distinct(list(whole.ids), File.at(path).label, np.concatenate(numbers), "rows")
-    return whole
+def open_annotations(source: Blockwise | PathLike, concepts: Sequence[str] | None = None) -> Blockwise:
+    """Annotations as they are, or those of a file, in which no id may repeat."""
+    if isinstance(source, Blockwise):
+        return source
+    numbers: list[np.ndarray] = []
+
+    def blocks() -> Iterator[Annotations]:
+        for block, rows in _runs(source, concepts):
+            numbers.append(rows)
+            yield block
+
+    scores = Scores.gathered(blocks())
+    if len(scores) <= _CHECKED_ROWS:
+        check_distinct(scores.ids, File.at(source).label, np.concatenate(numbers), "rows")
+    return scores
 
 
-def annotation_runs(path: PathLike, concepts: Sequence[str] | None) -> Iterator[_Block]:
+def _runs(path: PathLike, concepts: Sequence[str] | None) -> Iterator[_Block]:
     """Some rows at a time. A run file names no concepts, so it needs them in its own order."""
     file, first_names = File.at(path), None
     try:

@@ -52,9 +52,7 @@ def report(
     with ExitStack() as stack:
         featured, known = job.annotations, None
         if job.truth is not None:
-            listed = stack.enter_context(
-                open_truth(job.truth, lambda rows: featured[rows].ids, len(featured), name)
-            )
+            listed = stack.enter_context(open_truth(job.truth, featured.ids_at, len(featured), name))
             check_shared(listed.fit, partial=True)
             known = listed.about(featured.concepts)
         runs = [summarise(name, featured, known)]

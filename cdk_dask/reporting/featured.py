@@ -6,44 +6,42 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
-from cdk_dask.annotations import Annotations
-from cdk_dask.api.long_annotations import AnyAnnotations, each_block, gathered, have_ids, open_annotations
+from cdk_dask.annotations import Annotations, Blockwise
 from cdk_dask.collection.collection import Collection
-from cdk_dask.collection.rows import row_blocks
 from cdk_dask.errors import CdkError, InputError
 from cdk_dask.model.model import Model, open_model
+from cdk_dask.readers.annotation_files import open_annotations
 from cdk_dask.readers.sources import PathLike, is_path, label_of, locate
 from cdk_dask.run_folder.folder import RECORD, SCORES, RunFolder
+from cdk_dask.scores import Scores
 from cdk_dask.writers import Output
 
-Source = AnyAnnotations | PathLike
-Held = TypeVar("Held", bound=AnyAnnotations)
+Source = Blockwise | PathLike
 
 
 @dataclass(frozen=True)
-class Featured(Generic[Held]):
+class Featured:
     """The featured annotations, and whatever is known of how they were made."""
 
-    annotations: Held
+    annotations: Blockwise
     model: Model | None
     collection: Collection | None
     truth: Any
     seconds: dict[str, float]
     note: str | None = None
-    concept_file: str | None = None  # the list that a `run` follows
 
     @cached_property
-    def tag_matches(self) -> AnyAnnotations | None:
+    def tag_matches(self) -> Blockwise | None:
         """What the tags say by themselves."""
         if self.model is None or self.collection is None:
             return None
         rows, matcher = self.collection.rows, self.model.matcher
-        found = ((rows.ids_at(b), matcher.match(rows.tags_at(b)).toarray()) for b in row_blocks(len(rows)))
-        return gathered((Annotations(ids, matcher.names, cells, cells) for ids, cells in found), len(rows))
+        found = (matcher.match(rows.tags_at(block)).toarray() for block in self.annotations.row_blocks())
+        return Scores.gathered(Annotations([""] * len(cells), matcher.names, cells, cells) for cells in found)
 
     @cached_property
     def changes(self) -> dict[str, np.ndarray]:
@@ -51,7 +49,7 @@ class Featured(Generic[Held]):
         if self.tag_matches is None:
             return {}
         counts = np.zeros((3, len(self.annotations.concepts)), int)
-        for tags, ours in zip(each_block(self.tag_matches), each_block(self.annotations), strict=True):
+        for tags, ours in zip(self.tag_matches.blocks(), self.annotations.blocks(), strict=True):
             tagged, assigned = tags.assigned, ours.assigned
             counts += [cells.sum(axis=0) for cells in (tagged, assigned > tagged, tagged > assigned)]
         return dict(zip(("tagged", "added", "dropped"), counts, strict=True))
@@ -60,10 +58,10 @@ class Featured(Generic[Held]):
     def picture_folders(self) -> list[str]:
         return [] if self.collection is None else self.collection.picture_folders
 
-    def read(self, source: Source) -> AnyAnnotations:
+    def read(self, source: Source) -> Blockwise:
         """A source to compare with. A bare run file is taken to have this job's concepts."""
-        if _parts(source):
-            return open_job(source, None, None, None, None).annotations
+        if _run_folder(source):
+            return open_job(source).annotations
         return open_annotations(source, self.annotations.concepts)
 
 
@@ -77,7 +75,7 @@ def named_sources(given: Any) -> dict[str, Source]:
     if not pairs:
         raise InputError("a report needs annotations, and was given none")
     for name, source in pairs:
-        if not (isinstance(source, AnyAnnotations) or is_path(source)):
+        if not (isinstance(source, Blockwise) or is_path(source)):
             raise InputError(f"{name}: expected annotations, a file or a folder, not {type(source).__name__}")
     if len(dict(pairs)) < len(pairs):
         names = [name for name, _ in pairs]
@@ -85,60 +83,45 @@ def named_sources(given: Any) -> dict[str, Source]:
     return dict(pairs)
 
 
-def open_run(folder: PathLike) -> Featured[Annotations]:
-    """The results in a `folder` that `run` wrote, with the annotations as it made them."""
-    return open_job(folder, None, None, None, None, as_made=True)
-
-
 def open_job(
-    source: Source,
-    model: Any,
-    collection: Any,
-    truth: Any,
-    seconds: Mapping[str, float] | None,
-    as_made: bool = False,
+    source: Source, model: Any = None, collection: Any = None, truth: Any = None, seconds: Any = None
 ) -> Featured:
-    given = {"model": model, "collection": collection, "truth": truth, "seconds": seconds}
-    facts = _parts(source, as_made) | {name: value for name, value in given.items() if value is not None}
-    model = open_model(facts["model"]) if "model" in facts else None
-    collection = Collection(facts["collection"]) if "collection" in facts else None
-    source = facts.get("annotations", source)
+    """A run's folder brings whatever is not given."""
+    note = None
+    if (place := _run_folder(source)) and (record := place.record):
+        place.check_current()
+        model = place.path("model") if model is None else model
+        collection = place.path("collection") if collection is None else collection
+        truth = record.truth if truth is None else truth
+        seconds, note = seconds or record.seconds, place.options.note if place.options else None
+        # People may have edited the annotations, but sidecars hold no scores.
+        source = place.open().scores if record.annotations == "xmp" else place.path(record.annotations)
+    model = None if model is None else open_model(model)
+    collection = None if collection is None else Collection(collection)
     if model is not None and is_path(source):
-        _check_current(source, model, facts.get("version"))
-    scores = facts.get("scores")
-    annotations = scores()[0] if scores else open_annotations(source, model.concepts if model else None)
+        _check_current(source, model)
+    annotations = open_annotations(source, model.concepts if model else None)
     if not len(annotations):
         raise InputError("these annotations hold no images")
     if model is not None and list(annotations.concepts) != model.concepts:
         raise InputError(
             f"the annotations have other concepts than {model.store}; give the model that made them"
         )
-    if collection is not None and not have_ids(annotations, collection.rows):
+    if collection is not None and not annotations.has_ids(collection.rows):
         raise InputError(
             f"the annotations are not of the {len(collection):,} images of {collection.store}, in its order; "
             "give the collection that was annotated"
         )
     stores = [store for store in (collection, model) if store is not None]
     stored = {stage: s for store in stores for stage, s in store.seconds.items()}
-    return Featured(
-        annotations,
-        model,
-        collection,
-        facts.get("truth"),
-        dict(facts.get("seconds", stored)),
-        facts.get("note"),
-        facts.get("concept_file"),
-    )
+    return Featured(annotations, model, collection, truth, dict(stored if seconds is None else seconds), note)
 
 
 def paths_of(source: Source) -> list[Any]:
     """What is read for this source."""
-    parts = _parts(source)
-    return (
-        [parts[name] for name in ("annotations", "model", "collection", "record", "truth")]
-        if parts
-        else [source]
-    )
+    if (place := _run_folder(source)) and (record := place.record):
+        return [*map(place.path, (record.annotations, "model", "collection", RECORD, SCORES)), record.truth]
+    return [source]
 
 
 def _name(source: Any, number: int, count: int) -> str:
@@ -147,11 +130,10 @@ def _name(source: Any, number: int, count: int) -> str:
     return "annotations" if count == 1 else f"annotations {number}"
 
 
-def _check_current(annotations: PathLike, model: Model, recorded: str | None) -> None:
-    """`recorded` is the version of the model that `run` annotated with, if it did."""
-    version = recorded
+def _check_current(annotations: PathLike, model: Model) -> None:
+    version = None
     with suppress(CdkError):  # an address that can be read need not have a folder that can
-        version = Output(annotations).made_from.get("model", recorded)
+        version = Output(annotations).made_from.get("model")
     if version not in (None, model.version):
         raise InputError(
             f"{label_of(annotations)} was not made by {model.store} as it is now: the model has been trained "
@@ -159,24 +141,16 @@ def _check_current(annotations: PathLike, model: Model, recorded: str | None) ->
         )
 
 
-def _parts(source: Source, as_made: bool = False) -> dict[str, Any]:
-    """Where the parts of a `run` folder are, and what its record says. Empty for any other source."""
-    if isinstance(source, AnyAnnotations):
-        return {}
+def _run_folder(source: Source) -> RunFolder | None:
+    """None for a file or a folder of annotations."""
+    if isinstance(source, Blockwise):
+        return None
     fs, path = locate(source)
-    if not (as_made or fs.isdir(path)):
-        return {}
-    run = RunFolder(source)
-    if (record := run.record) is None:
-        if not as_made and any(name.startswith("part-") for name in run.folder.names()):
-            return {}
+    if not fs.isdir(path):
+        return None
+    place = RunFolder(source)
+    if place.record is None and not any(name.startswith("part-") for name in place.folder.names()):
         raise InputError(
-            f"{run.folder} has no {RECORD} from `cdk-dask run`; name its folder, or a file of annotations"
+            f"{place.folder} has no {RECORD} from `cdk-dask run`; name its folder, or a file of annotations"
         )
-    as_made = as_made or record.annotations == "xmp"  # sidecars hold no scores
-    name = SCORES if as_made else record.annotations
-    places = {"annotations": name, "model": "model", "collection": "collection", "record": RECORD}
-    facts: dict[str, Any] = {"truth": record.truth, "seconds": record.seconds, "version": record.model}
-    facts |= {"note": record.options and record.options.note, "concept_file": run.concept_file}
-    facts |= {"scores": run.read_scores} if as_made else {}
-    return {part: run.path(name) for part, name in places.items()} | facts
+    return place if place.record else None

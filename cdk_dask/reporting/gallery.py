@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cdk_dask.api.long_annotations import each_block
 from cdk_dask.api.review import best_cells, shortlists
 from cdk_dask.collection.truth_blocks import TruthBlocks
 from cdk_dask.readers.sources import PathLike
@@ -80,7 +79,7 @@ def build_gallery(
 
 def _candidates(job: Featured, length: int) -> dict[str, pd.DataFrame]:
     if job.model is None or job.collection is None:
-        return best_cells(((block, {"top": np.array(True)}) for block in each_block(job.annotations)), length)
+        return best_cells(((block, {"top": np.array(True)}) for block in job.annotations.blocks()), length)
     return shortlists(job.annotations, job.model, job.collection, length)
 
 

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cdk_dask.annotations import Annotations
+from cdk_dask.annotations import Annotations, Blockwise
 from cdk_dask.api.evaluate import TITLES, Measures, measure
-from cdk_dask.api.long_annotations import AnyAnnotations, each_block, have_ids
 from cdk_dask.collection.truth_blocks import TruthBlocks
 from cdk_dask.errors import InputError
 
@@ -45,12 +44,10 @@ class Chart:
     format: str
 
 
-def summarise(
-    name: str, annotations: AnyAnnotations, truth: TruthBlocks | None, is_baseline: bool = False
-) -> Run:
+def summarise(name: str, annotations: Blockwise, truth: TruthBlocks | None, is_baseline: bool = False) -> Run:
     images, concepts = len(annotations), len(annotations.concepts)
     assigned, covered, are_probabilities = np.zeros(concepts, int), 0, True
-    for block in each_block(annotations):
+    for block in annotations.blocks():
         assigned += block.assigned.sum(axis=0)
         covered += int(block.assigned.any(axis=1).sum())
         are_probabilities &= bool(block.scores.min() >= 0 and block.scores.max() <= 1)
@@ -66,10 +63,10 @@ def summarise(
     )
 
 
-def in_order_of(featured: AnyAnnotations, name: str, other: AnyAnnotations) -> AnyAnnotations:
+def in_order_of(featured: Blockwise, name: str, other: Blockwise) -> Blockwise:
     """The `other` annotations, called `name`. If their order is not the `featured`'s, both are held whole."""
-    ids = (image for block in each_block(featured) for image in block.ids)
-    if list(other.concepts) == list(featured.concepts) and have_ids(other, ids):
+    ids = (image for rows in featured.row_blocks() for image in featured.ids_at(rows))
+    if list(other.concepts) == list(featured.concepts) and other.has_ids(ids):
         return other
     whole, wanted, places = other[:], featured[:], []
     for kind, own, names in ("concept", whole.concepts, wanted.concepts), ("image", whole.ids, wanted.ids):

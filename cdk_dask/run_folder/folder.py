@@ -1,26 +1,41 @@
-"""The folder that `run` writes, and its record, `run.json`."""
+"""The folder that `run` writes, as one object.
+
+Replacing `scores.npz` is its one commit. That file holds the manifests of the collection and the model that
+were scored, and their data stays until the next commit, however far a later run gets. The annotations and
+the report are then written from the scores, and count as current only once `run.json` says so.
+"""
 
 from __future__ import annotations
 
 import io
 import json
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from itertools import chain
-from typing import Any
+from typing import IO, Any
 from zipfile import BadZipFile, ZipFile
 
 import msgspec
 import numpy as np
 
 from cdk_dask.annotations import Annotations
-from cdk_dask.errors import InputError
-from cdk_dask.readers.sources import PathLike
-from cdk_dask.store import Array, Folder
+from cdk_dask.collection.collection import Collection
+from cdk_dask.collection.stored import Snapshot
+from cdk_dask.errors import InputError, StoreError
+from cdk_dask.model.model import Model
+from cdk_dask.readers.sources import PathLike, reaching
+from cdk_dask.run_folder.record import RunRecord
+from cdk_dask.scores import Scores, write_scores
+from cdk_dask.store import Folder, read_manifest, writing
+from cdk_dask.store.claim import Claim
+from cdk_dask.store.disk import is_partial
+from cdk_dask.store.writing import RETAINED
 from cdk_dask.writers import Output, check_apart
-from cdk_dask.writers.atomic import naming
+from cdk_dask.writers.atomic import LEDGER, naming
 
-REPORT, RECORD, CONCEPTS = "report.html", "run.json", "concepts.txt"
-SCORES = "scores.npz"  # the annotations once more, quick to read whatever their format
+REPORT, RECORD, CONCEPTS, SCORES = "report.html", "run.json", "concepts.txt", "scores.npz"
 ANNOTATIONS = {
     "csv": "annotations.csv",
     "parquet": "annotations.parquet",
@@ -28,55 +43,91 @@ ANNOTATIONS = {
     "imageclef": "annotations.txt",
     "xmp": "xmp",
 }
-_BLOCK_ROWS = 2**16
+_STORES = (Collection.kind, Model.kind)  # each lies in the folder under its kind's name
+_OWN = {REPORT, RECORD, CONCEPTS, SCORES, LEDGER, *ANNOTATIONS.values()}
 
 
-class RunOptions(msgspec.Struct):
-    """What `run` was asked for. A path is None if that input was given in memory, or not at all."""
+@dataclass(frozen=True)
+class Run:
+    """The run on show: scores, and the model and the collection as they were when those were made."""
 
-    format: str
-    top: int | None
-    compare: bool
+    scores: Scores
+    model: Model
+    collection: Collection
+    truth: str | None
     note: str | None
-    settings: dict[str, Any]
-    concepts: str | None
-    truth: str | None
-    sources: list[str | None]  # the kind of input, and the feature files
-
-
-class RunRecord(msgspec.Struct):
-    """What the folder's annotations and report were made from."""
-
-    annotations: str  # their name in the folder
-    made_from: str  # a digest of the whole job, or empty until that has finished
-    truth: str | None
-    seconds: dict[str, float]
-    model: str | None = None  # the version of the model that made the annotations
-    options: RunOptions | None = None
-    taken_in: list[str] = []  # a digest of each answer in the last `corrections` that this model was given
+    concept_file: str | None
 
 
 class RunFolder:
     """`record` is None until `run` has begun to write its outputs here."""
 
     def __init__(self, path: PathLike) -> None:
-        self.folder = Folder.at(path)
-        text = self.folder.read(RECORD)
-        try:
-            self.record = None if text is None else msgspec.json.decode(text, type=RunRecord)
-            if self.record and self.record.annotations not in ANNOTATIONS.values():
-                raise ValueError
-        except (ValueError, RecursionError):
-            raise InputError(f"{self.path(RECORD)} was not written by `run`; choose another folder") from None
+        self.folder, self.record = Folder.at(path), None
+        if (text := self.folder.read(RECORD)) is not None:
+            with suppress(ValueError, RecursionError):
+                self.record = msgspec.json.decode(text, type=RunRecord).moved_to(self.folder)
+            if self.record is None or self.record.annotations not in ANNOTATIONS.values():
+                raise InputError(f"{self.path(RECORD)} was not written by `run`; choose another folder")
+        self.options = self.record.options if self.record else None
 
     def path(self, name: str) -> str:
         return str(self.folder / name)
 
     @property
     def concept_file(self) -> str | None:
-        """The list that the run follows. One that lay in the folder has moved with it."""
-        path = self.record.options.concepts if self.record and self.record.options else None
+        """The list that the run follows."""
+        path = self.options.concepts if self.options else None
         return self.path(CONCEPTS) if path == CONCEPTS else path
+
+    @property
+    def stamp(self) -> Any:
+        """Changes with each commit, and again when the outputs are written."""
+        fs, path = self.folder.located()
+        return [fs.ukey(f"{path}/{name}") for name in (SCORES, RECORD) if fs.exists(f"{path}/{name}")]
+
+    @property
+    def is_current(self) -> bool:
+        """Whether the last run finished, and neither the collection nor the model has changed since."""
+        return bool(
+            (record := self.record)
+            and record.made_from
+            and record.model in (None, Model(self.path("model")).version)
+            and record.collection in (None, Collection(self.path("collection")).manifest.identity)
+        )
+
+    def check_current(self) -> None:
+        if not self.is_current:
+            raise self._outdated()
+
+    def open(self) -> Run:
+        if self.record is None:
+            raise InputError(f"{self.folder} has no {RECORD} from `cdk-dask run`; name the folder of a run")
+        if (scores := self.scores()) is None:
+            raise InputError(f"{self.path(SCORES)} is missing; repeat the `run`")
+        collection, model = (self._as_scored(scores, kind) for kind in _STORES)
+        facts = self.record.truth, self.options.note if self.options else None, self.concept_file
+        return Run(scores, Model(model, remember=False), Collection(collection), *facts)
+
+    def scores(self) -> Scores | None:
+        """Those of the last commit. Their `facts` have the `origin` and the stores' manifests."""
+        fs, path = (self.folder / SCORES).located()
+        if self.record is None or SCORES not in self.folder.names():
+            return None
+        with reaching(self.path(SCORES)):
+            # Windows would not let a run replace a file that the app holds open.
+            file = io.BytesIO(fs.cat_file(path)) if os.name == "nt" else fs.open(path, "rb")
+            with suppress(KeyError, ValueError, BadZipFile):
+                if "names.jsonl" in ZipFile(file).namelist():
+                    return self._of_format_2(file, self.record)
+            return Scores(file, self.path(SCORES))
+
+    def keys_of(self, names: set[str]) -> dict[str, int]:
+        """The keys of the pictures that have these names in the run on show."""
+        if (scores := self.scores()) is None:
+            return {}
+        blocks = (zip(scores.ids_at(b), scores.keys_at(b).tolist(), strict=True) for b in scores.row_blocks())
+        return {name: key for block in blocks for name, key in block if name in names}
 
     def check(self, format: str, overwrite: bool, inputs: Sequence[Any]) -> None:
         """Refuse to write over an input, or unasked over a file that no `run` wrote."""
@@ -91,49 +142,79 @@ class RunFolder:
             if not (overwrite or name in earlier or output.made_from) and output.exists():
                 raise InputError(f"{output.label} exists, from another job; give --overwrite to replace it")
 
-    def is_finished(self, made_from: str) -> bool:
-        """Whether the outputs of this very job are here, edited or not."""
-        record = self.record
-        names = set(self.folder.names())
-        return record is not None and record.made_from == made_from and {record.annotations, REPORT} <= names
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        """Keep other runs out, and the run on show whole. At the end, what it alone needed is removed."""
+        with Claim(Folder(self.path(".cdk-dask-running"))):
+            for name in filter(is_partial, self.folder.names()):
+                if name[1:].rsplit(".", 2)[0] in _OWN:  # a draft that a killed run left
+                    (self.folder / name).remove()
+            facts = self._facts()
+            if facts.pop("format", None) and (old := self.scores()):
+                self._write_scores(old.blocks(), old.keys, facts)
+            held = [(kind, name) for kind in _STORES if kind in facts for name in facts[kind]["folders"]]
+            before = RETAINED.set({self.path(f"{kind}/{name}") for kind, name in held})
+            try:
+                yield
+            finally:
+                RETAINED.reset(before)
+            for kind in _STORES:
+                with writing(self.folder / kind, kind) as writer:
+                    writer.discard()
+
+    def commit(self, origin: dict[str, Any], annotate: Iterable[Annotations]) -> Scores:
+        """Put the stores as they are now on show. `annotate` is read unless the scores have this `origin`."""
+        shown, facts = self._facts(), {"origin": origin, **self._manifests()}
+        if shown != facts:
+            blocks = old.blocks() if shown.get("origin") == origin and (old := self.scores()) else annotate
+            self._write_scores(blocks, Collection(self.path("collection")).rows.keys, facts)
+        return self.open().scores
 
     def save(self, record: RunRecord) -> None:
+        record = msgspec.structs.replace(record, folder=str(self.folder))
         if record != self.record:
-            self.folder.write(RECORD, msgspec.json.format(msgspec.json.encode(record)))
-        self.record = record
-
-    def write_scores(self, annotations: Any, keys: Array, made_from: Any) -> None:
-        """`annotations` are read a slice at a time. Images that move are recognised by `keys`."""
-        shape = len(annotations), len(annotations.concepts)
-        blocks = [slice(first, first + _BLOCK_ROWS) for first in range(0, shape[0], _BLOCK_ROWS)]
-        arrays = {
-            "keys": ("<u8", shape[:1], (keys[rows] for rows in blocks)),
-            "scores": ("<f4", shape, (annotations[rows].scores for rows in blocks)),
-            "assigned": ("|b1", shape, (annotations[rows].assigned for rows in blocks)),
-        }
-        path = self.path(SCORES)
-        with Output(path).open(True, made_from) as file, naming(path), ZipFile(file, "w") as archive:
-            with archive.open("names.jsonl", "w", force_zip64=True) as member:
-                for names in chain([annotations.concepts], (annotations[rows].ids for rows in blocks)):
-                    member.write(json.dumps(list(names)).encode() + b"\n")
-            for name, (dtype, size, parts) in arrays.items():
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    header = {"descr": dtype, "fortran_order": False, "shape": size}
-                    np.lib.format.write_array_header_1_0(member, header)
-                    member.writelines(part.astype(dtype).tobytes() for part in parts)
-
-    def read_scores(self) -> tuple[Annotations, np.ndarray]:
-        try:
-            arrays = np.load(io.BytesIO(self.folder.read(SCORES) or b""))
-            concepts, *runs = map(json.loads, arrays["names.jsonl"].splitlines())
-            ids = list(chain.from_iterable(runs))
-            return Annotations(ids, concepts, arrays["scores"], arrays["assigned"]), arrays["keys"]
-        except (ValueError, KeyError, EOFError, BadZipFile):
-            raise InputError(
-                f"{self.path(SCORES)} is missing or damaged; remove it, and repeat the `run`"
-            ) from None
+            self.folder.write(RECORD, msgspec.json.format(msgspec.json.encode(record)), synced=True)
+        self.record, self.options = record, record.options
 
     def remove_other_formats(self, kept: str) -> None:
         for name in set(ANNOTATIONS.values()).intersection(self.folder.names()) - {kept}:
             if "run" in (output := Output(self.path(name))).made_from:
                 output.remove_if_unedited()
+
+    def _write_scores(self, blocks: Iterable[Annotations], keys: Any, facts: dict[str, Any]) -> None:
+        with Output(self.path(SCORES)).open(True, facts["origin"]) as file, naming(self.path(SCORES)):
+            write_scores(file, blocks, keys, facts)
+
+    def _facts(self) -> dict[str, Any]:
+        with suppress(InputError):  # damaged scores are made again
+            return scores.facts if (scores := self.scores()) else {}
+        return {}
+
+    def _manifests(self) -> dict[str, Any]:
+        return {kind: read_manifest(self.folder / kind, kind) for kind in _STORES}
+
+    def _as_scored(self, scores: Scores, kind: str) -> Snapshot:
+        manifest = scores.facts.get(kind)
+        if not (manifest and all((self.folder / kind / name).names() for name in manifest["folders"])):
+            raise self._outdated()
+        return Snapshot(self.path(kind), manifest)
+
+    def _outdated(self) -> InputError:
+        return InputError(
+            f"{self.folder} is not up to date: its last run did not finish, or its model or collection has "
+            "been trained or changed since. Repeat the `run` that wrote it"
+        )
+
+    def _of_format_2(self, file: IO[bytes], record: RunRecord) -> Scores:
+        """Those were whole arrays, which belong to the stores as long as the model and the keys agree."""
+        with file:
+            file.seek(0)
+            arrays = dict(np.load(file))
+        concepts, *runs = map(json.loads, arrays["names.jsonl"].splitlines())
+        facts = {"origin": Output(self.path(SCORES)).made_from, "format": 2}
+        with suppress(StoreError):
+            model, collection = Model(self.path("model")), Collection(self.path("collection"))
+            if record.model == model.version and np.array_equal(arrays["keys"], collection.keys):
+                facts |= self._manifests()
+        whole = Annotations(list(chain(*runs)), concepts, arrays["scores"], arrays["assigned"])
+        return Scores.gathered([whole], arrays["keys"], facts)

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -61,8 +60,7 @@ class Parquet:
 
     def close(self) -> None:
         if self.writer is None:
-            nothing = np.empty((0, len(self.concepts)))
-            self.write(Annotations([], self.concepts, nothing, nothing))
+            self.write(Annotations.empty(self.concepts))
         self.writer.close()
 
 

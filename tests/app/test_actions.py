@@ -12,8 +12,8 @@ import cdk_dask
 from cdk_dask.answers import audit_figures
 from cdk_dask.answers.log import AnswerLog
 from cdk_dask.app import browse
-from cdk_dask.reporting.featured import open_run
-from cdk_dask.run_folder.run import refit
+from cdk_dask.run_folder.folder import RunFolder
+from cdk_dask.workflow.run import refit
 from tests.app.client import IDS, MARKUP, NAMES, WORDS, Client, RefusedError, true_concepts
 
 
@@ -145,7 +145,7 @@ def test_apply_rewrites_the_outputs_with_the_answers_and_not_the_check(client, f
     with cdk_dask.connect(inline=True):
         refit(plain)
     np.testing.assert_allclose(written(folder)[0], written(plain)[0], atol=1e-4)
-    assert open_run(folder).model.summary()["answers"] == 1
+    assert RunFolder(folder).open().model.summary()["answers"] == 1
     assert client.overview().items() >= {"answers": 1, "unapplied": 0, "note": MARKUP}.items()
     after = client.audit()
     assert after["result"]["images"] == 0 and after["earlier"] == [state["result"]]

@@ -5,9 +5,9 @@ import pytest
 
 import cdk_dask
 from cdk_dask.answers.log import AnswerLog
-from cdk_dask.reporting.featured import open_run
-from cdk_dask.run_folder import results as workflow
-from cdk_dask.run_folder.run import refit
+from cdk_dask.run_folder.folder import RunFolder
+from cdk_dask.workflow import results as workflow
+from cdk_dask.workflow.run import refit
 from tests.commands.conftest import refusal, succeed
 
 
@@ -56,7 +56,7 @@ def test_a_refit_takes_in_the_apps_answers_and_their_withdrawal(run):
         AnswerLog("out/answers.jsonl").append("s0-3", "dog", present)
         answers = refit("out").model.answers.all
         assert [each.present for each in answers] == [present] * (present is not None)
-        shown = open_run("out").annotations
+        shown = RunFolder("out").open().scores[:]
         assert present is None or shown.scores[3, 1] == present
         assert shown.assigned.sum() == 2 * len(shown)
 

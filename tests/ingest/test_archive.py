@@ -16,7 +16,7 @@ from cdk_dask import descriptors
 from cdk_dask.answers.log import AnswerLog
 from cdk_dask.archive.write_back import write_back
 from cdk_dask.errors import InputError
-from cdk_dask.reporting.featured import open_run
+from cdk_dask.run_folder.folder import RunFolder
 from cdk_dask.store import Writer
 from tests.ingest.stores import assert_same, written
 
@@ -146,7 +146,7 @@ def test_twelve_months(archive, described, tmp_path):
     assert list(map(set, fresh.collection.tags.to_lists())) == [
         set(archive.photos[name].keywords) for name in fresh.collection.ids
     ]
-    ours, expected = open_run(archive.out).annotations, open_run(tmp_path / "fresh").annotations
+    ours, expected = RunFolder(archive.out).open().scores[:], RunFolder(tmp_path / "fresh").open().scores[:]
     np.testing.assert_allclose(ours.scores, expected.scores, atol=1e-3)
     np.testing.assert_array_equal(ours.assigned, expected.assigned)
 

@@ -168,7 +168,7 @@ def forgetful_train(*arguments, **options):
         ((Output, "set_aside", lambda self, cause: None), "a file"),
         ((import_module("cdk_dask.store.writing"), "_OWN_FILES", ".*"), "a file"),
         (
-            (import_module("cdk_dask.run_folder.results"), "train", forgetful_train),
+            (import_module("cdk_dask.workflow.results"), "train", forgetful_train),
             "an answer",
         ),
     ],

@@ -14,7 +14,7 @@ from cdk_dask.annotations import Annotations
 from cdk_dask.archive.keywords import photo_text
 from cdk_dask.archive.photos import PhotoFile
 from cdk_dask.errors import InputError, StoreError
-from cdk_dask.readers.annotation_files import annotation_runs, whole_annotations
+from cdk_dask.readers.annotation_files import open_annotations
 from cdk_dask.readers.tables import read_rows
 from cdk_dask.spreadsheet import escape, unescape
 from cdk_dask.store import Folder
@@ -27,7 +27,7 @@ CONCEPTS = ["cat", "=cmd", "sunrise/sunset", 'a;+b, "c"', "id"]
 
 
 def read_annotations(path, concepts=None):
-    return whole_annotations(path, list(annotation_runs(path, concepts)))
+    return open_annotations(path, concepts)[:]
 
 
 def sample(ids=IDS, concepts=CONCEPTS):

@@ -15,14 +15,14 @@ import zarr
 READ = """
 import json, resource, sys
 from cdk_dask.errors import InputError
-from cdk_dask.readers.annotation_files import annotation_runs
+from cdk_dask.readers.annotation_files import open_annotations
 from cdk_dask.readers.concept_file import read_concepts as concepts
 from cdk_dask.readers.features import open_features
 from cdk_dask.readers.ids import read_ids as ids
 from cdk_dask.readers.tables import read_tags as tags
 
 def annotations(path):
-    list(annotation_runs(path, None))
+    open_annotations(path)
 
 def features(path):
     list(open_features(path).blocks(64))

@@ -20,7 +20,11 @@ def here(job, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(job.folder, "job")
     pd.DataFrame({"id": list(job.truth), "concepts": list(job.truth.values())}).to_parquet("truth.parquet")
-    record = {"made_from": "", "annotations": "annotations.csv", "truth": str(tmp_path / "truth.parquet")}
+    record = {
+        "made_from": "a job",
+        "annotations": "annotations.csv",
+        "truth": str(tmp_path / "truth.parquet"),
+    }
     (tmp_path / "job/run.json").write_text(json.dumps(record | {"seconds": {"everything": 2}}))
     return tmp_path
 

@@ -22,6 +22,8 @@ def shrink(monkeypatch):
         monkeypatch.setattr(join, "BUCKET_ROWS", 110)
         monkeypatch.setattr(join, "SMALL_TABLE_BYTES", 600)
         monkeypatch.setattr(rows, "BLOCK_ROWS", 64)
+        monkeypatch.setattr("cdk_dask.annotations._MOST_ROWS", 32)
+        monkeypatch.setattr("cdk_dask.readers.annotation_files._CHECKED_ROWS", 110)
         monkeypatch.setattr(sheets, "_PARQUET_ROWS", 50)
 
     return patch

@@ -10,10 +10,9 @@ import pytest
 
 import cdk_dask
 from cdk_dask import measures
-from cdk_dask.api.long_annotations import LongAnnotations, open_annotations
 from cdk_dask.collection.collection import Collection
 from cdk_dask.errors import InputError
-from cdk_dask.reporting.featured import open_run
+from cdk_dask.run_folder.folder import RunFolder
 from tests.synthetic import CONCEPTS
 
 
@@ -57,7 +56,6 @@ def test_evaluate(job, shrink, tmp_path, monkeypatch, format):
         set(tmp_path.iterdir()),
     )
     shrink()
-    assert isinstance(open_annotations(tmp_path / "a", CONCEPTS), LongAnnotations)
     for truth in (job / "truth.csv", pd.read_csv(job / "truth.csv")):
         found = cdk_dask.evaluate(tmp_path / "a", truth, CONCEPTS, partial=True)
         pd.testing.assert_frame_equal(found.to_frame(), whole.to_frame())
@@ -100,5 +98,5 @@ def test_run_review_and_report_hold_no_whole_column(job, shrink, tmp_path, monke
     assert streamed[1] == judged
     for one, other in zip(streamed[2], tables, strict=True):
         pd.testing.assert_frame_equal(one, other)
-    ours, theirs = (open_run(folder / "run").annotations for folder in (tmp_path, job))
+    ours, theirs = (RunFolder(folder / "run").open().scores[:] for folder in (tmp_path, job))
     pd.testing.assert_frame_equal(ours.scores_frame(), theirs.scores_frame())

@@ -6,19 +6,17 @@ import logging
 import time
 from contextlib import closing
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 from msgspec import structs
 
+from cdk_dask.annotations import Blockwise
 from cdk_dask.answers.log import ANSWERS, AnswerLog, Pair
 from cdk_dask.answers.tables import read_corrections
 from cdk_dask.api.annotate import annotation_blocks, report_visual_only, work_place
 from cdk_dask.api.evaluate import Measures, evaluate
-from cdk_dask.api.long_annotations import AnyAnnotations, each_block, gathered
 from cdk_dask.api.train import train
 from cdk_dask.archive.digest import moves
-from cdk_dask.collection import join
 from cdk_dask.collection.catalogue import features_by_id
 from cdk_dask.collection.collection import Collection
 from cdk_dask.errors import InputError
@@ -28,7 +26,8 @@ from cdk_dask.paper.sweep import six_runs
 from cdk_dask.readers.concept_file import read_concepts
 from cdk_dask.readers.tables import TagTable
 from cdk_dask.reporting import report
-from cdk_dask.run_folder.folder import ANNOTATIONS, REPORT, SCORES, RunFolder, RunOptions, RunRecord
+from cdk_dask.run_folder.folder import ANNOTATIONS, REPORT, RunFolder
+from cdk_dask.run_folder.record import RunOptions, RunRecord
 from cdk_dask.settings import Settings
 from cdk_dask.store import Folder, fingerprint
 from cdk_dask.store.manifest import read_contents
@@ -63,71 +62,54 @@ def write_results(
 ) -> Outcome:
     """The arguments are `run`'s. The app's answers are taken in after the `corrections`."""
     collection, listed = Collection(place.path("collection")), read_concepts(concepts)
-    name, scratch = ANNOTATIONS[options.format], place.path("annotating")
+    name, settings = ANNOTATIONS[options.format], Settings.split(options.settings)[0]
     if not overwrite:
         _check_no_concept_is_lost(place, [concept.name for concept in listed])
     # A model that is here already, with no record of a `run`, is someone's own.
     may_replace = overwrite or place.record is not None or not _model_contents(place)
-    record = structs.replace(place.record or RunRecord(name, "", None, {}), options=options)
-    if may_replace:
-        place.save(record)
-    if forget_answers and ANSWERS in place.folder.names():
-        Output(place.path(ANSWERS)).set_aside("is to be forgotten")
-    given = read_corrections(corrections, collection.rows, [concept.name for concept in listed])
-    tabled = {(row.id, row.concept): row.present for row in given}
-    # The same command brings the same table next month, when its names may be other photos'.
-    held = set() if forget_answers else set(_taken_in(place, record))
-    fresh = {pair: present for pair, present in tabled.items() if fingerprint(pair, present) not in held}
-    taken_in = sorted([fingerprint(*answer) for answer in tabled.items()] or held)
-    answers, moved = _answer_tables(place, collection, fresh)
-
-    chosen = Settings.effective(Settings.split(options.settings)[0])
+    if may_replace and place.record is None:
+        place.save(RunRecord(name, "", None, {}, options=options))
+    answers, moved, taken_in = _answers(place, collection, listed, corrections, forget_answers)
     said: dict[str, Any] = {"corrections": answers, "forget_answers": forget_answers}
-    train(
-        collection, listed, place.path("model"), reuse=not overwrite, overwrite=may_replace, **chosen, **said
-    )
+    said |= Settings.effective(settings)
+    train(collection, listed, place.path("model"), reuse=not overwrite, overwrite=may_replace, **said)
     model, started = Model(place.path("model"), remember=False), time.perf_counter()
+
     known = truth and [truth.ids, truth.tags.digest()]
     made_from = fingerprint(model.version, name, known, options.top, options.compare, options.note)
-    origin = {"model": model.version, "run": options.top}
-    are_stored = Output(place.path(SCORES)).made_from == origin
+    earlier, identity = place.record, collection.manifest.identity
+    record = RunRecord(name, made_from, options.truth, {}, model.version, options, taken_in, identity)
+    is_finished = earlier and earlier.made_from == made_from and {name, REPORT} <= set(place.folder.names())
+    if not is_finished:
+        place.save(structs.replace(record, made_from=""))
+    origin, decision = {"model": model.version, "run": options.top}, Decision(options.top)
+    work = work_place(model, None, place.path("annotating"))
+    with closing(annotation_blocks(model, collection, decision, work, {})) as blocks:
+        scores = place.commit(origin, blocks)
+    if moved and place.folder.is_local:
+        AnswerLog(place.path(ANSWERS)).rename(moved)
 
-    @cache
-    def annotations() -> AnyAnnotations:
-        if are_stored and len(collection) <= join.BUCKET_ROWS:
-            return place.read_scores()[0]
-        decision, work = Decision(options.top), work_place(model, None, scratch)
-        with closing(annotation_blocks(model, collection, decision, work, {})) as blocks:
-            found = gathered(blocks, len(collection))
-        report_visual_only(model, decision, len(found), found.visual_only)
-        return found
-
-    if not are_stored:
-        annotations()
-        # Only now, since the log's ids are taken for those of the stored scores.
-        if moved and place.folder.is_local:
-            AnswerLog(place.path(ANSWERS)).rename(moved)
-        place.write_scores(annotations(), collection.rows.keys, origin)
-    if place.is_finished(made_from):
+    if earlier and is_finished:
         log.info("%s already holds this job, finished", place.folder)
+        seconds = earlier.seconds
     else:
-        if Output(place.path(name)).made_from != origin:
+        report_visual_only(model, decision, len(scores), scores.visual_only)
+        if Output(path := place.path(name)).made_from != origin:
             with open_writer(
-                place.path(name), options.format, model.concepts, True, origin, collection.picture_folders
-            ) as writer:
-                for block in each_block(annotations()):
-                    writer.write(block)
+                path, options.format, model.concepts, True, origin, collection.picture_folders
+            ) as out:
+                for block in scores.blocks():
+                    out.write(block)
         seconds = collection.seconds | model.seconds | {"annotate": time.perf_counter() - started}
-        place.save(record := RunRecord(name, "", options.truth, seconds, model.version, options, taken_in))
-        runs = {model.summary()["recipe"]: annotations()}
+        runs: dict[str, Blockwise] = {model.summary()["recipe"]: scores}
         if options.compare:
-            paper = six_runs(collection, listed, Settings.split(options.settings)[0], model.answers)
+            paper = six_runs(collection, listed, settings, model.answers)
             runs |= {run: found for run, found in paper.items() if run not in runs}
         facts: dict[str, Any] = {"truth": truth, "seconds": seconds, "note": options.note}
         report(runs, place.path(REPORT), model=model, collection=collection, overwrite=True, **facts)
         place.remove_other_formats(name)
-    place.save(structs.replace(record, made_from=made_from, taken_in=taken_in))
-    measures = None if truth is None else evaluate(annotations(), truth, partial=True)
+    place.save(structs.replace(record, seconds=seconds))
+    measures = None if truth is None else evaluate(scores, truth, partial=True)
     return Outcome(collection, Model(model), place.path(name), place.path(REPORT), measures)
 
 
@@ -143,6 +125,20 @@ def _check_no_concept_is_lost(place: RunFolder, listed: list[str]) -> None:
             f"{place.path('model')} was changed by `train --add` or `drop`, and has {lost[0]!r}, which the "
             "concept list lacks. Add it to the list, or drop it from the model"
         )
+
+
+def _answers(
+    place: RunFolder, collection: Collection, listed: Any, corrections: list[Any], forget_answers: bool
+) -> tuple[list[Any], dict[str, str], list[str]]:
+    if forget_answers and ANSWERS in place.folder.names():
+        Output(place.path(ANSWERS)).set_aside("is to be forgotten")
+    given = read_corrections(corrections, collection.rows, [concept.name for concept in listed])
+    tabled = {(row.id, row.concept): row.present for row in given}
+    # The same command brings the same table next month, when its names may be other photos'.
+    held = set() if forget_answers or not place.record else set(_taken_in(place, place.record))
+    fresh = {pair: present for pair, present in tabled.items() if fingerprint(pair, present) not in held}
+    taken_in = sorted([fingerprint(*answer) for answer in tabled.items()] or held)
+    return *_answer_tables(place, collection, fresh), taken_in
 
 
 def _taken_in(place: RunFolder, record: RunRecord) -> list[str]:
@@ -163,9 +159,8 @@ def _answer_tables(
     names = place.folder.names()
     has_log = place.folder.is_local and ANSWERS in names
     moved = {}
-    if (has_log or (corrections and collection.picture_folders)) and SCORES in names:
-        shown, keys = place.read_scores()
-        moved = moves(features_by_id(shown.ids, keys), features_by_id(collection.ids, collection.keys))
+    if (has_log or (corrections and collection.picture_folders)) and (shown := place.scores()):
+        moved = moves(features_by_id(shown.ids, shown.keys), features_by_id(collection.ids, collection.keys))
     logged = AnswerLog(place.path(ANSWERS)).answers() if has_log else {}
     return _renamed(corrections, moved) + _renamed(logged, moved), moved
 

@@ -15,10 +15,11 @@ from cdk_dask.model.model import Model
 from cdk_dask.readers.concept_file import read_concepts
 from cdk_dask.readers.sources import PathLike, is_path, label_of
 from cdk_dask.readers.tables import read_tags
-from cdk_dask.run_folder.folder import CONCEPTS, RunFolder, RunOptions
-from cdk_dask.run_folder.results import Outcome, write_results
+from cdk_dask.run_folder.folder import CONCEPTS, RunFolder
+from cdk_dask.run_folder.record import RunOptions
 from cdk_dask.settings import Settings
 from cdk_dask.store import Folder
+from cdk_dask.workflow.results import Outcome, write_results
 
 log = logging.getLogger("cdk_dask")
 
@@ -87,11 +88,11 @@ def run(
     )
     place.check(asked.format, overwrite, [tags, captions, ids, truth, concepts, *tables, *_each(features)])
     # Pictures are recognised by their content. Other feature files are another job, which needs --overwrite.
-    earlier = place.record and place.record.options
+    earlier = place.options
     update = not overwrite and (images is not None or bool(earlier and earlier.sources == asked.sources))
     inputs = {"ids": ids, "tags": tags, "images": images, "imageclef": imageclef, "split": split}
     inputs |= {"embed": embed, "views": views, "embedded_by": embedded_by, "captions": captions}
-    with connect(**cluster):
+    with connect(**cluster), place.changing():
         ingest(
             place.path("collection"),
             features,
@@ -112,11 +113,11 @@ def refit(folder: PathLike) -> Outcome:
     The collection stays as it is, and no picture or feature file is read.
     """
     place = RunFolder(folder)
-    if place.record is None or (options := place.record.options) is None:
+    if (options := place.options) is None:
         raise InputError(f"{place.folder} does not record its options; repeat the `run` that wrote it")
     concepts = place.concept_file or Model(place.path("model")).by_concept("concepts")
     truth = None if options.truth is None else read_tags(options.truth, truth=True)
-    with connect():
+    with connect(), place.changing():
         return write_results(place, options, concepts, truth, [])
 
 

@@ -1,0 +1,1 @@
+"""`run` and `refit`: the stages one after another, in a run folder."""
