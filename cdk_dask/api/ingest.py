@@ -10,10 +10,13 @@ from msgspec.structs import replace
 from cdk_dask.cluster import check_keywords
 from cdk_dask.collection import pictures
 from cdk_dask.collection.build import Build
+from cdk_dask.collection.catalogue import Catalogue
 from cdk_dask.collection.collection import Collection, commit_rows
 from cdk_dask.collection.inputs import Inputs, model_address, tags_for
+from cdk_dask.collection.keys import carry_keys
 from cdk_dask.collection.large_build import LargeBuild
 from cdk_dask.collection.picture_build import PictureBuild
+from cdk_dask.collection.rows import Rows
 from cdk_dask.collection.stored import Stored, is_finished
 from cdk_dask.descriptors.choice import choose_views
 from cdk_dask.errors import InputError
@@ -155,5 +158,8 @@ def _replace_tags(store: Folder, table: Any) -> Collection:
         tags = tags_for(table, old.ids)
         skipped = dict(old.skipped.itertuples(index=False))
         manifest = replace(old.manifest, made_from=None)
-        commit_rows(writer, writer.begin(tags.digest()), manifest, old.ids, old.keys, tags, skipped)
+        rows = Rows.planned(writer.begin(tags.digest()).data / "rows", len(old))
+        facts = rows.write(old.ids, old.fingerprints, tags)
+        carry_keys(writer, rows, Catalogue.of(old))
+        commit_rows(writer, manifest, rows, facts, skipped)
     return Collection(store.root)

@@ -12,7 +12,7 @@ from cdk_dask.collection import pictures
 from cdk_dask.collection.collection import Collection
 from cdk_dask.collection.inputs import Inputs, tags_for
 from cdk_dask.collection.view_rows import Images
-from cdk_dask.collection.views import check_same_views, image_keys, row_digests
+from cdk_dask.collection.views import check_same_views, fingerprints_of, row_digests
 from cdk_dask.errors import InputError
 from cdk_dask.model.model import Model
 from cdk_dask.readers.features.headings import column_order
@@ -76,5 +76,5 @@ def read_inputs(model: Model, inputs: Inputs, files: Sequence[str]) -> tuple[lis
     histograms = [
         view.encode(rows, label) for view, rows, label in zip(model.views, raw, labels, strict=True)
     ]
-    keys = image_keys(ids, [row_digests(rows) for rows in histograms])
-    return ids, Images.held(model.views, histograms, raw, tags, keys).named(lambda: ids)
+    fingerprints = fingerprints_of(ids, [row_digests(rows) for rows in histograms])
+    return ids, Images.held(model.views, histograms, raw, tags, fingerprints).named(lambda: ids)

@@ -10,7 +10,7 @@ from cdk_dask.archive.jpeg import END, Jpeg
 from cdk_dask.archive.photos import PhotoFile, open_picture
 from cdk_dask.readers.sources import PathLike
 
-_SIDE = 384
+SIDE = 384
 
 
 def picture_digest(folder: PathLike, photo: str | PhotoFile) -> str:
@@ -21,7 +21,7 @@ def picture_digest(folder: PathLike, photo: str | PhotoFile) -> str:
     """
     with open_picture(folder, photo) as (image, file):
         if not isinstance(image, Jpeg):
-            pixels = to_rgb(image, _SIDE)
+            pixels = to_rgb(image, SIDE)
             return xxh3_128(str(pixels.shape).encode() + pixels.tobytes()).hexdigest()
         tables = sorted(image.quantization.items())
         digest = xxh3_128(repr((image.size, tables, orientation_of(image))).encode())

@@ -40,6 +40,7 @@ class PhotoFile(NamedTuple):
     modified: float  # seconds since 1970; 0 where the file system keeps no time
     companions: tuple["PhotoFile", ...] = ()  # its raw twin, sidecars and caption
     offset: int | None = None  # in a shard: its first byte, or its row
+    changed: float = 0  # its status's time, which a program that keeps `modified` cannot keep
 
     @property
     def stem(self) -> str:
@@ -134,7 +135,7 @@ def _local_file(entry: os.DirEntry[str], id: str) -> PhotoFile:
         status = entry.stat()
     except OSError:  # A link to nothing stays in the list, so that it is reported as skipped.
         return PhotoFile(id, 0, 0.0)
-    return PhotoFile(id, status.st_size, status.st_mtime)
+    return PhotoFile(id, status.st_size, status.st_mtime, changed=status.st_ctime)
 
 
 def _remote_files(fs: Any, root: str, extensions: tuple[str, ...]) -> Iterator[PhotoFile]:

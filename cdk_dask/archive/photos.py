@@ -131,8 +131,8 @@ def _list_shard(root: str, shard: Sequence) -> list[PhotoFile]:
 
 def _from_json(photo: Sequence) -> PhotoFile:
     """A `PhotoFile` that has been through a task's record is a list."""
-    id, size, modified, companions, offset = photo
-    return PhotoFile(id, size, modified, tuple(map(_from_json, companions)), offset)
+    id, size, modified, companions, *others = photo
+    return PhotoFile(id, size, modified, tuple(map(_from_json, companions)), *others)
 
 
 def batches(photos: Sequence[PhotoFile], size: int) -> list[list[PhotoFile]]:

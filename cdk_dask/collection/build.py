@@ -12,11 +12,14 @@ import numpy as np
 from msgspec import structs
 
 from cdk_dask.cluster import connect
+from cdk_dask.collection.catalogue import Catalogue
 from cdk_dask.collection.collection import Collection, CollectionManifest, commit_rows
 from cdk_dask.collection.inputs import Inputs, source_version, tags_for
+from cdk_dask.collection.keys import carry_keys
+from cdk_dask.collection.rows import Rows
 from cdk_dask.collection.stored import Stored
 from cdk_dask.collection.view_copy import planned_copies, read_digests, write_views
-from cdk_dask.collection.views import image_keys
+from cdk_dask.collection.views import fingerprints_of
 from cdk_dask.errors import InputError
 from cdk_dask.readers.tables import TagTable
 from cdk_dask.store import Writer, fingerprint
@@ -59,7 +62,7 @@ class Build:
             if cluster:
                 cluster.require(self.writer.store / "zarr.json", *paths)
             copies = write_views(cluster, work, copies)
-        keys = image_keys(self.ids, read_digests(work, copies))
+        keys = fingerprints_of(self.ids, read_digests(work, copies))
         tags = self.tags.take(slice(len(self.old_ids), None))
         if old is None:
             views, arrays = [copy.view for copy in copies], [copy.folder.inside for copy in copies]
@@ -68,10 +71,13 @@ class Build:
             log.info("Appended %s images, %s of them tagged", f"{len(keys):,}", f"{tags.tagged.sum():,}")
             manifest = old.manifest
             tags = TagLists.stack([self.tags.take(slice(0, len(old))) if replace_tags else old.tags, tags])
-            keys = np.concatenate([old.keys, keys])
+            keys = np.concatenate([old.fingerprints, keys])
         seconds = {"ingest": time.perf_counter() - started}
         manifest = structs.replace(manifest, made_from=self.made_from, seconds=seconds)
-        commit_rows(self.writer, work, manifest, self.old_ids + self.ids, keys, tags, {})
+        rows = Rows.planned(work.data / "rows", len(keys))
+        facts = rows.write(self.old_ids + self.ids, keys, tags)
+        carry_keys(self.writer, rows, Catalogue.of(old, len(keys)))
+        commit_rows(self.writer, manifest, rows, facts)
 
     def _new_rows(self) -> tuple[list[str], Any]:
         """The ids, and what changes whenever their features may have."""

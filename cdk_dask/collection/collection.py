@@ -11,11 +11,12 @@ import numpy as np
 from msgspec import Struct, structs
 from xxhash import xxh3_128
 
+from cdk_dask.collection.catalogue import whereabouts
 from cdk_dask.collection.rows import Rows, TagFacts
 from cdk_dask.collection.stored import Manifest, Stored
-from cdk_dask.collection.view_rows import Images, ViewArray
+from cdk_dask.collection.view_rows import Images, ViewArray, reader
 from cdk_dask.collection.views import CHUNK_ROWS
-from cdk_dask.store import Array, Work, Writer, fingerprint, load, save
+from cdk_dask.store import Array, Writer, fingerprint, load, save
 from cdk_dask.tags import TagLists
 
 if TYPE_CHECKING:
@@ -33,10 +34,12 @@ class StoredKernel(Struct, frozen=True):
 class CollectionManifest(Manifest, frozen=True, kw_only=True):
     arrays: list[str]  # the path of each view
     picture_folders: list[str] = []
+    home: str | None = None  # where the collection was when it read those folders
     catalogue: str | None = None  # the path of what is known of the picture files
     kernels: list[StoredKernel] = []
     # `commit_rows` fills in the rest.
     rows: str = ""  # the path of the ids, keys and tags
+    fingerprints: str = "keys"  # their name there; before format 3 they were the keys too
     images: int = 0
     block_rows: int = 0  # the images in a block of tags; in format 1, all are in one
     tagged: int = 0
@@ -65,10 +68,12 @@ class Collection(Stored):
 
     @cached_property
     def rows(self) -> Rows:
-        """Reads some images' ids, keys or tags. The three properties below hold those of all."""
+        """Reads some images' ids, keys or tags. The four properties below hold those of all."""
         folder = self.store / self.manifest.rows
-        ids, keys = (Array.open(folder / name) for name in ("ids", "keys"))
-        return Rows(folder, ids, keys, self.manifest.block_rows or len(self))
+        ids, keys, prints = (
+            Array.open(folder / name) for name in ("ids", "keys", self.manifest.fingerprints)
+        )
+        return Rows(folder, ids, keys, prints, self.manifest.block_rows or len(self))
 
     @cached_property
     def ids(self) -> list[str]:
@@ -76,16 +81,21 @@ class Collection(Stored):
 
     @cached_property
     def keys(self) -> np.ndarray:
+        """A permanent number for each image, which follows it through moves, edits and `--overwrite`."""
         return self.rows.keys[:]
+
+    @cached_property
+    def fingerprints(self) -> np.ndarray:
+        return self.rows.fingerprints[:]
 
     @cached_property
     def tags(self) -> TagLists:
         return self.rows.tags_at(slice(None))
 
-    @property
+    @cached_property
     def picture_folders(self) -> list[str]:
-        """The folders that its pictures were read from."""
-        return self.manifest.picture_folders
+        """The folders that its pictures were read from, or those that were copied or moved along with it."""
+        return [whereabouts(self, folder) for folder in self.manifest.picture_folders]
 
     @property
     def skipped(self) -> pd.DataFrame:
@@ -119,7 +129,9 @@ class Collection(Stored):
 
     def images(self, rows: slice | np.ndarray, views: Sequence[str] | None = None) -> Images:
         """A range of images, or those with these numbers, with all their `views` or these in this order."""
-        found = Images.stored(self.arrays(views), rows, self.rows.tags_at(rows), self.rows.keys_at(rows))
+        arrays, own = self.arrays(views), self.rows
+        facts = own.tags_at(rows), own.keys_at(rows), own.fingerprints_at(rows)
+        found = Images(reader(arrays, rows), lambda view: arrays[view].vectors(rows), *facts)
         return found.named(lambda: self.rows.ids_at(rows))
 
     def block(self, rows: slice, views: Sequence[str]) -> Images:
@@ -138,35 +150,18 @@ class Collection(Stored):
 
 def commit_rows(
     writer: Writer,
-    work: Work,
-    manifest: CollectionManifest,
-    ids: Sequence[str],
-    keys: np.ndarray,
-    tags: TagLists,
-    skipped: dict[str, str],
-) -> None:
-    """Finish a collection whose views are written, and whose `ids`, `keys` and `tags` are held here."""
-    rows = Rows.planned(work.data / "rows", len(ids))
-    rows.ids[:], rows.keys[:] = np.array(ids, object), keys
-    is_one = len(rows.blocks) == 1
-    facts = [rows.write_tags(block, tags if is_one else tags.take(block)) for block in rows.blocks]
-    commit_blocks(writer, manifest, rows, facts, len(tags.vocabulary), skipped)
-
-
-def commit_blocks(
-    writer: Writer,
     manifest: CollectionManifest,
     rows: Rows,
     tags: Sequence[TagFacts],
-    distinct_tags: int,
-    skipped: dict[str, str],
+    skipped: dict[str, str] | None = None,
 ) -> None:
     """Finish a collection whose views and `rows` are written. Stored kernels go if they no longer fit it."""
+    skipped = skipped or {}
     save(rows.folder / "skipped" / "id", list(skipped))
     save(rows.folder / "skipped" / "reason", list(skipped.values()))
     digest = xxh3_128()
     for block in rows.blocks:
-        digest.update(rows.keys[block].data)
+        digest.update(rows.fingerprints[block].data)
     features = digest.hexdigest()
     identity = fingerprint(
         features,
@@ -176,10 +171,11 @@ def commit_blocks(
     structs.replace(
         manifest,
         rows=rows.folder.inside,
+        fingerprints="fingerprints",
         images=len(rows),
         block_rows=rows.block_rows,
         tagged=sum(block.tagged for block in tags),
-        distinct_tags=distinct_tags,
+        distinct_tags=rows.count_distinct_tags(),
         skipped=len(skipped),
         features=features,
         identity=identity,

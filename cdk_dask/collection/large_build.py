@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from cdk_dask.cluster import Cluster, connect
-from cdk_dask.collection.collection import CollectionManifest, commit_blocks
+from cdk_dask.collection.catalogue import Catalogue
+from cdk_dask.collection.collection import CollectionManifest, commit_rows
 from cdk_dask.collection.inputs import (
     Inputs,
     check_counts,
@@ -21,10 +22,11 @@ from cdk_dask.collection.inputs import (
     source_version,
 )
 from cdk_dask.collection.join import Join, Joined
+from cdk_dask.collection.keys import carry_keys
 from cdk_dask.collection.rows import Rows, TagFacts
 from cdk_dask.collection.stored import Stored
 from cdk_dask.collection.view_copy import ViewCopy, planned_copies, read_digests, write_views
-from cdk_dask.collection.views import image_keys
+from cdk_dask.collection.views import fingerprints_of
 from cdk_dask.readers.features import FeatureSource
 from cdk_dask.readers.ids import id_runs
 from cdk_dask.readers.parts import table_files
@@ -69,14 +71,14 @@ class LargeBuild:
                     report_matched(joined.fit.check().matched, len(rows), joined.fit.label)
             copies = write_views(cluster, work, planned_copies(self.inputs, self.template, work.data))
             facts = cluster.run("store tags", _store_block, rows.blocks, work, work, rows, copies, tables)
-            [distinct] = cluster.run("count tags", Rows.count_distinct_tags, [rows], work)
+        carry_keys(self.writer, rows, Catalogue.of(None))
         manifest = CollectionManifest(
             views=[copy.view for copy in copies],
             arrays=[copy.folder.inside for copy in copies],
             made_from=self.made_from,
             seconds={"ingest": time.perf_counter() - started},
         )
-        commit_blocks(self.writer, manifest, rows, [TagFacts(*each) for each in facts], distinct, {})
+        commit_rows(self.writer, manifest, rows, [TagFacts(*each) for each in facts])
 
     def _id_lists(self, cluster: Cluster, work: Work) -> list[tuple[str, Runs]]:
         """Each list of ids that was given, after its label."""
@@ -116,6 +118,6 @@ def _store_ids(rows: Rows, lists: list[tuple[str, Runs]], block: slice) -> None:
 def _store_block(
     work: Work, rows: Rows, copies: list[ViewCopy], tables: list[Joined], block: slice
 ) -> TagFacts:
-    rows.keys[block] = image_keys(rows.ids_at(block), read_digests(work, copies, block))
+    rows.fingerprints[block] = fingerprints_of(rows.ids_at(block), read_digests(work, copies, block))
     first, *others = [table.block(block)[0] for table in tables] or [TagLists.empty(block.stop - block.start)]
     return rows.write_tags(block, first.plus(*others) if others else first)

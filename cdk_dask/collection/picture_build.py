@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import time
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -13,13 +12,16 @@ import numpy as np
 from msgspec import structs, to_builtins
 
 from cdk_dask.archive.digest import moves
+from cdk_dask.archive.identity import pair_off
 from cdk_dask.archive.photos import NoImages, PhotoFile, list_images, root_of
 from cdk_dask.cluster import Cluster, connect
 from cdk_dask.collection import pictures
 from cdk_dask.collection.catalogue import Catalogue, features_by_id, stamp_of
 from cdk_dask.collection.collection import Collection, CollectionManifest, commit_rows
 from cdk_dask.collection.inputs import Inputs, tags_for
+from cdk_dask.collection.keys import carry_keys
 from cdk_dask.collection.picture_rows import PictureRows
+from cdk_dask.collection.rows import Rows
 from cdk_dask.collection.stored import Pixels, Stored
 from cdk_dask.collection.view_copy import planned_copies, read_digests, write_views
 from cdk_dask.collection.views import View, id_digests
@@ -67,7 +69,13 @@ class PictureBuild:
         # Now, so that a table that does not fit stops the job before the pictures are described.
         self.table = self._aligned([photo.id for photo in self.photos])
         self.made_from = fingerprint(
-            self.folder, method, like, self.stamps, self.table and self.table.digest(), append
+            str(writer.store),
+            self.folder,
+            method,
+            like,
+            self.stamps,
+            self.table and self.table.digest(),
+            append,
         )
 
     def run(self, replace_tags: bool) -> None:
@@ -85,6 +93,10 @@ class PictureBuild:
             known = PictureRows.of(old, before)
             self._check_same_archive(photos, entries, before, known)
             described = self._describe(cluster, work, photos, entries, known)
+            looks = dict(zip(before.digests + described.ids, before.looks + described.looks, strict=True))
+            unseen = {d: photo for d, photo in zip(entries.digests, photos, strict=True) if not looks.get(d)}
+            looks |= pictures.looks_on(cluster, work, self.folder, unseen)
+            entries = replace(entries, looks=[looks[digest] for digest in entries.digests])
             last = work.last_part(self.made_from, described.ids)
             views, known = self._with_rows(cluster, last, described, known)
 
@@ -104,8 +116,6 @@ class PictureBuild:
             same_rows = old is not None and rows == list(range(len(old))) and not described.ids
             arrays = old.manifest.arrays if old and same_rows else known.copy(cluster, last, rows)
         keys = id_digests(ids) + known.features[rows]
-        if old is not None and not self.kept:
-            _report_changes(old, ids, keys, tags)
         entries.save(last.data / "catalogue")
         folders = [*old.picture_folders, self.folder] if old and self.kept else [self.folder]
         manifest = CollectionManifest(
@@ -114,11 +124,17 @@ class PictureBuild:
             pixels=self.pixels,
             catalogue=(last.data / "catalogue").inside,
             picture_folders=list(dict.fromkeys(folders)),
+            home=str(self.writer.store),
             kernels=old.manifest.kernels if old else [],
             made_from=self.made_from,
             seconds={"ingest": time.perf_counter() - started},
         )
-        commit_rows(self.writer, last, manifest, ids, keys, tags, self.skipped)
+        stored = Rows.planned(last.data / "rows", len(ids))
+        facts = stored.write(ids, keys, tags)
+        carry_keys(self.writer, stored, entries)
+        if old is not None and not self.kept:
+            _report_changes(old, stored, tags)
+        commit_rows(self.writer, manifest, stored, facts, self.skipped)
 
     def _list_shards(self, list_shard: Callable[[PhotoFile], Any], shards: list[PhotoFile]) -> list[Any]:
         """A task a shard, since listing one reads all its headers."""
@@ -162,7 +178,7 @@ class PictureBuild:
         )
         row_of |= {stamp: len(before.stamps) + row for row, stamp in enumerate(changed)}
         opened = [n for n, photo in enumerate(self.photos) if photo.id not in self.skipped]
-        entries = (before + Catalogue(list(changed), digests, tags)).take(
+        entries = (before + Catalogue(list(changed), digests, [""] * len(digests), tags)).take(
             [row_of[self.stamps[n]] for n in opened]
         )
         return [self.photos[n] for n in opened], entries
@@ -242,7 +258,9 @@ class PictureBuild:
             *(Folder.at(root_of(folder)).files() for folder in folders)
         )
         gone = {
-            name: digest for name, digest in features_by_id(old.ids, old.keys).items() if name not in present
+            name: digest
+            for name, digest in features_by_id(old.ids, old.fingerprints).items()
+            if name not in present
         }
         moved = moves(gone, dict(zip(ids, known.features[rows].tolist(), strict=True)))
         place = {name: row for row, name in enumerate(ids, len(old))}
@@ -266,18 +284,16 @@ class PictureBuild:
         )
 
 
-def _report_changes(old: Collection, ids: list[str], keys: np.ndarray, tags: TagLists) -> None:
-    before, after = features_by_id(old.ids, old.keys), features_by_id(ids, keys)
-    moved = moves(before, after)
-    earlier_name = {name: name for name in ids if name in before and name not in moved}
-    earlier_name |= {new: name for name, new in moved.items()}
-    earlier_tags, counts = dict(zip(old.ids, old.tags.to_lists(), strict=True)), Counter[str]()
-    for name, own in zip(ids, tags.to_lists(), strict=True):
-        if (was := earlier_name.get(name)) is None:
-            counts["new"] += 1
-        else:
-            counts["edited"] += before[was] != after[name]
-            counts["retagged"] += set(own) != set(earlier_tags[was])
-    counts |= {"moved": len(moved), "deleted": len(old) - len(earlier_name)}
-    said = ", ".join(f"{counts[kind]:,} {kind}" for kind in ("new", "edited", "moved", "retagged", "deleted"))
-    log.info("Pictures: %s; %s in all", said, f"{len(ids):,}")
+def _report_changes(old: Collection, rows: Rows, tags: TagLists) -> None:
+    was, ids = pair_off(old.keys, rows.keys[:]), id_digests(list(rows))
+    here, there, old_ids = np.flatnonzero(was >= 0), was[was >= 0], id_digests(old.ids)
+    pairs = zip(tags.take(here).to_lists(), old.tags.take(there).to_lists(), strict=True)
+    counts = {
+        "new": len(rows) - len(here),
+        "edited": ((rows.fingerprints[:] - ids)[here] != (old.fingerprints - old_ids)[there]).sum(),
+        "moved": (ids[here] != old_ids[there]).sum(),
+        "retagged": sum(set(now) != set(then) for now, then in pairs),
+        "deleted": len(old) - len(here),
+    }
+    said = ", ".join(f"{count:,} {kind}" for kind, count in counts.items())
+    log.info("Pictures: %s; %s in all", said, f"{len(rows):,}")

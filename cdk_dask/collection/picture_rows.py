@@ -33,9 +33,8 @@ class PictureRows:
         if collection is None:
             return cls([], np.empty(0, np.uint64), [])
         arrays = [view.stored for view in collection.arrays()]
-        rows = cls(catalogue.digests, collection.keys - id_digests(collection.ids), [arrays])
-        folder = collection.store / collection.manifest.arrays[0].rpartition("/")[0] / DEPARTED
-        if not folder.names():
+        rows = cls(catalogue.digests, collection.fingerprints - id_digests(collection.ids), [arrays])
+        if not (folder := _departed(collection)).names():
             return rows
         arrays = [Array.open(folder / f"view-{n}") for n in range(len(arrays))]
         return rows + cls(load(folder / "digests").tolist(), load(folder / "features"), [arrays])
@@ -64,6 +63,15 @@ class PictureRows:
             target = replace(like, folder=folder / f"view-{view}", shape=(len(rows), like.shape[1])).declare()
             items += [(view, target, band, np.array(rows[band])) for band in spans(len(rows), CHUNK_ROWS)]
         return items
+
+
+def departed_features(collection: Collection) -> np.ndarray:
+    folder = _departed(collection)
+    return load(folder / "features") if folder.names() else np.empty(0, np.uint64)
+
+
+def _departed(collection: Collection) -> Folder:
+    return collection.store / collection.manifest.arrays[0].rpartition("/")[0] / DEPARTED
 
 
 def _copy_band(runs: list[list[Array]], item: tuple[int, Array, slice, np.ndarray]) -> None:

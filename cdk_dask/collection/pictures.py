@@ -12,8 +12,9 @@ import numpy as np
 
 from cdk_dask import descriptors
 from cdk_dask.archive.digest import picture_digest
+from cdk_dask.archive.identity import load_with_look
 from cdk_dask.archive.keywords import PhotoText, photo_text
-from cdk_dask.archive.photos import PhotoFile, UnreadableImage, batches, load_image
+from cdk_dask.archive.photos import PhotoFile, UnreadableImage, batches
 from cdk_dask.collection.inputs import model_address
 from cdk_dask.collection.stored import Pixels, Stored
 from cdk_dask.descriptors import embedding
@@ -39,6 +40,7 @@ class Described:
     ids: list[str]
     skipped: dict[str, str]
     views: dict[str, Any]
+    looks: list[str]
 
 
 def new_pixels(views: str | Sequence[str] | None, embed: str | None) -> Pixels:
@@ -79,6 +81,18 @@ def scan_on(
     return [digest for digest, _, _ in rows], _as_tags([PhotoText(*text) for _, _, text in rows])
 
 
+def looks_on(cluster: Cluster, work: Work, folder: str, wanted: Mapping[str, PhotoFile]) -> dict[str, str]:
+    """The looks of pictures that were described earlier, by their digests."""
+    items = batches(list(wanted.values()), 64)
+    results = cluster.run("look at pictures", _look, items, work.part(list(wanted)), folder) if items else []
+    found = {name: look for result in results for name, look in result.items()}
+    return {digest: found.get(photo.id, "") for digest, photo in wanted.items()}
+
+
+def _look(folder: str, photos: list[PhotoFile]) -> dict[str, str]:
+    return {name: look for name, (_, look) in _readable(folder, photos, {})}
+
+
 def learn_codebooks(
     cluster: Cluster, work: Work, folder: str, photos: Sequence[PhotoFile], pixels: Pixels
 ) -> dict[str, np.ndarray]:
@@ -96,13 +110,13 @@ def describe(folder: str, photos: Sequence[PhotoFile], pixels: Pixels, codebooks
     """In this process. The views are arrays."""
     skipped: dict[str, str] = {}
     loaded = dict(_readable(folder, photos, skipped))
-    pictures = list(loaded.values())
+    pictures, looks = [each[0] for each in loaded.values()], [each[1] for each in loaded.values()]
     views = descriptors.describe(pictures, pixels.views, codebooks) if pictures else {}
     if pictures and pixels.embed:
         views[EMBEDDING] = embedding.embed(
             pixels.embed, pictures, pixels.weights, format_1=pixels.weights is None
         )
-    return Described(list(loaded), skipped, views)
+    return Described(list(loaded), skipped, views, looks)
 
 
 def describe_on(
@@ -116,13 +130,13 @@ def describe_on(
     earlier = sorted(name for name in work.finished() if name.startswith(_BATCH))
     results = [kept[0] for name in earlier if (kept := work.recall(name))]
     done = {digest for result in results for digest in result["digests"]}
-    digests = {photo: digest for digest, photo in wanted.items() if digest not in done}
+    left = {photo: digest for digest, photo in wanted.items() if digest not in done}
     if done:
         log.info("Resuming: %s pictures were described already", f"{len(done):,}")
     size = int(np.clip(len(wanted) // 32, *((4, 32) if pixels.embed else (16, 128))))
-    items = [{digests[photo]: photo for photo in batch} for batch in batches(list(digests), size)]
+    items = [{left[photo]: photo for photo in batch} for batch in batches(list(left), size)]
     if items:
-        part = work.part(list(digests.values()), size)
+        part = work.part(list(left.values()), size)
         results += cluster.run("describe pictures", _describe_batch, items, part, work, folder, pixels)
     skipped = {digest: reason for result in results for digest, reason in result.get("skipped", {}).items()}
     # In an order that an interruption does not change, and that follows the files' own.
@@ -135,7 +149,8 @@ def describe_on(
                        names=names, folder=work.scratch / "described" / view)
         for view, width in (results[0]["widths"] if results else {}).items()
     }  # fmt: skip
-    return Described([digest for result in results for digest in result["digests"]], skipped, views)
+    digests, looks = ([each for result in results for each in result[name]] for name in ("digests", "looks"))
+    return Described(digests, skipped, views, looks)
 
 
 def any_described(work: Work) -> bool:
@@ -182,11 +197,11 @@ def _as_tags(texts: Sequence[PhotoText]) -> TagLists:
 
 def _readable(
     folder: str, photos: Sequence[PhotoFile], skipped: dict[str, str]
-) -> Iterator[tuple[str, np.ndarray]]:
+) -> Iterator[tuple[str, tuple[np.ndarray, str]]]:
     for photo in photos:
         try:
             with reaching(f"{folder}/{photo.id}", failure=StoreError):  # not the input's fault: it may resume
-                yield photo.id, load_image(folder, photo, descriptors.LONGEST)
+                yield photo.id, load_with_look(folder, photo, descriptors.LONGEST)
         except UnreadableImage as error:
             skipped[photo.id] = str(error)
 
@@ -206,7 +221,9 @@ def _scan_batch(folder: str, with_tags: bool, photos: list[PhotoFile]) -> list[t
 
 
 def _learn(scratch: Folder, folder: str, sample: Sequence[PhotoFile], view: str) -> None:
-    pictures = [picture for _, picture in islice(_readable(folder, sample, {}), descriptors.CODEBOOK_IMAGES)]
+    pictures = [
+        picture for _, (picture, _) in islice(_readable(folder, sample, {}), descriptors.CODEBOOK_IMAGES)
+    ]
     blank = [np.zeros((1, 1, 3), np.uint8)]  # if none can be read, describing them says why
     save(scratch / "codebooks" / view, descriptors.learn_codebook(view, pictures or blank, 0))
 
@@ -221,7 +238,13 @@ def _describe_batch(work: Work, folder: str, pixels: Pixels, batch: dict[str, Ph
     name, widths = _BATCH + fingerprint(digests), {view: rows.shape[1] for view, rows in found.views.items()}
     for view, rows in found.views.items():
         save(work.scratch / "described" / view / name, rows)
-    result = {"name": name, "first": found.ids[:1], "digests": digests, "widths": widths}
+    result = {
+        "name": name,
+        "first": found.ids[:1],
+        "digests": digests,
+        "looks": found.looks,
+        "widths": widths,
+    }
     if digests:
         work.record(name, result)
     return result | {"skipped": skipped}

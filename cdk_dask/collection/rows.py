@@ -1,8 +1,8 @@
-"""A collection's ids, keys and tags, in blocks of rows. Each block has a vocabulary of its own."""
+"""A collection's ids, keys, fingerprints and tags, in blocks of rows. Each block has its own vocabulary."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -24,18 +24,19 @@ class TagFacts(NamedTuple):
 class Rows:
     folder: Folder
     ids: Array
-    keys: Array
+    keys: Array  # permanent: see `keys.py`
+    fingerprints: Array  # a digest of each id with its features
     block_rows: int
 
     @classmethod
     def planned(cls, folder: Folder, images: int) -> Rows:
         """Rows in `folder` for so many `images`. Tasks can then write a block each."""
         size = min(images, BLOCK_ROWS)
-        ids, keys = (
+        ids, keys, fingerprints = (
             Array.planned(folder / name, [images], dtype, [size]).declare()
-            for name, dtype in (("ids", object), ("keys", np.uint64))
+            for name, dtype in (("ids", object), ("keys", np.uint64), ("fingerprints", np.uint64))
         )
-        return cls(folder, ids, keys, size)
+        return cls(folder, ids, keys, fingerprints, size)
 
     def __len__(self) -> int:
         return self.ids.shape[0]
@@ -54,6 +55,9 @@ class Rows:
     def keys_at(self, rows: slice | np.ndarray) -> np.ndarray:
         return _at(self.keys, rows)
 
+    def fingerprints_at(self, rows: slice | np.ndarray) -> np.ndarray:
+        return _at(self.fingerprints, rows)
+
     def tags_at(self, rows: slice | np.ndarray) -> TagLists:
         """The tags of a range of `rows`, or of those with these numbers, and no other tag."""
         numbers = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
@@ -66,6 +70,13 @@ class Rows:
             parts.append(tags if is_all else tags.take(members - first))
         tags = TagLists.stack(parts) if len(parts) > 1 else parts[0] if parts else TagLists.empty(0)
         return tags if (np.diff(numbers) >= 0).all() else tags.take(np.argsort(order))
+
+    def write(
+        self, ids: Sequence[str] | np.ndarray, fingerprints: np.ndarray, tags: TagLists
+    ) -> list[TagFacts]:
+        """Every block at once, but for the keys."""
+        self.ids[:], self.fingerprints[:] = np.array(ids, object), fingerprints
+        return [self.write_tags(b, tags if len(self.blocks) == 1 else tags.take(b)) for b in self.blocks]
 
     def write_tags(self, block: slice, tags: TagLists) -> TagFacts:
         save_tags(self._tags_folder(block.start), tags)

@@ -49,17 +49,14 @@ class ViewArray:
 
 @dataclass(frozen=True)
 class Images:
-    """A block of images. `keys` stand for their ids and features, so that a model knows its own."""
+    """A block of images. `fingerprints` stand for their ids and features, so that a model knows its own."""
 
     read: Reader
     vectors: Callable[[int], np.ndarray]  # by view number, each of length 1
     tags: TagLists
-    keys: np.ndarray
+    keys: np.ndarray  # permanent in a collection, and otherwise their fingerprints
+    fingerprints: np.ndarray
     ids: Callable[[], Sequence[str]] = list  # read only for a graph; the estimator's rows have none
-
-    @classmethod
-    def stored(cls, arrays: Sequence[ViewArray], rows: Rows, tags: TagLists, keys: np.ndarray) -> Images:
-        return cls(reader(arrays, rows), lambda view: arrays[view].vectors(rows), tags, keys)
 
     @classmethod
     def held(
@@ -72,15 +69,15 @@ class Images:
     ) -> Images:
         """From each view's rows in memory, as `View.encode` gives them and as they came."""
         return cls(
-            lambda n, bins: histograms[n][:, bins], lambda n: views[n].unit_vectors(raw[n]), tags, keys
+            lambda n, bins: histograms[n][:, bins], lambda n: views[n].unit_vectors(raw[n]), tags, keys, keys
         )
 
     def named(self, ids: Callable[[], Sequence[str]]) -> Images:
         return replace(self, ids=ids)
 
     def take(self, rows: np.ndarray) -> Images:
-        tags, keys = self.tags.take(rows), self.keys[rows]
-        taken = Images(rows_of(self.read, rows), lambda view: self.vectors(view)[rows], tags, keys)
+        facts = self.tags.take(rows), self.keys[rows], self.fingerprints[rows]
+        taken = Images(rows_of(self.read, rows), lambda view: self.vectors(view)[rows], *facts)
         return taken.named(lambda: [ids[row] for row in rows] if (ids := self.ids()) else [])
 
 

@@ -97,7 +97,7 @@ def id_digests(ids: Sequence[str]) -> np.ndarray:
     return np.fromiter((xxh3_64_intdigest(name.encode()) for name in ids), np.uint64, len(ids))
 
 
-def image_keys(ids: Sequence[str], digests: Sequence[np.ndarray]) -> np.ndarray:
+def fingerprints_of(ids: Sequence[str], digests: Sequence[np.ndarray]) -> np.ndarray:
     """One number an image, from its id and each view's digest, whatever the order of the views."""
     return id_digests(ids) + np.sum(digests, axis=0, dtype=np.uint64)
 

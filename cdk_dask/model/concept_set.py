@@ -69,7 +69,7 @@ class ConceptSet:
     def _observe(self, images: Images, neighbours: bool, held_out: bool) -> Observed:
         words = keywords(images.tags)
         known = words.over(self._keyword_columns).astype(np.float32)
-        rows = self._training_rows(images.keys) if held_out else np.full(len(images.keys), -1)
+        rows = self._training_rows(images.fingerprints) if held_out else np.full(len(images.keys), -1)
         same = rows >= 0
         same[same] = self.arrays.get("held_out/keyword_keys")[rows[same]] == keyword_keys(known[same])
         counts = np.diff(words.incidence.indptr)

@@ -40,8 +40,8 @@ def draw_sample(
 ) -> Iterator[tuple[Collection, np.ndarray]]:
     """A collection at `place`, until the block ends, and which of its images were drawn evenly.
 
-    Whether an image of the `source` is drawn depends on its key, its `concepts` and the `seed`. One that has
-    any of the `answers` always is.
+    Whether an image of the `source` is drawn depends on its fingerprint, its `concepts` and the `seed`. One
+    that has any of the `answers` always is.
     """
     try:
         with store.writing(place, Collection.kind) as writer:
@@ -68,7 +68,7 @@ def _write(
     cluster.run("draw sample", draw.from_block, rows.blocks, work, work, rows)
 
     folders = [_folder(work, block) for block in rows.blocks]
-    drawn, typical, ids, keys = (np.concatenate([load(each / name) for each in folders]) for name in _DRAWN)
+    drawn, typical, ids = (np.concatenate([load(each / name) for each in folders]) for name in _DRAWN)
     copies = []
     for number, view in enumerate(source.arrays()):
         shape = (len(drawn), view.stored.shape[1])
@@ -80,7 +80,9 @@ def _write(
     arrays = [copy.folder.inside for _, copy in copies]
     manifest = structs.replace(source.manifest, arrays=arrays, pixels=pixels, catalogue=None, kernels=[])
     tags = TagLists.stack([load_tags(each / "tags") for each in folders])
-    commit_rows(writer, work, manifest, ids.tolist(), keys, tags, {})
+    sample = Rows.planned(work.data / "rows", len(drawn))
+    sample.keys[:] = rows.keys_at(drawn)
+    commit_rows(writer, manifest, sample, sample.write(ids, rows.fingerprints_at(drawn), tags))
     return typical
 
 
@@ -94,7 +96,7 @@ def _match(work: Work, rows: Rows, matcher: Matcher, block: slice) -> list[int]:
     return np.bincount(labels.indices, minlength=labels.shape[1]).tolist()
 
 
-_DRAWN = ("rows", "typical", "ids", "keys")
+_DRAWN = ("rows", "typical", "ids")
 
 
 @dataclass(frozen=True)
@@ -109,14 +111,14 @@ class _Draw:
 
     def from_block(self, work: Work, rows: Rows, block: slice) -> None:
         folder, keys, tags = _folder(work, block), rows.keys[block], rows.tags_at(block)
-        # A key is a digest already. Multiplying by an odd number gives each seed an order of its own.
-        lots = keys * np.uint64(xxh3_64_intdigest(str(self.seed).encode()) | 1) / 2.0**64
+        # A fingerprint is a digest already. Multiplying by an odd number gives each seed an order of its own.
+        lots = rows.fingerprints[block] * np.uint64(xxh3_64_intdigest(str(self.seed).encode()) | 1) / 2.0**64
         typical = (lots < self.rate) & (tags.tagged | self.untagged_too)
         is_drawn = typical | np.isin(keys, self.answered)
         image, concept = load_sparse(folder / "labels").nonzero()
         is_drawn[image[lots[image] < self.concept_rates[concept]]] = True
         drawn = np.flatnonzero(is_drawn)
-        parts: list[Any] = [block.start + drawn, typical[drawn], rows.ids[block][drawn], keys[drawn]]
+        parts: list[Any] = [block.start + drawn, typical[drawn], rows.ids[block][drawn]]
         for name, values in zip(_DRAWN, parts, strict=True):
             save(folder / name, values)
         save_tags(folder / "tags", tags.take(drawn))

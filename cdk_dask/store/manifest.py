@@ -8,7 +8,7 @@ from cdk_dask.errors import DamagedStoreError, StoreError
 from cdk_dask.store.folder import Folder
 from cdk_dask.store.metadata import read_facts, write_group
 
-FORMAT = 2
+FORMAT = 3
 DATA, SCRATCH, CLAIMS = "data", "scratch", "claims"
 
 

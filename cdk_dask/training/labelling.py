@@ -137,7 +137,7 @@ def _save(labelling: Labelling, job: Training) -> None:
     save_sparse(job.scratch / "answered", labelling.answered)
     save_sparse(job.scratch / "incidence", labelling.keywords.incidence)
     save(job.data / "keywords", labelling.keywords.vocabulary)
-    save(job.data / "held_out" / "keys", labelling.source.keys)
+    save(job.data / "held_out" / "keys", labelling.source.fingerprints)
     save(job.data / "held_out" / "scored", labelling.groups >= 0)
     save(job.data / "held_out" / "keyword_keys", keyword_keys(labelling.keywords.incidence))
 

@@ -12,7 +12,7 @@ def histograms(collection):
 def assert_same(one, other):
     assert (one.ids, one.views) == (other.ids, other.views)
     assert list(map(set, one.tags.to_lists())) == list(map(set, other.tags.to_lists()))
-    np.testing.assert_array_equal(one.keys, other.keys)
+    np.testing.assert_array_equal(one.fingerprints, other.fingerprints)
     np.testing.assert_equal(histograms(one), histograms(other))
 
 

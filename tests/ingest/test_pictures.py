@@ -66,8 +66,8 @@ def test_append_reads_only_new_pictures_and_equals_a_fresh_ingest(trained, tmp_p
     cdk_dask.ingest(tmp_path / "c", tags=tags, replace_tags=True)
     tags |= draw(photos, [3, 4])
     fresh = cdk_dask.ingest(tmp_path / "fresh", images=photos, tags=tags, like=like)
-    read, load = [], pixels.load_image
-    monkeypatch.setattr(pixels, "load_image", lambda *given: read.append(given[1].id) or load(*given))
+    read, load = [], pixels.load_with_look
+    monkeypatch.setattr(pixels, "load_with_look", lambda *given: read.append(given[1].id) or load(*given))
     for _ in range(2):
         assert_same(cdk_dask.ingest(tmp_path / "c", images=photos, tags=tags, append=True), fresh)
     assert read == ["03.png", "04.png"]

@@ -29,7 +29,7 @@ def expected(name, format=1):
         return arrays[name]
 
 
-@pytest.mark.parametrize("format", range(1, FORMAT + 1))
+@pytest.mark.parametrize("format", sorted({format for format, _ in STORES}))
 def test_the_collection(tmp_path, format):
     collection = cdk_dask.Collection(unpacked("collection", tmp_path, format))
     assert collection.verify() > 0 and collection.summary()["format"] == format
@@ -80,7 +80,7 @@ def test_a_model_takes_another_concept(tmp_path):
 def test_answers_and_added_concepts_outlive_a_change_to_the_model(tmp_path, name):
     collection, store = unpacked("collection", tmp_path), unpacked(name, tmp_path)
     model = cdk_dask.drop_concepts(store, CONCEPTS[:2])
-    assert model.summary()["format"] == 2
+    assert model.summary()["format"] == FORMAT
     np.testing.assert_allclose(results(model, collection)[:, 0], expected(name)[:, 0, :, 2:], atol=1e-4)
     model = cdk_dask.train(collection, CONCEPTS, store, overwrite=True, folds=2, inline=True)
     said = {(each.id, each.concept, each.present) for each in model.answers.all}

@@ -98,9 +98,9 @@ def test_a_flipped_bit_in_the_manifest_is_refused_or_harmless(stores):
 
 def test_a_newer_format_is_refused_by_name_and_never_replaced(stores):
     file = stores / "model/zarr.json"
-    file.write_text(newer := file.read_text().replace('"format": 2', '"format": 3'))
+    file.write_text(newer := file.read_text().replace('"format": 3', '"format": 4'))
     for act in (lambda: Model(stores / "model"), lambda: retrain(stores)):
-        with pytest.raises(StoreError, match="has format 3, and this cdk-dask reads up to format 2"):
+        with pytest.raises(StoreError, match="has format 4, and this cdk-dask reads up to format 3"):
             act()
     assert file.read_text() == newer
 
