@@ -103,7 +103,9 @@ class PictureFiles:
                 doubt = rival and f"its pictures are both in {now} and in {rival}"
             else:
                 is_copy = home != str(collection.store) and now == then and store_kind(Folder.at(home))
-                doubt = is_copy and f"it is a copy of {home}, and has no pictures but that one's in {now}"
+                doubt = (
+                    f"it is a copy of {home}, and shares that one's pictures in {now}" if is_copy else None
+                )
             if doubt:
                 raise InputError(
                     f"{collection.store}: {doubt}. Repeat the `run`, with the right ones as --images"
@@ -126,7 +128,7 @@ def _places(collection: Collection, folder: str) -> list[str]:
         places = [normpath(Path(here, relpath(folder, home)))]
     else:  # Before format 3 a collection did not say where it was.
         tails = [Path(*Path(folder).parts[1:][-depth:]) for depth in (1, 2)]
-        places = [str(above / tail) for above in Path(here).parents[:3] for tail in ("", *tails)]
+        places = [str(above / tail) for above in Path(here).parents[:3] for tail in (Path(), *tails)]
     rows = np.unique(np.linspace(0, len(collection) - 1, _PROBES).astype(int))
     places = [place for place in places if place != folder and Path(root_of(place)).is_dir()]
     files = PictureFiles(collection)

@@ -163,7 +163,8 @@ def test_an_update_says_what_changed(archive, caplog):
     archive.run()
     first, second, third, fourth, fifth = sorted(archive.photos)[:5]
     archive.move(first, "swap.jpg"), archive.move(second, first), archive.move("swap.jpg", second)
-    archive.put(third, Photo(99, "red", archive.photos[third].keywords))
+    with Image.open(archive.folder / third) as image:
+        image.rotate(180).save(archive.folder / third, xmp=image.info["xmp"], quality=95)
     archive.photos[fourth].keywords = ["holiday"]
     archive.put(fourth, archive.photos[fourth])
     archive.delete(fifth)
