@@ -7,9 +7,9 @@ import numpy as np
 
 import cdk_dask
 from benchmarks.real_data import DataSet, embedded, print_heading, print_row, run_sections, trained
+from benchmarks.truth import truth_matrix
 from cdk_dask.answers.questions import Questions
 from cdk_dask.measures import mf_samples
-from cdk_dask.readers.truth import truth_matrix
 
 SETS = ("nuswide", "mirflickr-1k", "coco", "mirflickr-15k")
 CURVE = (2, 4, 6, 8, 10, 20, 30, 40, 50)  # answers a concept, by the end of each round

@@ -36,6 +36,8 @@ def _measure(name: str, found: Annotations, truth: np.ndarray) -> Measure:
         "MAP by concept": lambda rows: measures.map_by_concept(scores[rows], truth[rows]),
         "MF-samples": lambda rows: measures.mean(f1[rows]),
         "MF-concepts": lambda rows: measures.mf_concepts(assigned[rows], truth[rows]),
-        "F1 at five": lambda rows: measures.top_measures(scores[rows], truth[rows]).f1,
+        "F1 at five": lambda rows: (
+            measures.top_measures_of(measures.count_top_cells(scores[rows], truth[rows])).f1
+        ),
     }
     return by_name[name]

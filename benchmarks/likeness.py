@@ -10,10 +10,10 @@ import numpy as np
 
 from benchmarks.real_data import print_heading, print_row, run_sections
 from benchmarks.synthetic import generate
+from benchmarks.truth import truth_matrix
 from cdk_dask import intersection_kernel
 from cdk_dask.readers.concept_file import read_concepts
 from cdk_dask.readers.tables import read_tags
-from cdk_dask.readers.truth import truth_matrix
 
 COMMON_KEYWORDS, KERNEL_IMAGES, FEWEST_EXAMPLES = 30, 1500, 25
 

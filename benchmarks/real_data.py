@@ -13,12 +13,12 @@ import pandas as pd
 from scipy.io import loadmat
 
 import cdk_dask
+from benchmarks.truth import truth_matrix
 from cdk_dask import Annotations, Collection, Model
 from cdk_dask.descriptors.embedding import DEFAULT_MODEL
 from cdk_dask.matching import Concept, Matcher
 from cdk_dask.readers.concept_file import read_concepts
 from cdk_dask.readers.tables import read_tags
-from cdk_dask.readers.truth import truth_matrix
 from cdk_dask.tags import TagLists
 
 

@@ -16,9 +16,9 @@ import pandas as pd
 
 import cdk_dask
 from benchmarks.real_data import print_heading, print_row
+from benchmarks.truth import truth_matrix
 from cdk_dask.archive.write_back import confident
 from cdk_dask.descriptors.embedding import DEFAULT_MODEL
-from cdk_dask.readers.truth import truth_matrix
 
 
 def measure(folder: Path, views: str, levels: list[float | None]) -> None:

@@ -87,10 +87,6 @@ def mf_concepts(assigned: np.ndarray, truth: np.ndarray) -> float:
     return mean(f1_by_concept(assigned, truth))
 
 
-def top_measures(scores: np.ndarray, truth: np.ndarray, k: int = 5) -> TopMeasures:
-    return top_measures_of(count_top_cells(scores, truth, k))
-
-
 def count_top_cells(scores: np.ndarray, truth: np.ndarray, k: int = 5) -> np.ndarray:
     """Give each image its best `k` concepts. In a tie for the last places, false concepts go first."""
     assigned = np.zeros(scores.shape, bool)

@@ -3,25 +3,13 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from cdk_dask.errors import InputError
-from cdk_dask.readers.alignment import align_tags, choose_ids, match_rows
-from cdk_dask.readers.tables import read_tags
 from cdk_dask.spreadsheet import unescape
 from cdk_dask.tags import TagLists
-
-
-def truth_matrix(truth: Any, ids: Sequence[str], concepts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-    """Images x concepts, and which images the truth lists: the others are unknown, not negative."""
-    table = choose_ids(read_tags(truth, truth=True), ids)
-    true, others = named_concepts(align_tags(table, ids)[0], concepts)
-    if not true.any():
-        raise no_concept(table.label, others, concepts)
-    return true, match_rows(table, ids) >= 0
 
 
 def no_concept(label: str, names: Sequence[str], concepts: Sequence[str]) -> InputError:

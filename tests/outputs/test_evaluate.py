@@ -3,10 +3,10 @@ import json
 import numpy as np
 import pytest
 
+from benchmarks.truth import truth_matrix
 from cdk_dask.annotations import Annotations
 from cdk_dask.api.evaluate import evaluate
 from cdk_dask.errors import InputError
-from cdk_dask.readers.truth import truth_matrix
 from cdk_dask.writers import open_writer
 
 CONCEPTS = ["cat", "dog", "plant life"]

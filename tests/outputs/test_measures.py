@@ -32,7 +32,9 @@ def test_without_ties_the_measures_equal_scikit_learns(sample, monkeypatch, cell
     five = scores >= np.sort(scores)[:, [-5]]
     precision, recall, _, _ = metrics.precision_recall_fscore_support(truth[:, 1:], five[:, 1:])
     p, r = precision.mean(), recall.mean()
-    assert measures.top_measures(scores, truth) == pytest.approx((p, r, 2 * p * r / (p + r), sum(recall > 0)))
+    assert measures.top_measures_of(measures.count_top_cells(scores, truth)) == pytest.approx(
+        (p, r, 2 * p * r / (p + r), sum(recall > 0))
+    )
 
 
 def test_with_ties_average_precision_is_the_mean_over_every_order():
@@ -55,7 +57,7 @@ def test_equal_scores_gain_nothing_from_the_order_of_the_concepts():
     assert measures.map_by_image(scores, truth) == pytest.approx(
         measures.map_by_image(scores, truth[:, ::-1])
     )
-    assert measures.top_measures(scores, truth) == (0, 0, 0, 0)
+    assert measures.top_measures_of(measures.count_top_cells(scores, truth)) == (0, 0, 0, 0)
 
 
 def test_what_has_no_truth_has_no_value(sample):

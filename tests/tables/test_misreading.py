@@ -8,12 +8,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from benchmarks.truth import truth_matrix
 from cdk_dask.errors import InputError
 from cdk_dask.readers.alignment import align_tags
 from cdk_dask.readers.features import open_features
 from cdk_dask.readers.sources import label_of, locate
 from cdk_dask.readers.tables import read_tags
-from cdk_dask.readers.truth import truth_matrix
 
 
 @pytest.fixture
