@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from cdk_dask.archive.digest import moves, picture_digest
-from cdk_dask.archive.ledger import KEYWORD_LEDGER, Ledger, LedgerEntry
-from cdk_dask.archive.photos import PhotoFile, UnreadableImage, list_images
+from cdk_dask.archive.identity import Sighting
+from cdk_dask.archive.ledger import KEYWORD_LEDGER, LedgerEntry, followed, renamed
+from cdk_dask.archive.photos import PhotoFile
 from cdk_dask.archive.sidecar_journal import JournalStep, PhotoFolder
 from cdk_dask.archive.sidecar_plan import PhotoChange, UnusableSidecar, plan_change
 from cdk_dask.store import Folder
@@ -22,8 +20,8 @@ _PHOTOS_A_RECORD = 256
 
 class Assignment(NamedTuple):
     photo: PhotoFile
-    digest: str
-    concepts: Sequence[str]
+    seen: Sighting
+    concepts: Sequence[str] | None  # None for a picture that the run has not seen
 
 
 @dataclass(repr=False)
@@ -67,14 +65,16 @@ def write_keywords(
     `dry_run` writes nothing. `put_back` adds keywords again that a person has removed.
     """
     if not dry_run and (last := JournalStep.last(journal)) and not last.is_finished:
-        undo_keywords(folder, journal)
+        undo_keywords(folder, assignments, journal)
     files, step, result = PhotoFolder(folder), JournalStep.next(journal), KeywordChanges(dry_run=dry_run)
-    ledger = _followed(files.read_ledger(), assignments)
+    ledger = renamed(files.read_ledger(), [each.seen for each in assignments])
     for start in range(0, len(assignments), _PHOTOS_A_RECORD):
         changes = []
-        for photo, digest, concepts in assignments[start : start + _PHOTOS_A_RECORD]:
+        for photo, seen, concepts in assignments[start : start + _PHOTOS_A_RECORD]:
+            if concepts is None:
+                continue
             try:
-                change = plan_change(folder, photo, digest, concepts, ledger.get(photo.id), put_back)
+                change = plan_change(folder, photo, seen, concepts, ledger.get(photo.id), put_back)
                 files.check_writable(change.edits)
                 changes.append(change)
             except UnusableSidecar as error:
@@ -96,19 +96,18 @@ def write_keywords(
     return result
 
 
-def undo_keywords(folder: str, journal: Folder, dry_run: bool = False) -> KeywordChanges:
-    """Take the `journal`'s last step back in `folder`, but for sidecars that were edited since.
+def undo_keywords(folder: str, photos: Sequence[Assignment], journal: Folder, dry_run: bool = False) -> KeywordChanges:
+    """Take the `journal`'s last step back among the `photos` below `folder`, but for sidecars that were edited since.
 
     `dry_run` writes nothing.
     """
     files, step, result = PhotoFolder(folder), JournalStep.last(journal), KeywordChanges(dry_run=dry_run)
     if step is None:
         return result
-    ledger, touched = files.read_ledger(), {KEYWORD_LEDGER}
-    photos = list_images(folder)  # First, since a disk that is not mounted must not cost the step.
+    ledger, touched = renamed(files.read_ledger(), [each.seen for each in photos]), {KEYWORD_LEDGER}
     if not dry_run:
         step.reopen()
-    for recorded_id, photo, change in _located(folder, photos, step):
+    for photo, change in _located(photos, step):
         touched |= {edit.name for edit in change.edits}
         now = [files.read(edit.name) for edit in change.edits]
         if any(
@@ -120,7 +119,6 @@ def undo_keywords(folder: str, journal: Folder, dry_run: bool = False) -> Keywor
             result.note(change, reverse=True)
         for edit in [] if dry_run else change.edits:
             files.restore(edit)
-        ledger.pop(recorded_id, None)
         ledger.pop(change.id, None)
         if entry := _entry_after_undo(change, photo):
             ledger[change.id] = entry
@@ -131,41 +129,16 @@ def undo_keywords(folder: str, journal: Folder, dry_run: bool = False) -> Keywor
     return result
 
 
-def _followed(ledger: Ledger, assignments: Sequence[Assignment]) -> Ledger:
-    """The `ledger` under the ids that its photos have now. Photos that have gone keep their entries."""
-    before = {id: entry.digest for id, entry in ledger.items()}
-    moved = moves(before, {assignment.photo.id: assignment.digest for assignment in assignments})
-    stayed = {id: entry for id, entry in ledger.items() if id not in moved}
-    return stayed | {new: ledger[old] for old, new in moved.items()}
-
-
-def _located(
-    folder: str, listed: Sequence[PhotoFile], step: JournalStep
-) -> Iterator[tuple[str, PhotoFile | None, PhotoChange]]:
-    """Each change's id as recorded, its photo if it is still there, and the change under today's names."""
-    photos = {photo.id: photo for photo in listed}
-    named = {change.id for change in step.changes()}
-    strangers = defaultdict(list)
-    for other in photos.values():
-        if other.id not in named:
-            strangers[other.size].append(other)
+def _located(photos: Sequence[Assignment], step: JournalStep) -> Iterator[tuple[PhotoFile | None, PhotoChange]]:
+    """Each change's photo if it is still there, and the change under today's names."""
+    names = followed({c.id: c.entry_after for c in step.changes()}, [each.seen for each in photos])
+    now = {names[photo.id]: photo for photo, *_ in photos if photo.id in names}
     for change in step.changes():
-        photo, recorded_id = photos.get(change.id), change.id
-        candidates = strangers[change.entry_after.size]
-        if photo is None and (photo := _with_digest(folder, candidates, change.entry_after.digest)):
-            candidates.remove(photo)
+        if photo := now.get(change.id):
             stem = len(change.id.rpartition(".")[0])
             edits = [replace(edit, name=photo.stem + edit.name[stem:]) for edit in change.edits]
             change = replace(change, id=photo.id, edits=edits)
-        yield recorded_id, photo, change
-
-
-def _with_digest(folder: str, photos: Sequence[PhotoFile], digest: str) -> PhotoFile | None:
-    for photo in photos:
-        with suppress(UnreadableImage):
-            if picture_digest(folder, photo) == digest:
-                return photo
-    return None
+        yield photo, change
 
 
 def _entry_after_undo(change: PhotoChange, photo: PhotoFile | None) -> LedgerEntry | None:

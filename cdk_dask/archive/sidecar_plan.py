@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from cdk_dask.archive import xmp_fields as xmp
+from cdk_dask.archive.identity import Sighting
 from cdk_dask.archive.keywords import read_sidecar, read_sources, spelling
 from cdk_dask.archive.ledger import LedgerEntry
 from cdk_dask.archive.photos import PhotoFile
@@ -36,17 +37,17 @@ class UnusableSidecar(InputError):
 def plan_change(
     folder: str,
     photo: PhotoFile,
-    digest: str,
+    seen: Sighting,
     concepts: Sequence[str],
     entry: LedgerEntry | None,
     put_back: bool,
 ) -> PhotoChange:
     """The change that gives the `photo` below `folder` these `concepts`.
 
-    `digest` is the picture's, and `entry` what the ledger has on it. A concept is left out if a person has
+    `seen` is the picture, and `entry` what the ledger has on it. A concept is left out if a person has
     that keyword already, or once removed ours, unless `put_back`.
     """
-    known = entry or LedgerEntry(digest, photo.size, photo.modified)
+    known = entry or LedgerEntry(seen.digest, photo.size, photo.modified)
     names = sidecar_names(photo)
     # Read first, so that a sidecar which is saved meanwhile no longer matches and is left alone.
     contents = {name: _content(folder, photo, name) for name in names}
@@ -66,7 +67,7 @@ def plan_change(
             if (after := None if is_needless(content) else content) != before:
                 edits.append(SidecarEdit(name, before, after, times.get(name, 0)))
     entry_after = LedgerEntry(
-        digest,
+        seen.digest,
         photo.size,
         photo.modified,
         written=tuple(sorted(ours)),
@@ -74,6 +75,7 @@ def plan_change(
         refused=tuple(sorted(refused)),
         embedded=tuple(sorted(embedded)),
         sidecars=tuple(name.removeprefix(photo.stem) for name in names if ours),
+        look=seen.look,
     )
     added = [word for word in ours if spelling(word) not in present]
     return PhotoChange(photo.id, edits, added, sorted(present - set(map(spelling, ours))), entry, entry_after)

@@ -7,7 +7,7 @@ import zlib
 import numpy as np
 from PIL import Image
 
-from cdk_dask.archive.digest import picture_digest
+from cdk_dask.archive.identity import sight
 from cdk_dask.archive.keywords import photo_text
 from cdk_dask.archive.photos import list_images
 from cdk_dask.archive.sidecar_changes import Assignment, undo_keywords, write_keywords
@@ -101,9 +101,10 @@ class Archive:
 
     def write(self, *concepts, **options):
         """Every photo gets the `concepts`."""
-        photos = list_images(self.folder)
-        wanted = [Assignment(photo, picture_digest(self.folder, photo), concepts) for photo in photos]
-        return write_keywords(str(self.folder), wanted, self.journal, **options)
+        return write_keywords(str(self.folder), self.assignments(concepts), self.journal, **options)
 
     def undo(self, **options):
-        return undo_keywords(str(self.folder), self.journal, **options)
+        return undo_keywords(str(self.folder), self.assignments(()), self.journal, **options)
+
+    def assignments(self, concepts):
+        return [Assignment(photo, sight(self.folder, photo), concepts) for photo in list_images(self.folder)]

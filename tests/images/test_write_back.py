@@ -2,6 +2,7 @@ import os
 import re
 import shutil
 from itertools import count
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -296,3 +297,52 @@ def test_a_crash_at_any_write_loses_nothing(tmp_path, monkeypatch, then):
         shutil.rmtree(archive.folder)
         archive.journal.remove()
     assert crash == 5
+
+
+def swap(archive, first, second):
+    for end in ("", ".xmp"):
+        for old, new in ((first, "aside"), (second, first), ("aside", second)):
+            (archive / f"{old}{end}").rename(archive / f"{new}{end}")
+
+
+def test_a_refusal_stays_with_its_picture_while_another_has_its_name(archive, tmp_path):
+    archive.add("a.jpg")
+    archive.write("sky", "sea")
+    edit(archive / "a.jpg.xmp", "<rdf:li>sky</rdf:li>")
+    archive.write("sky", "sea")
+    (archive / "a.jpg").rename(tmp_path / "away.jpg")
+    (archive / "a.jpg.xmp").unlink()
+    picture("another").save(archive / "a.jpg")
+    assert archive.write("sky", "sea").added == {"a.jpg": ["sky", "sea"]}
+    Image.open(tmp_path / "away.jpg").rotate(90, expand=True).save(archive / "turned.jpg")
+    assert archive.write("sky", "sea").added == {"turned.jpg": ["sea"]}
+
+
+def test_undo_follows_a_swap(archive):
+    for name in ("a.jpg", "b.jpg"):
+        archive.add(name)
+    (archive / "a.jpg.xmp").write_bytes(packet(["dog"]))
+    archive.write("sky")
+    swap(archive, "a.jpg", "b.jpg")
+    assert not archive.undo().left
+    assert (archive / "b.jpg.xmp").read_bytes() == packet(["dog"]) and not (archive / "a.jpg.xmp").exists()
+
+
+@pytest.fixture
+def released(archive, tmp_path):
+    """What two write-backs of 0.2.0 left, of `sky` and `sea`, then of `boat` too."""
+    shutil.unpack_archive(Path(__file__).parents[1] / "fixtures/format-2/archive.zip", tmp_path)
+    return archive
+
+
+def test_the_ledger_and_the_journal_of_format_2_go_on_working(released):
+    swap(released, "refused.jpg", "scan.jpg")
+    before = contents(released.folder)
+    assert not released.write("sky", "sea", "boat", "dog").withdrawn
+    assert "sea" not in listed(released / "scan.jpg.xmp", "subject")
+    released.undo()
+    assert all(contents(released.folder)[name] == before[name] for name in before if name != KEYWORD_LEDGER)
+    assert list(released.undo().withdrawn.values()) == [["boat"]] * 4
+    assert set(released.undo().left) == {"scan.jpg", "resaved.jpg"}
+    assert (released / "theirs.jpg.xmp").read_bytes() == packet(["Ann"])
+    assert not (released / "refused.jpg.xmp").exists()
