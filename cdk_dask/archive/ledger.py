@@ -34,7 +34,9 @@ class LedgerEntry(msgspec.Struct, frozen=True, omit_defaults=True):
     look: str = ""
 
 
-Ledger = dict[str, LedgerEntry]  # by the photo's id; if another picture has taken that, `//` and its digest follow
+Ledger = dict[
+    str, LedgerEntry
+]  # by the photo's id; if another picture has taken that, `//` and its digest follow
 
 
 def followed(ledger: Ledger, pictures: Sequence[Sighting]) -> dict[str, str]:

@@ -96,8 +96,10 @@ def write_keywords(
     return result
 
 
-def undo_keywords(folder: str, photos: Sequence[Assignment], journal: Folder, dry_run: bool = False) -> KeywordChanges:
-    """Take the `journal`'s last step back among the `photos` below `folder`, but for sidecars that were edited since.
+def undo_keywords(
+    folder: str, photos: Sequence[Assignment], journal: Folder, dry_run: bool = False
+) -> KeywordChanges:
+    """Take the `journal`'s last step back for the `photos` below `folder`, but for sidecars edited since.
 
     `dry_run` writes nothing.
     """
@@ -129,7 +131,9 @@ def undo_keywords(folder: str, photos: Sequence[Assignment], journal: Folder, dr
     return result
 
 
-def _located(photos: Sequence[Assignment], step: JournalStep) -> Iterator[tuple[PhotoFile | None, PhotoChange]]:
+def _located(
+    photos: Sequence[Assignment], step: JournalStep
+) -> Iterator[tuple[PhotoFile | None, PhotoChange]]:
     """Each change's photo if it is still there, and the change under today's names."""
     names = followed({c.id: c.entry_after for c in step.changes()}, [each.seen for each in photos])
     now = {names[photo.id]: photo for photo, *_ in photos if photo.id in names}

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import logging
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
 
 from cdk_dask.annotations import Annotations
-from cdk_dask.archive.digest import picture_digest
-from cdk_dask.archive.photos import NoImages, PhotoFile, UnreadableImage, list_images
+from cdk_dask.archive.identity import Sighting
+from cdk_dask.archive.photos import NoImages, PhotoFile, list_images
 from cdk_dask.archive.sidecar_changes import Assignment, KeywordChanges, undo_keywords, write_keywords
 from cdk_dask.archive.sidecar_journal import JournalStep
-from cdk_dask.collection.catalogue import Catalogue, stamp_of
+from cdk_dask.collection.catalogue import PictureFiles
 from cdk_dask.collection.collection import Collection
 from cdk_dask.errors import InputError
-from cdk_dask.readers.sources import PathLike, label_of, reaching
+from cdk_dask.readers.sources import PathLike, label_of
 from cdk_dask.run_folder.folder import RunFolder
 from cdk_dask.store import Folder
 from cdk_dask.store.claim import Claim
@@ -59,16 +59,19 @@ def write_back(
     _check_local(photos)
     if undo and JournalStep.last(journal) is None:
         raise InputError(f"{run.folder} has no write-back to undo")
-    listed = _photos_in(photos)
+    listed, files = _photos_in(photos), PictureFiles(collection)
+    files.check_own()
     with nullcontext() if dry_run else Claim(journal):
         if undo:
-            return undo_keywords(photos, journal, dry_run)
+            return undo_keywords(
+                photos, _assignments(photos, listed, files, [[]] * len(collection)), journal, dry_run
+            )
         run.check_current()
         annotations = run.open().scores[:]
         kept = confident(annotations, collection.tags.tagged, confidence)
         if unsure := int(annotations.assigned.sum() - kept.assigned.sum()):
             log.info("%s assigned concepts are not sure enough to write; see --confidence", f"{unsure:,}")
-        assignments = _assignments(photos, listed, collection, kept)
+        assignments = _assignments(photos, listed, files, kept.assigned_lists())
         return write_keywords(photos, assignments, journal, dry_run, put_back)
 
 
@@ -97,26 +100,20 @@ def _photos_in(folder: str) -> list[PhotoFile]:
         ) from None
     if photos[0].offset is not None:
         raise InputError(f"{folder} holds its pictures in shards, which can have no sidecars")
-    log.info("The run's photos are in %s", folder)  # A copy of a result folder still names the originals.
+    log.info("The run's photos are in %s", folder)
     return photos
 
 
 def _assignments(
-    folder: str, photos: list[PhotoFile], collection: Collection, annotations: Annotations
+    folder: str, photos: list[PhotoFile], files: PictureFiles, concepts: list[list[str]]
 ) -> list[Assignment]:
     """A photo gets the concepts of its picture, wherever it has moved since the run."""
-    catalogue, concepts = Catalogue.of(collection), annotations.assigned_lists()
-    by_id = {id: row for row, id in enumerate(collection.ids)}
-    by_digest = {digest: row for row, digest in enumerate(catalogue.digests)}
-    found = []
-    for photo in photos:
-        row = by_id.get(photo.id)
-        with suppress(UnreadableImage), reaching(f"{folder}/{photo.id}"):
-            if row is None or not catalogue.stamps[row].startswith(stamp_of(photo)):
-                digest = picture_digest(folder, photo)
-                row = row if row is not None and catalogue.digests[row] == digest else by_digest.get(digest)
-            if row is not None:
-                found.append(Assignment(photo, catalogue.digests[row], concepts[row]))
-    if unknown := len(photos) - len(found):
+    rows, seen = files.find(folder, photos), files.sightings(range(len(concepts)))
+    if unknown := rows.count(-1):
         log.info("%s photos are new, edited or unreadable, and wait for the next run", f"{unknown:,}")
-    return found
+    return [
+        Assignment(photo, seen[row]._replace(id=photo.id), concepts[row])
+        if row >= 0
+        else Assignment(photo, Sighting(photo.id, "unknown"), None)
+        for photo, row in zip(photos, rows, strict=True)
+    ]
