@@ -12,8 +12,8 @@ import numpy as np
 from sklearn.metrics import precision_recall_fscore_support
 
 from benchmarks.truth import truth_matrix
+from cdk_dask.answers.audit import AuditSample
 from cdk_dask.answers.audit_figures import Judged, estimates
-from cdk_dask.answers.audit_sample import AuditSample
 from cdk_dask.run_folder.folder import RunFolder
 
 SIZES = (10, 30, 100)

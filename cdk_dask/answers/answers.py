@@ -1,107 +1,111 @@
-"""People's answers to "does this image show this concept?". A model keeps them through every retraining."""
+"""People's answers to "does this picture show this concept?". The model is the one place that holds them."""
 
 from __future__ import annotations
 
 import logging
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from posixpath import basename
-from typing import NamedTuple
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from cdk_dask.answers.tables import Correction
 from cdk_dask.collection.collection import Collection
-from cdk_dask.collection.views import id_digests
+from cdk_dask.collection.keys import locate
 from cdk_dask.store import Folder, fingerprint, load, save
 
 log = logging.getLogger("cdk_dask")
 
 
 class Answer(NamedTuple):
-    """`key` stands for the image's id and features when it was last seen, and is 0 if it never was."""
+    """`key` is the picture's permanent key, or 0 while only its name is known.
+
+    `id` and `fingerprint` are as it was last seen. `present` is None where an earlier answer is withdrawn.
+    """
 
     id: str
     key: int
     concept: str
-    present: bool
+    present: bool | None
+    fingerprint: int = 0
+
+
+_STORED = {"id": object, "key": np.uint64, "concept": object, "present": bool, "fingerprint": np.uint64}
 
 
 class Answers:
-    """In the order in which they were given. Of two about one image and concept, the later counts."""
+    """In the order in which they were given. Of two about one picture and concept, the later counts.
 
-    def __init__(self, answers: Iterable[Answer] = ()) -> None:
-        self.all = list({(each.key or each.id, each.concept): each for each in answers}.values())
+    There is a receipt for each line of a log or row of a table that was taken in, so that none counts twice.
+    """
+
+    def __init__(self, answers: Iterable[Answer] = (), receipts: Iterable[str] = ()) -> None:
+        latest = {(each.key or each.id, each.concept): each for each in answers}
+        self.all = [each for each in latest.values() if each.present is not None]
+        self.receipts = frozenset(receipts)
 
     @classmethod
     def load(cls, folder: Folder) -> Answers:
-        return cls(map(Answer, *(load(folder / name).tolist() for name in Answer._fields)))
+        names = folder.names()  # Format 2 lacks the last fields, and the receipts.
+        fields = (load(folder / name).tolist() for name in _STORED if name in names)
+        return cls(map(Answer, *fields), load(folder / "receipts").tolist() if "receipts" in names else ())
 
     def save(self, folder: Folder) -> None:
-        for name, dtype in zip(Answer._fields, (object, np.uint64, object, bool), strict=True):
+        for name, dtype in _STORED.items():
             save(folder / name, np.array([getattr(each, name) for each in self.all], dtype))
+        save(folder / "receipts", np.array(sorted(self.receipts), object))
 
     def digest(self) -> str:
-        return fingerprint(sorted(self.all))
+        return fingerprint(sorted(self.all), sorted(self.receipts))
 
     def matrix(self, keys: np.ndarray, concepts: Sequence[str]) -> sparse.csr_array:
-        """Images x concepts: +1 where it is there, and -1 where it is not."""
-        columns = {name: column for column, name in enumerate(concepts)}
-        rows = _rows_by(keys, [each.key for each in self.all])
-        used = [each for each in self.all if each.key in rows and each.concept in columns]
-        places = np.array([(rows[each.key], columns[each.concept]) for each in used], int).reshape(-1, 2)
-        signs = np.array([1 if each.present else -1 for each in used], np.int8)
-        return sparse.csr_array((signs, tuple(places.T)), shape=(len(keys), len(concepts)))
+        """Images x concepts: +1 where it is there, and -1 where it is not.
 
-    def updated(self, source: Collection, corrections: Sequence[Correction]) -> Answers:
-        """These answers, following their images to where they now are in `source`, and then the new ones."""
-        if not (self.all or corrections):
-            return self
-        ids, keys = self._candidates(source, {each.id for each in corrections})
-        row_of = {name: row for row, name in enumerate(ids)}
-        answers = {(each.key or each.id, each.concept): each for each in self._followed(ids, keys, row_of)}
-        for image, concept, present in corrections:
-            key = int(keys[row_of[image]]) if image in row_of else 0
-            earlier = answers.pop((key or image, concept), None)
-            if present is not None:
-                answers[key or image, concept] = Answer(image, key, concept, present)
-            elif earlier:
-                log.info("The answer about %r and %r is withdrawn", image, concept)
-        if gone := [each.id for each in answers.values() if each.id not in row_of]:
+        Outside a collection, an image's key is its fingerprint.
+        """
+        columns = {name: column for column, name in enumerate(concepts)}
+        wanted = np.array([(each.key, each.fingerprint) for each in self.all if each.key], np.uint64)
+        found = np.flatnonzero(np.isin(keys, wanted))
+        rows = dict(zip(keys[found].tolist(), found.tolist(), strict=True))
+        signs = {
+            (row, columns[each.concept]): 1 if each.present else -1
+            for each in self.all
+            if each.concept in columns and (row := rows.get(each.key, rows.get(each.fingerprint))) is not None
+        }
+        cells = np.array(list(signs), int).reshape(-1, 2).T
+        return sparse.csr_array((list(signs.values()), tuple(cells)), (len(keys), len(concepts)), np.int8)
+
+    def updated(self, source: Collection, news: Sequence[Answer], receipts: Iterable[str]) -> Answers:
+        """These answers and then the `news`, each under the name that its picture now has in `source`."""
+        keys = {each.id: each.key for each in self.all if each.key}  # A picture that has left keeps its name.
+        given = [*(each._replace(key=each.key or keys.get(each.id, 0)) for each in self.all), *news]
+        keys |= _keys_of(source, {each.id for each in given if not each.key})
+        given = [each._replace(key=each.key or keys.get(each.id, 0)) for each in given]
+        seen = _last_seen(source, list({each.key: each for each in reversed(given) if each.key}.values()))
+        answers = Answers((each._replace(**seen.get(each.key, {})) for each in given), receipts)
+        here = {now["key"] for now in seen.values()}
+        if gone := [each.id for each in answers.all if each.key not in here]:
             message = "%s answers are about images that %s lacks, such as %r. They are kept, and not used"
             log.warning(message, f"{len(gone):,}", source.store, gone[0])
-        return Answers(answers.values())
-
-    def _candidates(self, source: Collection, named: set[str]) -> tuple[list[str], np.ndarray]:
-        """The ids and keys of the images that are `named`, or that an answer could be about."""
-        known = [each.id for each in self.all]
-        keys, names = np.array([each.key for each in self.all], np.uint64), id_digests([*known, *named])
-        features, found = keys - names[: len(known)], []
-        for block in source.rows.blocks:
-            own, digests = source.rows.keys[block], id_digests(source.rows.ids_at(block))
-            meant = np.isin(own, keys) | np.isin(digests, names) | np.isin(own - digests, features)
-            found.append(block.start + np.flatnonzero(meant))
-        return source.rows.ids_at(rows := np.concatenate(found)), source.rows.keys_at(rows)
-
-    def _followed(self, ids: list[str], keys: np.ndarray, row_of: dict[str, int]) -> list[Answer]:
-        """An image is known by id and features; else by its features (among copies, and name); else by id."""
-        rows = _rows_by(keys, [each.key for each in self.all])
-        if lost := [each for each in self.all if each.key not in rows]:
-            were = np.array([each.key for each in lost], np.uint64) - id_digests([each.id for each in lost])
-            copies = defaultdict(list)
-            for row, digest in enumerate((keys - id_digests(ids)).tolist()):
-                copies[digest].append(row)
-            for each, digest in zip(lost, were.tolist(), strict=True):
-                named = [row for row in copies[digest] if basename(ids[row]) == basename(each.id)]
-                if len(fits := named or copies[digest]) == 1:
-                    rows[each.key] = fits[0]
-        found = [(each, rows.get(each.key, row_of.get(each.id))) for each in self.all]
-        return [
-            each if row is None else each._replace(id=ids[row], key=int(keys[row])) for each, row in found
-        ]
+        return answers
 
 
-def _rows_by(keys: np.ndarray, wanted: Sequence[int]) -> dict[int, int]:
-    rows = np.flatnonzero(np.isin(keys, np.array(wanted, np.uint64)))
-    return dict(zip(keys[rows].tolist(), rows.tolist(), strict=True))
+def _keys_of(source: Collection, names: set[str]) -> dict[str, int]:
+    found: dict[str, int] = {}
+    for block in source.rows.blocks if names else ():
+        pairs = zip(source.rows.ids_at(block), source.rows.keys[block].tolist(), strict=True)
+        found |= {name: key for name, key in pairs if name in names}
+    return found
+
+
+def _last_seen(source: Collection, pictures: Sequence[Answer]) -> dict[int, dict[str, Any]]:
+    """By their keys, how `source` knows those of the `pictures` that it has."""
+    keys, ids = [each.key for each in pictures], [each.id for each in pictures]
+    rows = (
+        locate(source, keys, ids, [each.fingerprint or each.key for each in pictures])
+        if keys
+        else np.arange(0)
+    )
+    old, rows, table = compress(keys, rows >= 0), rows[rows >= 0], source.rows
+    now = zip(old, table.ids_at(rows), table.keys_at(rows), table.fingerprints_at(rows), strict=True)
+    return {old: {"id": id, "key": int(key), "fingerprint": int(digest)} for old, id, key, digest in now}

@@ -14,7 +14,7 @@ from itertools import product
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
-_DRAWS = 4000
+_DRAWS = 4000  # of the bootstrap
 # The eight kinds of pair.
 _ASSIGNED, _TAGGED, _TRUE = np.array(list(product((False, True), repeat=3))).T
 

@@ -1,37 +1,73 @@
-"""The default recipe's scores, corrected by what people's answers say about the other images."""
+"""What a few answers say about a concept's other images.
+
+A Bayesian logistic regression corrects the concept's log odds. It reads a constant, which moves the cut-off;
+the log odds themselves, which sharpens or softens them; the tag match; and the image's log odds for every
+concept, which stand for what it looks like. The likelihood is that of an answer given its question.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import NamedTuple
+
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
-from cdk_dask.answers import answer_model
-from cdk_dask.store import Folder, save
-from cdk_dask.store.array_cache import ArrayCache
-from cdk_dask.training.evidence import Observed
-
-
-def save_correction(folder: Folder, scores: np.ndarray, match: np.ndarray, answers: np.ndarray) -> None:
-    """Learn from held-out `scores`, the tag `match` and `answers` (+1, -1 or 0), all images x concepts.
-
-    The images with no answer stand for the collection, and set the scales.
-    """
-    odds, columns = answer_model.log_odds(scores), np.flatnonzero(answers.any(axis=0))
-    unasked = ~answers.any(axis=1)
-    scales, weights = answer_model.moments(odds[unasked] if unasked.sum() > 1000 else odds), []
-    for column in columns.tolist():
-        rows = np.flatnonzero(answers[:, column])
-        features = answer_model.answer_features(odds[rows], column, match[rows, column], scales)
-        weights.append(answer_model.fit_correction(features, odds[rows, column], answers[rows, column] > 0))
-    for name, values in ("columns", columns), ("scales", scales), ("weights", np.array(weights)):
-        save(folder / "correction" / name, values)
+LEVEL = 1.5  # the prior's standard deviation for the constant, in log odds
+SLOPE = 0.15  # the same, for the weight of the concept's own log odds
+MATCH = 1.0  # the same, for the weight of a tag that names the concept
+LIKENESS = 2.0  # the same, for all concepts' log odds together
+SURE = 0.9  # An answer about a surer pair counts for less, so that one slip cannot upset a concept.
+_STEPS = 50  # of the fit
+Examples = tuple[np.ndarray, np.ndarray, np.ndarray]  # answered images' log odds, tag match and answers
 
 
-def correct(arrays: ArrayCache, observed: Observed, scores: np.ndarray) -> np.ndarray:
-    """Change `scores` in place, and return what was added to their log odds."""
-    columns, scales, weights = (arrays.get(f"correction/{name}") for name in ("columns", "scales", "weights"))
-    odds, match = answer_model.log_odds(scores), observed.matcher.match(observed.images.tags)[:, columns]
-    shifts = np.zeros_like(scores)
-    shifts[:, columns] = answer_model.corrections(odds, columns, match.toarray(), scales, weights)
-    scores[:, columns] = expit(odds + shifts)[:, columns]
-    return shifts
+class Correction(NamedTuple):
+    """Each concept in `columns` has a row of `weights` for `features_of`. A model stores all three."""
+
+    columns: np.ndarray
+    scales: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def fit(cls, examples: Mapping[int, Examples], scales: np.ndarray) -> Correction:
+        weights = [
+            _most_probable(features_of(odds, column, match, scales), odds[:, column], present)
+            for column, (odds, match, present) in examples.items()
+        ]
+        return cls(np.array(list(examples)), scales, np.array(weights))
+
+    def shifts(self, odds: np.ndarray, match: np.ndarray) -> np.ndarray:
+        """What to add to the log `odds` of its concepts, each of which has a column of `match`."""
+        (level, slope, tag), (means, factors) = self.weights.T[:3], self.scales
+        likeness = (self.weights[:, 3:] * factors).T.astype(odds.dtype)
+        constant = LEVEL * level - means @ likeness
+        return constant + SLOPE * slope * odds[:, self.columns] + MATCH * tag * match + odds @ likeness
+
+
+def log_odds(scores: np.ndarray) -> np.ndarray:
+    return logit(np.clip(scores, 1e-5, 1 - 1e-5))
+
+
+def scales_of(odds: np.ndarray) -> np.ndarray:
+    """Each concept's mean, and the factor that gives all together the standard deviation `LIKENESS`."""
+    return np.array(
+        [odds.mean(axis=0), LIKENESS / np.sqrt(odds.shape[1]) / np.maximum(odds.std(axis=0), 0.1)]
+    )
+
+
+def features_of(odds: np.ndarray, column: int, match: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    """A row an image, scaled so that each weight's prior is a standard normal distribution."""
+    own = [np.full(len(odds), LEVEL), SLOPE * odds[:, column], MATCH * match]
+    return np.column_stack([*own, (odds - scales[0]) * scales[1]])
+
+
+def _most_probable(features: np.ndarray, odds: np.ndarray, present: np.ndarray) -> np.ndarray:
+    # Newton's steps can diverge here. A bound on the curvature, 1/4, makes every step an improvement.
+    trust = np.minimum(expit(odds) * expit(-odds) / (SURE * (1 - SURE)), 1)
+    _, sizes, right = np.linalg.svd(features * np.sqrt(trust)[:, None], full_matrices=False)
+    reduced, weights = features @ right.T, np.zeros(len(sizes))
+    for _ in range(_STEPS):
+        errors = trust * (present - expit(odds + reduced @ weights))
+        weights += (reduced.T @ errors - weights) / (1 + sizes**2 / 4)
+    return weights @ right

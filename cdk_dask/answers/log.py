@@ -1,60 +1,68 @@
-"""The answers that people give in the app, as the run folder keeps them."""
+"""The answers that people give in the app, on their way to the model."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
+from cdk_dask.answers.answers import Answer
 from cdk_dask.answers.journal import Journal
+from cdk_dask.store import fingerprint
 
 ANSWERS = "answers.jsonl"
-Pair = tuple[str, str]  # an image's id and a concept's name
+RECEIPT = "line "  # how the receipt for a line begins
+KeysByName = Callable[[set[str]], Mapping[str, int]]  # for those of the names that it knows
 
 
 class AnswerLog:
-    """The last line about a pair stands, and `null` withdraws its answer. `path` need not exist yet."""
+    """`path` need not exist yet. Other programs may append to it at any time."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._journal = Journal(path, _is_entry)
-        self._answers: dict[Pair, bool | None] = {}
-        self._entries_taken = 0
+        self._journal, self._entries_read = Journal(path, _is_entry), 0
+        self._lines: dict[str, Answer] = {}
 
-    def answers(self) -> dict[Pair, bool | None]:
-        """The latest answer about each pair. None marks one that was withdrawn."""
-        self.news()
-        return dict(self._answers)
+    def lines(self) -> Mapping[str, Answer]:
+        """Every answer and withdrawal by its receipt, oldest first."""
+        for entry in self._journal.read()[self._entries_read :]:
+            self._entries_read += 1
+            if "id" in entry:
+                receipt = RECEIPT + fingerprint(entry)
+                while receipt in self._lines:  # The same line may be written twice within a second.
+                    receipt = RECEIPT + fingerprint(receipt)
+                key = int(entry.get("key", "0"), 16)
+                self._lines[receipt] = Answer(entry["id"], key, entry["concept"], entry["present"])
+                continue
+            # Format 2 had no keys, and noted each picture's new name.
+            names, keys = entry.get("renamed", {}), entry.get("bound", {})
+            replaced = set(names.values()) - names.keys()
+            for receipt, each in list(self._lines.items()):
+                if each.id in replaced:
+                    del self._lines[receipt]
+                elif not each.key:
+                    key = int(keys.get(each.id, "0"), 16)
+                    self._lines[receipt] = each._replace(id=names.get(each.id, each.id), key=key)
+        return self._lines
 
-    def news(self) -> dict[Pair, bool | None]:
-        """The answers that have changed since this object last read the file, whoever wrote them."""
-        entries, news = self._journal.read(), dict[Pair, bool | None]()
-        for entry in entries[self._entries_taken :]:
-            changes = self._changes(entry)
-            self._answers |= changes
-            news |= changes
-        self._entries_taken = len(entries)
-        return news
+    def append(self, id: str, concept: str, present: bool | None, key: int = 0) -> None:
+        """Record whether `concept` is `present` in the picture. None withdraws the answer."""
+        self._journal.append({"id": id, "key": f"{key:016x}", "concept": concept, "present": present})
 
-    def append(self, id: str, concept: str, present: bool | None) -> None:
-        """Record whether `concept` is `present` in the image `id`. None withdraws the answer."""
-        self._journal.append({"id": id, "concept": concept, "present": present})
-
-    def rename(self, ids: Mapping[str, str]) -> None:
-        """Let the answers so far follow their images. `ids` maps an old id to its new one."""
-        answered = {image for (image, _), answer in self.answers().items() if answer is not None}
-        if moved := {old: new for old, new in ids.items() if old in answered and old != new}:
-            self._journal.append({"renamed": moved})
-
-    def _changes(self, entry: dict[str, Any]) -> dict[Pair, bool | None]:
-        if (moved := entry.get("renamed")) is None:
-            return {(entry["id"], entry["concept"]): entry["present"]}
-        old = {pair: answer for pair, answer in self._answers.items() if pair[0] in moved}
-        new = {(moved[image], concept): answer for (image, concept), answer in old.items()}
-        return dict.fromkeys(old) | new
+    def bind(self, keys_of: KeysByName) -> None:
+        """Note which picture each line with only an id is about, before another can take that name."""
+        names = {each.id for each in self.lines().values() if not each.key}
+        if keys := names and {name: f"{key:016x}" for name, key in keys_of(names).items() if name in names}:
+            self._journal.append({"bound": keys})
 
 
 def _is_entry(value: Any) -> bool:
     match value:
-        case {"id": str(), "concept": str(), "present": bool() | None} | {"renamed": dict()}:
-            return True
+        case {"id": str(), "concept": str(), "present": bool() | None}:
+            return _is_key(value.get("key", "0"))
+        case {"bound": dict(keys)} | {"renamed": dict(keys)} if "id" not in value:
+            return "renamed" in value or all(map(_is_key, keys.values()))
     return False
+
+
+def _is_key(value: Any) -> bool:
+    return isinstance(value, str) and 0 < len(value) <= 16 and not value.strip("0123456789abcdef")

@@ -6,16 +6,23 @@ import heapq
 from collections.abc import Collection as Pairs
 from collections.abc import Mapping
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
-from cdk_dask.answers import answer_model
+from cdk_dask.answers.correction import Correction, features_of, log_odds, scales_of
 from cdk_dask.collection.collection import Collection
-from cdk_dask.model.model import Model
+
+if TYPE_CHECKING:
+    from cdk_dask.model.model import Model
 
 Pair = tuple[int, int]  # an image's row and a concept's column
+CANDIDATES = 200  # images near a concept's cut-off, among which its questions are chosen
+NEARNESS = 1.5  # how far from its cut-off a pair can be, in log odds, and still be moved across
+MOVED = 0.03  # the errors that a unit of variance costs there, against one that an answer mends itself
+_CURVATURE = 0.2  # p (1 - p) of a typical question
 _MARGIN_ODDS = 2.0  # the log odds that a unit of an SVM's margin stands for
 _SAMPLE = 20_000  # images that a concept's questions come from, when many concepts need new ones at once
 
@@ -96,9 +103,9 @@ class Questions:
             odds, margins = self._corrected(column, step)
             answered, stakes = _listed(self._standing[column])[0], self._stakes[::step].copy()
             stakes[_sampled([*answered, *skipped], step)] = 0
-            rows, shares = answer_model.candidates(margins, stakes, count)
+            rows, shares = candidates(margins, stakes, count)
             features = self._features(rows * step, column), self._features(answered, column)
-            chosen = answer_model.best_questions(*features, odds[rows], stakes[rows], shares * step, count)
+            chosen = best_questions(*features, odds[rows], stakes[rows], shares * step, count)
             found = [(worth, int(rows[number]) * step) for worth, number in chosen]
             self._ranked[column] = count, found
         return found
@@ -116,22 +123,18 @@ class Questions:
             targets = np.where(
                 [held.get(r) == s for r, s in self._standing[column].items()], expit(cutoff), said
             )
-            weights = answer_model.fit_correction(
-                self._features(rows, column), self._odds[rows, column], targets
-            )
-            match = self._matches[:, [column]].toarray()[::step]
-            shift = answer_model.corrections(
-                self._odds[::step], np.array([column]), match, self._scales, weights[None]
-            )
+            match = self._matches[:, [column]].toarray()
+            examples = {column: (self._odds[rows], match[rows, 0], targets)}
+            shift = Correction.fit(examples, self._scales).shifts(self._odds[::step], match[::step])
             odds, margins = odds + shift[:, 0], margins + shift[:, 0]
         return odds, margins
 
     def _features(self, rows: np.ndarray, column: int) -> np.ndarray:
         match = self._matches[:, [column]].toarray()[rows, 0]
-        return answer_model.answer_features(self._odds[rows], column, match, self._scales)
+        return features_of(self._odds[rows], column, match, self._scales)
 
     def _as_odds(self, scores: np.ndarray) -> np.ndarray:
-        return scores * _MARGIN_ODDS if self._is_margin else answer_model.log_odds(scores)
+        return scores * _MARGIN_ODDS if self._is_margin else log_odds(scores)
 
     @cached_property
     def _odds(self) -> np.ndarray:
@@ -146,7 +149,7 @@ class Questions:
 
     @cached_property
     def _scales(self) -> np.ndarray:
-        return answer_model.moments(self._odds[:: 1 + len(self._odds) // 10_000])
+        return scales_of(self._odds[:: 1 + len(self._odds) // 10_000])
 
     @cached_property
     def _stakes(self) -> np.ndarray:
@@ -156,6 +159,49 @@ class Questions:
     @cached_property
     def _matches(self) -> sparse.csc_array:
         return sparse.csc_array(self._model.matcher.match(self._collection.rows.tags_at(self._rows)))
+
+
+def candidates(margins: np.ndarray, stakes: np.ndarray, least: int) -> tuple[np.ndarray, np.ndarray]:
+    """A sample of the images near a cut-off, and how much is at stake in those that each stands for.
+
+    `margins` are the log odds less the cut-off's. An image whose `stakes` are 0 is never drawn.
+    """
+    near = stakes * np.exp(-0.5 * np.minimum((margins / NEARNESS) ** 2, 100))
+    running = np.cumsum(near)
+    marks = (np.arange(CANDIDATES) + 0.5) * running[-1] / CANDIDATES
+    drawn = np.bincount(np.searchsorted(running, marks), minlength=len(near))
+    nearest = np.argpartition(-near, min(least, len(near)) - 1)[:least]  # a few images may take every draw
+    rows = np.union1d(np.flatnonzero(drawn), nearest)
+    rows = rows[stakes[rows] > 0]
+    return rows, drawn[rows] * running[-1] / CANDIDATES
+
+
+def best_questions(
+    features: np.ndarray,
+    answered: np.ndarray,
+    odds: np.ndarray,
+    stakes: np.ndarray,
+    shares: np.ndarray,
+    count: int,
+) -> list[tuple[float, int]]:
+    """The worth and the number of the `count` best candidates, each chosen given those before it.
+
+    An answer mends its own pair, as far as that was in doubt, and lowers the variance of all the others.
+    `answered` holds the features of the answers so far; `stakes` and `shares` are as in `candidates`.
+    """
+    _, sizes, right = np.linalg.svd(answered, full_matrices=False)
+    known = features @ right.T * sizes / np.sqrt(sizes**2 + 1 / _CURVATURE)
+    covariance, chance = features @ features.T - known @ known.T, expit(odds)
+    noise, own = 1 / np.maximum(chance * (1 - chance), 1e-6), stakes * np.minimum(chance, 1 - chance)
+    chosen = []
+    for _ in range(min(count, len(odds))):
+        variance = covariance.diagonal() + noise
+        worth = own + MOVED / NEARNESS * (shares @ covariance**2) / variance
+        best = int(worth.argmax())
+        chosen.append((float(worth[best]), best))
+        covariance = covariance - np.outer(covariance[best], covariance[best] / variance[best])
+        own[best] = -np.inf
+    return chosen
 
 
 def _sampled(rows: list[int], step: int) -> list[int]:

@@ -3,33 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+from cdk_dask.answers.answers import Answer
 from cdk_dask.errors import InputError
 from cdk_dask.readers.sources import is_path, label_of
 from cdk_dask.readers.tables import read_rows
 
-ANSWER = "present"
+ANSWER = "present"  # the heading of the column to fill in
 _WORDS: dict[str, bool | None] = {"withdrawn": None}
 _WORDS |= dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(("no", "n", "false", "0"), False)
 
 
-class Correction(NamedTuple):
-    """`present` is None where an earlier answer is withdrawn."""
-
-    id: str
-    concept: str
-    present: bool | None
-
-
-def read_corrections(given: Any, ids: Iterable[str], concepts: Sequence[str]) -> list[Correction]:
+def read_corrections(given: Any, ids: Iterable[str], concepts: Sequence[str]) -> list[Answer]:
     """The answered rows of one table, or of a list of tables, in order."""
     tables = [] if given is None else given if isinstance(given, list | tuple) else [given]
     known = {image for image in ids if image.startswith("'")} if tables else ()  # see `_answered`
     return [row for table in tables for row in _answered(table, known, concepts)]
 
 
-def _answered(table: Any, ids: Container[str], concepts: Container[str]) -> Iterator[Correction]:
+def _answered(table: Any, ids: Container[str], concepts: Container[str]) -> Iterator[Answer]:
     label = label_of(table) if is_path(table) else "the corrections"
     said: dict[tuple[str, str], bool | None] = {}
     for line, image, concept, text in read_rows(table, ["id", "concept", ANSWER]).itertuples():
@@ -45,4 +38,4 @@ def _answered(table: Any, ids: Container[str], concepts: Container[str]) -> Iter
         concept = concept if concept in concepts else concept.removeprefix("'")
         if said.setdefault((image, concept), _WORDS[word]) != _WORDS[word]:
             raise InputError(f"{place}: an earlier row says the opposite of {image!r} and {concept!r}")
-        yield Correction(image, concept, _WORDS[word])
+        yield Answer(image, 0, concept, _WORDS[word])

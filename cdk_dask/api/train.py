@@ -13,6 +13,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from cdk_dask.answers.answers import Answers
+from cdk_dask.answers.inbox import Inbox
 from cdk_dask.answers.tables import read_corrections
 from cdk_dask.cluster import check_keywords, connect
 from cdk_dask.cluster.plan import Plan
@@ -90,7 +91,10 @@ def train(
             else Answers()
         )
         names = [concept.name for concept in listed] + (base.concepts if base else [])
-        answers = held.updated(source, read_corrections(corrections, source.rows, names))
+        if isinstance(corrections, Inbox):
+            answers = corrections.emptied_into(held, source, names, forget_answers)
+        else:
+            answers = held.updated(source, read_corrections(corrections, source.rows, names), held.receipts)
         _report_answers(answers, names)
         if base and not (listed := _to_train(base, listed, answers, overwrite)):
             log.info("%s already has these concepts", store)
@@ -198,7 +202,7 @@ def _to_train(base: Model, listed: Sequence[Concept], answers: Answers, overwrit
             raise InputError(
                 f"{base.store} has {concept.name!r} with another definition; --overwrite retrains it"
             )
-    said = [{each[1:] for each in side.all} for side in (answers, base.answers)]
+    said = [{(each.key, each.concept, each.present) for each in side.all} for side in (answers, base.answers)]
     answered = {concept for _, concept, _ in said[0] ^ said[1]}
     return [c for c in listed if present.get(c.name) != c or c.name in answered]
 

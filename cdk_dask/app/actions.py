@@ -6,6 +6,7 @@ import io
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from inspect import Parameter, signature
 from pathlib import Path
 from threading import RLock
@@ -17,6 +18,7 @@ from cdk_dask.answers.audit import Audit
 from cdk_dask.app import browse, text_search
 from cdk_dask.app.refitting import Refitting
 from cdk_dask.app.session import Session
+from cdk_dask.collection.catalogue import PictureFiles
 from cdk_dask.errors import CdkError, InputError
 from cdk_dask.readers.sources import PathLike
 from cdk_dask.reporting.picture_source import PictureSource
@@ -56,8 +58,10 @@ class Actions:
         return getattr(self, name)(**msgspec.structs.asdict(arguments))
 
     def picture(self, image: str, size: str) -> bytes | None:
-        """A JPEG; or None, unless it is one of the collection's own and readable."""
-        if image not in self._session.rows or (found := self._pictures.load(image, SIDES[size])) is None:
+        """A JPEG; or None, unless it is one of the collection's own, readable, and as the run saw it."""
+        if (row := self._session.rows.get(image)) is None:
+            return None
+        if (found := self._pictures.load(image, SIDES[size], partial(self._files.holds, row))) is None:
             return None
         found.save(data := io.BytesIO(), "JPEG", quality=85)
         return data.getvalue()
@@ -152,14 +156,14 @@ class Actions:
 
     @_action
     def audit_answer(self, version: str, id: str, present: list[str] | None) -> Any:
-        with self._current():
-            self._the_audit().answer(version, id, present)
+        with self._current() as session:
+            self._the_audit().answer(version, session.row(id), present)
             return self.audit()
 
     @_action
     def audit_undo(self, id: str) -> Any:
-        with self._current():
-            self._the_audit().withdraw(id)
+        with self._current() as session:
+            self._the_audit().withdraw(session.row(id))
             return self.audit()
 
     @_action
@@ -189,11 +193,14 @@ class Actions:
         self._opened = self._stamp()
         session = Session(self._folder)
         self._pictures = PictureSource(session.ids, self._images, session.collection.picture_folders)
-        self._session = session
+        self._session, self._files = session, PictureFiles(session.collection)
         self._audit: Audit | None = None
 
     def _the_audit(self) -> Audit:
-        self._audit = self._audit or Audit(self._folder, self._session)
+        session = self._session
+        self._audit = self._audit or Audit(
+            self._folder, session.written, session.keys, session.matches.toarray()
+        )
         return self._audit
 
     def _stamp(self) -> int | None:

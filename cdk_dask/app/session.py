@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,8 @@ class Session:
         self.ids, self.concepts = self.written.ids, list(self.written.concepts)
         self.rows = {image: row for row, image in enumerate(self.ids)}
         self._columns = {concept: column for column, concept in enumerate(self.concepts)}
-        self._log = AnswerLog(folder / ANSWERS)
+        self.keys, self._log, self._lines_read = self.run.scores.keys, AnswerLog(folder / ANSWERS), 0
+        self._rows_by_key = {key: row for row, key in enumerate(self.keys.tolist())}
         self._questions = Questions(self.model, self.collection, self.written.scores, self.written.assigned)
         self.answers = dict(self._questions.answers)
         self._scores: dict[int, tuple[np.ndarray, np.ndarray]] = {}
@@ -37,11 +39,17 @@ class Session:
 
     def catch_up(self) -> None:
         """Take in the log's new answers, which another server may have written."""
-        news = self._log.news()
-        for (image, concept), present in news.items():
-            if image in self.rows and concept in self._columns:
-                column = self._columns[concept]
-                self._questions.answer(self.rows[image], column, present)
+        news = list(islice(self._log.lines().items(), self._lines_read, None))
+        self._lines_read += len(news)
+        for receipt, said in news:
+            row = self._rows_by_key.get(said.key) if said.key else self.rows.get(said.id)
+            if (
+                row is not None
+                and said.concept in self._columns
+                and receipt not in self.model.answers.receipts
+            ):
+                column = self._columns[said.concept]
+                self._questions.answer(row, column, said.present)
                 self._scores.pop(column, None)
                 self._counts.pop(column, None)
         if news:
@@ -105,7 +113,7 @@ class Session:
     def answer(self, image: str, concept: str, present: bool | None) -> bool | None:
         """Put the answer on disk, and return the one that it replaces."""
         earlier = self.answers.get((self.row(image), self.column(concept)))
-        self._log.append(image, concept, present)
+        self._log.append(image, concept, present, int(self.keys[self.row(image)]))
         self.catch_up()
         return earlier
 

@@ -78,7 +78,7 @@ class PictureFiles:
         """Whether that image's id in the `folder` is still its picture. Any is, if it has no digest."""
         [seen] = self.sightings([row])
         with suppress(InputError):
-            return seen.digest in (picture_digest(folder, seen.id), "")
+            return not seen.digest or seen.digest == picture_digest(folder, seen.id)
         return False
 
     def find(self, folder: PathLike, photos: Sequence[PhotoFile]) -> list[int]:

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import expit
 
-from cdk_dask.answers.correction import correct
+from cdk_dask.answers.correction import Correction, log_odds
 from cdk_dask.collection.view_rows import Images
 from cdk_dask.collection.views import View
 from cdk_dask.matching import Matcher, keywords
@@ -53,7 +54,7 @@ class ConceptSet:
             found |= evidence.scores(self.arrays, observed)
         scores, parts, tagged = self.entry.combination.combine(found, observed)
         if self.entry.corrected:
-            parts["answers"] = correct(self.arrays, observed, scores)
+            parts["answers"] = self._correct(observed, scores)
         scores, (absent, present) = scores.astype(np.float32), self.entry.combination.CERTAIN
         if answers is not None:
             scores[answers > 0], scores[answers < 0] = present, absent
@@ -65,6 +66,16 @@ class ConceptSet:
         """The bytes that scoring this many images needs."""
         lookups = 60 * self.entry.images + 200 * self.arrays.array("keywords").shape[0]
         return lookups + max(each.memory(self.arrays, rows, len(self.names)) for each in self.entry.evidence)
+
+    def _correct(self, observed: Observed, scores: np.ndarray) -> np.ndarray:
+        """Change `scores` in place, and return what was added to their log odds."""
+        correction = Correction(*(self.arrays.get(f"correction/{name}") for name in Correction._fields))
+        odds, shifts, columns = log_odds(scores), np.zeros_like(scores), correction.columns
+        shifts[:, columns] = correction.shifts(
+            odds, self.matcher.match(observed.images.tags)[:, columns].toarray()
+        )
+        scores[:, columns] = expit(odds + shifts)[:, columns]
+        return shifts
 
     def _observe(self, images: Images, neighbours: bool, held_out: bool) -> Observed:
         words = keywords(images.tags)

@@ -142,7 +142,7 @@ def open_model(model: Model | str | os.PathLike[str]) -> Model:
 def commit_model(writer: Writer, manifest: ModelManifest, answers: Answers) -> None:
     """A set goes when the last of its concepts does. The answers have a folder of their own, and stay."""
     used = {folder for _, folder in manifest.concepts}
-    place = f"data/{answers.digest()}/answers" if answers.all else None
+    place = f"data/{answers.digest()}/answers" if answers.all or answers.receipts else None
     if place and place != (writer.contents or {}).get("answers"):
         answers.save(writer.store / place)
     replace(manifest, sets=[entry for entry in manifest.sets if entry.folder in used], answers=place).commit(

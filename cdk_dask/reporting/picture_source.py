@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import PurePosixPath
 
@@ -30,11 +30,14 @@ class PictureSource:
             rows = match_rows(TagTable(list(ids), TagLists.empty(len(ids)), "the annotations"), files)
             self._files = {ids[row]: file for file, row in zip(files, rows.tolist(), strict=True) if row >= 0}
 
-    def load(self, image: str, longest: int) -> Image.Image | None:
-        """Its pixels alone, with no EXIF or location. None if it is gone or broken, or its id leads out."""
+    def load(self, image: str, longest: int, fits: Callable[[PathLike], bool] = bool) -> Image.Image | None:
+        """Its pixels alone, with no EXIF or location. None if it is gone or broken, or its id leads out.
+
+        Only a folder that `fits` is read.
+        """
         file = image if self._files is None else self._files.get(image)
         if file is not None and ".." not in PurePosixPath(file.replace("\\", "/")).parts:
-            for folder in self.folders:
+            for folder in filter(fits, self.folders):
                 with suppress(UnreadableImage, InputError):  # A collection may outlive its pictures.
                     return Image.fromarray(load_image(folder, file, longest))
         return None

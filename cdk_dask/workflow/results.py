@@ -11,13 +11,10 @@ from typing import Any
 from msgspec import structs
 
 from cdk_dask.annotations import Blockwise
-from cdk_dask.answers.log import ANSWERS, AnswerLog, Pair
-from cdk_dask.answers.tables import read_corrections
+from cdk_dask.answers.inbox import Inbox
 from cdk_dask.api.annotate import annotation_blocks, report_visual_only, work_place
 from cdk_dask.api.evaluate import Measures, evaluate
 from cdk_dask.api.train import train
-from cdk_dask.archive.digest import moves
-from cdk_dask.collection.catalogue import features_by_id
 from cdk_dask.collection.collection import Collection
 from cdk_dask.errors import InputError
 from cdk_dask.model.decision import Decision
@@ -69,8 +66,8 @@ def write_results(
     may_replace = overwrite or place.record is not None or not _model_contents(place)
     if may_replace and place.record is None:
         place.save(RunRecord(name, "", None, {}, options=options))
-    answers, moved, taken_in = _answers(place, collection, listed, corrections, forget_answers)
-    said: dict[str, Any] = {"corrections": answers, "forget_answers": forget_answers}
+    inbox = Inbox(place.folder, corrections, place.keys_of, place.record.taken_in if place.record else ())
+    said: dict[str, Any] = {"corrections": inbox, "forget_answers": forget_answers}
     said |= Settings.effective(settings)
     train(collection, listed, place.path("model"), reuse=not overwrite, overwrite=may_replace, **said)
     model, started = Model(place.path("model"), remember=False), time.perf_counter()
@@ -78,16 +75,14 @@ def write_results(
     known = truth and [truth.ids, truth.tags.digest()]
     made_from = fingerprint(model.version, name, known, options.top, options.compare, options.note)
     earlier, identity = place.record, collection.manifest.identity
-    record = RunRecord(name, made_from, options.truth, {}, model.version, options, taken_in, identity)
+    record = RunRecord(name, made_from, options.truth, {}, model.version, options, collection=identity)
     is_finished = earlier and earlier.made_from == made_from and {name, REPORT} <= set(place.folder.names())
     if not is_finished:
         place.save(structs.replace(record, made_from=""))
     origin, decision = {"model": model.version, "run": options.top}, Decision(options.top)
     work = work_place(model, None, place.path("annotating"))
     with closing(annotation_blocks(model, collection, decision, work, {})) as blocks:
-        scores = place.commit(origin, blocks)
-    if moved and place.folder.is_local:
-        AnswerLog(place.path(ANSWERS)).rename(moved)
+        scores = place.commit(origin, inbox.bound_after(blocks))
 
     if earlier and is_finished:
         log.info("%s already holds this job, finished", place.folder)
@@ -125,55 +120,3 @@ def _check_no_concept_is_lost(place: RunFolder, listed: list[str]) -> None:
             f"{place.path('model')} was changed by `train --add` or `drop`, and has {lost[0]!r}, which the "
             "concept list lacks. Add it to the list, or drop it from the model"
         )
-
-
-def _answers(
-    place: RunFolder, collection: Collection, listed: Any, corrections: list[Any], forget_answers: bool
-) -> tuple[list[Any], dict[str, str], list[str]]:
-    if forget_answers and ANSWERS in place.folder.names():
-        Output(place.path(ANSWERS)).set_aside("is to be forgotten")
-    given = read_corrections(corrections, collection.rows, [concept.name for concept in listed])
-    tabled = {(row.id, row.concept): row.present for row in given}
-    # The same command brings the same table next month, when its names may be other photos'.
-    held = set() if forget_answers or not place.record else set(_taken_in(place, place.record))
-    fresh = {pair: present for pair, present in tabled.items() if fingerprint(pair, present) not in held}
-    taken_in = sorted([fingerprint(*answer) for answer in tabled.items()] or held)
-    return *_answer_tables(place, collection, fresh), taken_in
-
-
-def _taken_in(place: RunFolder, record: RunRecord) -> list[str]:
-    """Nothing, if the model has been changed or deleted since the `record` was made."""
-    is_same = (
-        record.taken_in and _model_contents(place) and Model(place.path("model")).version == record.model
-    )
-    return record.taken_in if is_same else []
-
-
-def _answer_tables(
-    place: RunFolder, collection: Collection, corrections: dict[Pair, bool | None]
-) -> tuple[list[Any], dict[str, str]]:
-    """The `corrections` and then the app's answers, and the new ids of images that moved since the last run.
-
-    People answered about the images as that run named them, so the tables get the new ids.
-    """
-    names = place.folder.names()
-    has_log = place.folder.is_local and ANSWERS in names
-    moved = {}
-    if (has_log or (corrections and collection.picture_folders)) and (shown := place.scores()):
-        moved = moves(features_by_id(shown.ids, shown.keys), features_by_id(collection.ids, collection.keys))
-    logged = AnswerLog(place.path(ANSWERS)).answers() if has_log else {}
-    return _renamed(corrections, moved) + _renamed(logged, moved), moved
-
-
-def _renamed(answers: dict[Pair, bool | None], moved: dict[str, str]) -> list[Any]:
-    """The `answers` under their images' new ids, as a list of one table or none."""
-    if not answers:
-        return []
-    import pandas as pd
-
-    # An image that moved comes last, since it may have taken the id of one that has gone.
-    ordered = sorted(answers.items(), key=lambda item: item[0][0] in moved)
-    renamed = {(moved.get(image, image), concept): present for (image, concept), present in ordered}
-    words = {True: "yes", False: "no", None: "withdrawn"}
-    rows = [(*pair, words[present]) for pair, present in renamed.items()]
-    return [pd.DataFrame(rows, columns=["id", "concept", "present"])]

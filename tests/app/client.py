@@ -9,6 +9,8 @@ from urllib.parse import urlsplit
 
 import numpy as np
 
+from cdk_dask.answers.log import AnswerLog
+
 MARKUP = "<img src=x onerror=alert(1)></script>"
 NAMES, WORDS = ["<i>red</i>", 'green" onclick="alert(2)', "blue & #1?"], ["cherry", "grass", "ocean"]
 IDS = [f"trip {row % 2}/{row:03} <b>&amp;#?%é.png" for row in range(120)]
@@ -53,6 +55,11 @@ def command(*arguments):
             yield process, process.stdout.readline().split()[1]
         finally:
             process.kill()
+
+
+def logged(path):
+    """The last line about each pair."""
+    return {(each.id, each.concept): each.present for each in AnswerLog(path).lines().values()}
 
 
 def true_concepts(image):

@@ -14,7 +14,7 @@ from cdk_dask.answers.log import AnswerLog
 from cdk_dask.app import browse
 from cdk_dask.run_folder.folder import RunFolder
 from cdk_dask.workflow.run import refit
-from tests.app.client import IDS, MARKUP, NAMES, WORDS, Client, RefusedError, true_concepts
+from tests.app.client import IDS, MARKUP, NAMES, WORDS, Client, RefusedError, logged, true_concepts
 
 
 def written(folder):
@@ -46,7 +46,7 @@ def applied(client):
 def test_an_answer_is_on_disk_and_neither_it_nor_a_skip_is_asked_again(client, folder):
     first, second = ({"id": q["id"], "concept": q["concept"]} for q in client.questions(count=2))
     assert client.answer(**first, present=False) == {"earlier": None, "answers": 1, "unapplied": 1}
-    assert AnswerLog(folder / "answers.jsonl").answers() == {tuple(first.values()): False}
+    assert logged(folder / "answers.jsonl") == {tuple(first.values()): False}
     client.skip(**second)
     asked = [{"id": q["id"], "concept": q["concept"]} for q in client.questions(count=50)]
     assert len(asked) == 50 and first not in asked and second not in asked

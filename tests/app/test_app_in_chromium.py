@@ -5,8 +5,7 @@ from urllib.parse import urlencode
 import pytest
 
 import cdk_dask
-from cdk_dask.answers.log import AnswerLog
-from tests.app.client import IDS, MARKUP, NAMES, command, true_concepts
+from tests.app.client import IDS, MARKUP, NAMES, command, logged, true_concepts
 from tests.report.browser import chromium, expect
 from tests.synthetic import CONCEPTS, synthetic
 
@@ -60,7 +59,7 @@ def answer(page, title):
 
 
 def answers(folder):
-    return AnswerLog(folder / "answers.jsonl").answers()
+    return logged(folder / "answers.jsonl")
 
 
 def fits(page):

@@ -5,8 +5,8 @@ import pytest
 
 from benchmarks.audit import WORLDS, audits, coverage, synthetic_world, true_figures
 from cdk_dask.answers import audit_figures
+from cdk_dask.answers.audit import AuditSample
 from cdk_dask.answers.audit_figures import Judged, estimates
-from cdk_dask.answers.audit_sample import AuditSample
 
 
 @pytest.mark.parametrize("name", WORLDS)

@@ -6,7 +6,8 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 import cdk_dask
-from cdk_dask.answers import answer_model
+from cdk_dask.answers import correction
+from cdk_dask.answers import questions as choice
 from cdk_dask.answers.questions import Questions
 from cdk_dask.api import review
 from cdk_dask.errors import InputError
@@ -18,25 +19,26 @@ from tests.synthetic import CONCEPTS
 def test_the_correction_is_the_most_probable_one(answers):
     random = np.random.default_rng(0)
     odds, match = random.normal(0, 3, (answers, 6)), random.random(answers) < 0.3
-    present, scales = random.random(answers) < 0.7, answer_model.moments(odds)
-    features = answer_model.answer_features(odds, 2, match, scales)
+    present, scales = random.random(answers) < 0.7, correction.scales_of(odds)
+    features = correction.features_of(odds, 2, match, scales)
 
     def loss(weights):
         chance = expit(odds[:, 2])
         errors = np.logaddexp(0, np.where(present, -1, 1) * (odds[:, 2] + features @ weights))
         return np.minimum(chance * (1 - chance) / 0.09, 1) @ errors + weights @ weights / 2
 
-    weights = answer_model.fit_correction(features, odds[:, 2], present)
+    fitted = correction.Correction.fit({2: (odds, match, present)}, scales)
+    [weights] = fitted.weights
     np.testing.assert_allclose(weights, minimize(loss, np.zeros(9)).x, atol=1e-3)
-    found = answer_model.corrections(odds, np.array([2]), match[:, None], scales, weights[None])
+    found = fitted.shifts(odds, match[:, None])
     np.testing.assert_allclose(found[:, 0], features @ weights)
 
 
 def test_one_slip_barely_moves_a_sure_concept():
     odds = np.random.default_rng(0).normal(0, 3, (100, 4))
-    features = answer_model.answer_features(odds, 0, odds[:, 0] > 0, answer_model.moments(odds))
+    features = correction.features_of(odds, 0, odds[:, 0] > 0, correction.scales_of(odds))
     best = [odds[:, 0].argmax()]
-    weights = answer_model.fit_correction(features[best], odds[best, 0], np.array([False]))
+    weights = correction._most_probable(features[best], odds[best, 0], np.array([False]))
     assert -1 < (features @ weights)[best[0]] < 0
 
 
@@ -53,18 +55,18 @@ def test_each_question_is_the_best_given_those_before_it():
         after = [
             precision + p * (1 - p) * np.outer(row, row) for row, p in zip(features, chance, strict=True)
         ]
-        worth = (1 - chance) + answer_model.MOVED / answer_model.NEARNESS * (
+        worth = (1 - chance) + choice.MOVED / choice.NEARNESS * (
             doubt(precision) - np.array(list(map(doubt, after)))
         )
         worth[[number for _, number in expected]] = -1
         expected.append((worth.max(), worth.argmax()))
         precision = after[worth.argmax()]
-    found = answer_model.best_questions(features, answered, odds, np.ones(20), shares, 3)
+    found = choice.best_questions(features, answered, odds, np.ones(20), shares, 3)
     np.testing.assert_allclose(found, expected)
 
 
 def test_answers_mend_a_wrong_level_on_the_images_that_were_not_asked(world):
-    scores = expit(answer_model.log_odds(world.annotations.scores) - 4)
+    scores = expit(correction.log_odds(world.annotations.scores) - 4)
     assigned = scores >= world.model.to_frame()["cutoff_tagged"].to_numpy()
     questions, asked = Questions(world.model, world.collection, scores, assigned), []
     for _ in range(5):
