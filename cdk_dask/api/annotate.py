@@ -77,9 +77,7 @@ def annotate(
     if untagged == "neighbours" and (model.manifest.settings.run or 0) < 3:
         raise InputError(f"--untagged neighbours has no effect on {model.store}, only on runs 3 to 6")
     check_keywords(cluster)
-    query = open_query(
-        collection, features, ids, tags, images, imageclef, split, embedded_by, captions, whole=False
-    )
+    query = open_query(collection, features, ids, tags, images, imageclef, split, embedded_by, captions)
     if out is not None:
         check_apart(out, [model, *([query] if isinstance(query, Collection) else query.files)])
         if images is not None and os.fspath(out).lower().endswith(EXTENSIONS):
@@ -123,7 +121,7 @@ def annotation_blocks(
     else:
         files = [photo.id for photo in list_images(query.folder)] if query.folder else []
         are_few = len(files) <= _FEW_PICTURES if query.folder else query.rows <= _FEW_ROWS
-        if here and are_few and query.unread is None:
+        if here and are_few:
             yield _in_process(model, decision, *read_inputs(model, query, files))
             return
     yield from _on_cluster(model, query, decision, place, cluster)

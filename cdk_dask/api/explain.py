@@ -154,7 +154,7 @@ def _from_inputs(model: Model, inputs: Inputs, id: str | int | None) -> tuple[st
     row = _row_of(id, ids, inputs.folder or "the input")
     if inputs.table is not None:
         tags = tags_for(inputs.table, ids).take(slice(row, row + 1))
-        inputs = replace(inputs, table=TagTable(None, tags, inputs.table.label))
+        inputs = replace(inputs, tables={"tags": TagTable(None, tags, inputs.table.label)})
     if not inputs.folder:
         sources = zip(model.views, inputs.sources_for(model.views, str(model.store)), strict=True)
         features = {

@@ -2,27 +2,24 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from msgspec.structs import replace
-
 from cdk_dask.cluster import check_keywords
 from cdk_dask.collection import pictures
-from cdk_dask.collection.build import Build
-from cdk_dask.collection.catalogue import Catalogue
-from cdk_dask.collection.collection import Collection, commit_rows
-from cdk_dask.collection.inputs import Inputs, model_address, tags_for
-from cdk_dask.collection.keys import carry_keys
-from cdk_dask.collection.large_build import LargeBuild
-from cdk_dask.collection.picture_build import PictureBuild
-from cdk_dask.collection.rows import Rows
+from cdk_dask.collection.build import Source, build
+from cdk_dask.collection.collection import Collection
+from cdk_dask.collection.feature_source import FeatureRows
+from cdk_dask.collection.inputs import Inputs, model_address, open_tables
+from cdk_dask.collection.picture_source import PictureSource
 from cdk_dask.collection.stored import Stored, is_finished
 from cdk_dask.descriptors.choice import choose_views
 from cdk_dask.errors import InputError
 from cdk_dask.readers.sources import PathLike, is_path
-from cdk_dask.readers.tables import read_text
 from cdk_dask.store import Folder, writing
+
+log = logging.getLogger("cdk_dask")
 
 
 def ingest(
@@ -85,8 +82,9 @@ def ingest(
             raise InputError(f"to give {store} these tags in place of its own, add --replace-tags")
         if ids is not None:
             raise InputError("--ids goes with --features; give the table of tags a column of ids")
-        return _replace_tags(store, read_text(tags, captions))
-    inputs = Inputs.open(features, ids, tags, images, imageclef, split, embedded_by, captions, whole=append)
+        inputs = Inputs({}, None, open_tables(tags, captions), None, [tags, captions])
+        return ingest_inputs(store, inputs, append=True, replace_tags=True, **cluster)
+    inputs = Inputs.open(features, ids, tags, images, imageclef, split, embedded_by, captions)
     template = None if like is None else Stored(like)
     return ingest_inputs(
         store, inputs, views, embed, template, append, replace_tags, overwrite, reuse, update, **cluster
@@ -112,21 +110,22 @@ def ingest_inputs(
         follows = append or (update and inputs.folder and writer.contents is not None)
         old = Collection(store.root) if follows else None
         template = like if old is None else old
-        job: Build | LargeBuild | PictureBuild
+        source: Source
         if inputs.folder:
             pixels = pictures.new_pixels(views, embed) if template is None else pictures.pixels_of(template)
             if old is not None:
                 _check_same_views(old, like, views, embed)
-            job = PictureBuild(writer, inputs, pixels, old, template, append, cluster)
-        elif inputs.unread is not None:
-            job = LargeBuild(writer, inputs, template, cluster)
+            source = PictureSource(writer, inputs, old, template, pixels, append, replace_tags, cluster)
         else:
-            job = Build(writer, inputs, old, template, cluster)
+            source = FeatureRows(inputs, old, template, replace_tags)
         # Features are quick to read again. Pictures that were described are replaced only when asked.
         overwrite = overwrite or (update and not (writer.contents or {}).get("pixels"))
-        if follows or not is_finished(writer, job.made_from, overwrite, reuse or update):
+        # Files that were skipped are tried again: a permission may have been mended, or a reader installed.
+        if old and not append and old.manifest.made_from == source.made_from and not old.manifest.skipped:
+            log.info("None of the %s pictures has changed", f"{len(old):,}")
+        elif follows or not is_finished(writer, source.made_from, overwrite, reuse or update):
             try:
-                job.run(replace_tags)
+                build(writer, source, cluster)
             except InputError:
                 # A mended file starts afresh. But a download that failed may resume, and so may pictures.
                 resumable = inputs.folder and writer.work and pictures.any_described(writer.work)
@@ -149,17 +148,3 @@ def _check_same_views(old: Collection, like: Stored | None, views: Any, embed: s
                 f"{old.store} describes pictures with other --views or another --embed. "
                 "Leave these out, or give --overwrite to describe every picture again"
             )
-
-
-def _replace_tags(store: Folder, table: Any) -> Collection:
-    Collection(store.root)
-    with writing(store, Collection.kind) as writer:
-        old = Collection(store.root)
-        tags = tags_for(table, old.ids)
-        skipped = dict(old.skipped.itertuples(index=False))
-        manifest = replace(old.manifest, made_from=None)
-        rows = Rows.planned(writer.begin(tags.digest()).data / "rows", len(old))
-        facts = rows.write(old.ids, old.fingerprints, tags)
-        carry_keys(writer, rows, Catalogue.of(old))
-        commit_rows(writer, manifest, rows, facts, skipped)
-    return Collection(store.root)

@@ -20,15 +20,15 @@ from cdk_dask.readers.sources import is_path
 from cdk_dask.tags import TagLists
 
 
-def open_query(first: Any, features: Any, *others: Any, whole: bool = True) -> Collection | Inputs:
-    """`first` is a collection, or features. `others` and `whole` are the rest of what `Inputs.open` takes."""
+def open_query(first: Any, features: Any, *others: Any) -> Collection | Inputs:
+    """`first` is a collection, or features. `others` are the rest of what `Inputs.open` takes."""
     if first is not None and any(
         given is not None for given in (features, *(others if is_path(first) else ()))
     ):
         raise InputError("give a collection or inputs such as --features and --tags, not both")
     if is_path(first):
         return Collection(first)
-    return Inputs.open(_as_rows(features if first is None else first), *others, whole=whole)
+    return Inputs.open(_as_rows(features if first is None else first), *others)
 
 
 def _as_rows(features: Any) -> Any:

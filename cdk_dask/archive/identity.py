@@ -123,7 +123,7 @@ def load_with_look(folder: PathLike, photo: PhotoFile, longest: int) -> tuple[np
         with suppress(*BROKEN):
             exif = image.getexif().get_ifd(ExifTags.IFD.Exif)
             taken = "".join(filter(str.isdecimal, exif[ExifTags.Base.DateTimeOriginal])).strip("0")
-    small = Image.fromarray(pixels).resize((_GRID, _GRID), Image.Resampling.BOX)
+    small = Image.fromarray(pixels).resize((_GRID, _GRID), Image.Resampling.HAMMING)
     seen = small.convert("L").tobytes() + small.resize((1, 1), Image.Resampling.BOX).tobytes()
     return pixels, f"{b64encode(seen).decode()} {taken}"
 

@@ -1,110 +1,108 @@
-"""One ingest of feature files or arrays: their rows, then the ids and tags."""
+"""The one way in which a collection is written: a source's rows, their tags and their keys, in blocks."""
 
 from __future__ import annotations
 
 import logging
 import time
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 import numpy as np
 from msgspec import structs
 
-from cdk_dask.cluster import connect
-from cdk_dask.collection.catalogue import Catalogue
+from cdk_dask.cluster import Cluster, connect
+from cdk_dask.cluster.inline import Inline
 from cdk_dask.collection.collection import Collection, CollectionManifest, commit_rows
-from cdk_dask.collection.inputs import Inputs, source_version, tags_for
+from cdk_dask.collection.join import Ids, Join, TableRows, cluster_for
 from cdk_dask.collection.keys import carry_keys
-from cdk_dask.collection.rows import Rows
-from cdk_dask.collection.stored import Stored
-from cdk_dask.collection.view_copy import planned_copies, read_digests, write_views
-from cdk_dask.collection.views import fingerprints_of
-from cdk_dask.errors import InputError
-from cdk_dask.readers.tables import TagTable
-from cdk_dask.store import Writer, fingerprint
+from cdk_dask.collection.rows import Rows, TagFacts, gather_tags
+from cdk_dask.readers.parts import table_files
+from cdk_dask.readers.sources import is_path
+from cdk_dask.readers.tag_rows import Wanted
+from cdk_dask.store import Work, Writer
 from cdk_dask.tags import TagLists
 
 log = logging.getLogger("cdk_dask")
 
 
-class Build:
-    """`old` is the collection appended to, and `template` what fixes the views, if anything."""
+@dataclass(frozen=True)
+class Tagging:
+    """The tags of the listed images. Those of the `kept` collection come first, and stay as they are."""
 
-    def __init__(
-        self,
-        writer: Writer,
-        inputs: Inputs,
-        old: Collection | None,
-        template: Stored | None,
-        cluster_options: dict[str, Any],
-    ) -> None:
-        self.writer, self.inputs, self.old, self.template = writer, inputs, old, template
-        self.cluster_options = cluster_options
-        self.old_ids = [] if old is None else old.ids
-        self.ids, versions = self._new_rows()
-        like = None if template is None else template.version
-        self.source_version = [versions, self.ids, inputs.embedded_by, like]
-        images = len(self.old_ids) + len(self.ids)
-        self.tags = TagLists.empty(images) if inputs.table is None else self._aligned(inputs.table)
-        self.made_from = fingerprint(self.source_version, self.tags.digest())
+    kept: Collection | None
+    tables: Sequence[TableRows]
+    images: int
 
-    def run(self, replace_tags: bool) -> None:
-        started, old = time.perf_counter(), self.old
-        work = self.writer.begin(self.source_version)
-        paths = [source.location for source in self.inputs.features.values()]
-        copies = planned_copies(self.inputs, self.template, work.data)
-        if old is not None:  # the new rows go into the arrays that are there
-            pairs = zip(copies, old.arrays(), strict=True)
-            copies = [replace(copy, folder=view.stored.folder, first=len(old)) for copy, view in pairs]
-        # Arrays in the caller's memory are scaled here, since sending them would cost more.
-        with connect(**self.cluster_options) if all(paths) else nullcontext() as cluster:
-            if cluster:
-                cluster.require(self.writer.store / "zarr.json", *paths)
-            copies = write_views(cluster, work, copies)
-        keys = fingerprints_of(self.ids, read_digests(work, copies))
-        tags = self.tags.take(slice(len(self.old_ids), None))
-        if old is None:
-            views, arrays = [copy.view for copy in copies], [copy.folder.inside for copy in copies]
-            manifest = CollectionManifest(views=views, arrays=arrays)
-        else:
-            log.info("Appended %s images, %s of them tagged", f"{len(keys):,}", f"{tags.tagged.sum():,}")
-            manifest = old.manifest
-            tags = TagLists.stack([self.tags.take(slice(0, len(old))) if replace_tags else old.tags, tags])
-            keys = np.concatenate([old.fingerprints, keys])
-        seconds = {"ingest": time.perf_counter() - started}
-        manifest = structs.replace(manifest, made_from=self.made_from, seconds=seconds)
-        rows = Rows.planned(work.data / "rows", len(keys))
-        facts = rows.write(self.old_ids + self.ids, keys, tags)
-        carry_keys(self.writer, rows, Catalogue.of(old, len(keys)))
-        commit_rows(self.writer, manifest, rows, facts)
+    def at(self, rows: np.ndarray, own: TagLists | None = None) -> TagLists:
+        """Of these `rows`, which have their `own` tags if there is no table."""
+        found = [gather_tags(table.tags, self.images, rows) for table in self.tables]
+        first, *others = found or [own or TagLists.empty(len(rows))]
+        tags = first.plus(*others) if others else first
+        if self.kept is None or not (is_kept := rows < len(self.kept)).any():
+            return tags
+        tags = TagLists.stack([self.kept.rows.tags_at(rows[is_kept]), tags.take(np.flatnonzero(~is_kept))])
+        return tags.take(np.argsort(np.argsort(~is_kept, kind="stable")))
 
-    def _new_rows(self) -> tuple[list[str], Any]:
-        """The ids, and what changes whenever their features may have."""
-        ids, known = self.inputs.feature_ids(len(self.old_ids)), set(self.old_ids)
-        if repeated := [name for name in ids if name in known]:
-            count, store = len(repeated), self.writer.store
-            raise InputError(f"{count:,} of the new ids are already in {store}, such as {repeated[0]!r}")
-        return ids, [(name, source_version(source)) for name, source in self.inputs.features.items()]
 
-    def _aligned(self, table: TagTable) -> TagLists:
-        """A row for each old image, then each new one."""
-        if self.old is not None and self._counts_new_rows(table):
-            return TagLists.stack([self.old.tags, tags_for(table, [str(n) for n in range(len(self.ids))])])
-        return tags_for(table, self.old_ids + self.ids)
+@dataclass(frozen=True)
+class Draft:
+    """A collection whose views are written. A task calls `block` for some rows' ids, fingerprints and tags."""
 
-    def _counts_new_rows(self, table: TagTable) -> bool:
-        """Whether the table covers the appended rows alone: in their order, or by their numbers from 0."""
-        if table.ids is None:
-            return len(table.tags) == len(self.ids)
-        listed, numbers = set(table.ids), set(map(str, range(len(self.ids))))
-        if self.inputs.ids is not None or listed <= set(self.ids):
-            return False
-        if listed == numbers or (listed <= numbers and listed.isdisjoint(self.ids)):
-            return True
-        if listed <= numbers | {str(len(self.ids))}:
-            raise InputError(
-                f"{table.label}: the new rows have no ids, so it is unclear which images its numbers mean. "
-                f"Number the new rows from 0 or from {self.ids[0]}, and list them all; or give --ids"
-            )
-        return False
+    work: Work
+    manifest: CollectionManifest
+    images: int
+    block: Callable[[Tagging, slice], tuple[Sequence[str], np.ndarray, TagLists]]
+    skipped: dict[str, str] = field(default_factory=dict)
+
+
+class Source(Protocol):
+    """Where rows come from: feature files, pictures, or the collection itself."""
+
+    kept: Collection | None  # the collection that is appended to
+    tables: dict[Wanted, Any]
+    keeps_tags: bool  # whether the tables are for the new images alone
+    paths: list[str]  # what the workers read; with none, no cluster is needed
+    version: Any  # interrupted work is resumed if this is the same
+    made_from: str | None  # a finished collection is kept if this is the same
+
+    def listed(self, cluster: Cluster, work: Work) -> Ids:
+        """The ids that the tables may mean, which start with the kept ones."""
+
+    def draft(self, cluster: Cluster, work: Work, ids: Ids) -> Draft | None:
+        """None if it turns out that nothing has changed."""
+
+
+def build(writer: Writer, source: Source, cluster_options: dict[str, Any]) -> None:
+    started, work = time.perf_counter(), writer.begin(source.version)
+    old = writer.store.root if writer.contents else None
+    with connect(**cluster_options) if source.paths else nullcontext(Inline()) as cluster:
+        tables = [table_files(table)[0].location for table in source.tables.values() if is_path(table)]
+        cluster.require(writer.store / "zarr.json", *source.paths)
+        ids = source.listed(cluster, work)
+        # The tables come first, so that one that does not fit stops the job before the slow part.
+        (clerks := cluster_for(len(ids), cluster)).require(*tables)
+        join, joined = Join(work.part(source.made_from), ids), []
+        for wanted, table in source.tables.items():
+            joined.append(join.match(clerks, table, wanted))
+            joined[-1].fit.check().report()
+        if (draft := source.draft(cluster, work, ids)) is None:
+            return
+        tagging = Tagging(source.kept if source.keeps_tags else None, joined, len(ids))
+        rows = Rows.planned(draft.work.data / "rows", draft.images)
+        facts = clerks.run("store rows", _store_block, rows.blocks, draft.work, rows, draft.block, tagging)
+        [distinct] = clerks.run("count tags", Rows.count_distinct_tags, [rows], draft.work)
+        [changes] = clerks.run("carry keys", carry_keys, [rows], draft.work, old, draft.manifest.catalogue)
+    if changes:
+        said = ", ".join(f"{count:,} {kind}" for kind, count in changes.items())
+        log.info(
+            "%s: %s; %s in all", "Pictures" if draft.manifest.pixels else "Images", said, f"{len(rows):,}"
+        )
+    seconds = {"ingest": time.perf_counter() - started}
+    manifest = structs.replace(draft.manifest, made_from=source.made_from, seconds=seconds)
+    commit_rows(writer, manifest, rows, [TagFacts(*each) for each in facts], distinct, draft.skipped)
+
+
+def _store_block(rows: Rows, read: Callable, tagging: Tagging, block: slice) -> TagFacts:
+    return rows.write(block, *read(tagging, block))

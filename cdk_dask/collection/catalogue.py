@@ -37,15 +37,19 @@ class Catalogue:
     tags: TagLists  # the file's own, if they were read
 
     @classmethod
-    def of(cls, collection: Collection | None, images: int | None = None) -> Catalogue:
-        """An entry for each image of the `collection`, or for so many `images` that start with those."""
+    def of(cls, collection: Collection) -> Catalogue:
+        return cls.at(collection.store, collection.manifest.catalogue, len(collection))
+
+    @classmethod
+    def at(cls, store: Folder, path: str | None, images: int) -> Catalogue:
+        """An entry for each of so many `images`, of which the first are stored at `path`."""
         known = cls([], [], [], TagLists.empty(0))
-        if collection is not None and collection.manifest.catalogue is not None:
-            folder = collection.store / collection.manifest.catalogue
+        if path is not None:
+            folder = store / path
             stamps, digests = (load(folder / name).tolist() for name in ("stamps", "digests"))
             looks = load(folder / "looks").tolist() if "looks" in folder.names() else [""] * len(stamps)
             known = cls(stamps, digests, looks, load_tags(folder / "tags"))
-        blank = [""] * ((images or len(collection or ())) - len(known.stamps))  # rows from feature files
+        blank = [""] * (images - len(known.stamps))  # rows from feature files
         return known + cls(blank, blank, blank, TagLists.empty(len(blank)))
 
     def save(self, folder: Folder) -> None:

@@ -16,7 +16,7 @@ from cdk_dask.collection.rows import Rows, TagFacts
 from cdk_dask.collection.stored import Manifest, Stored
 from cdk_dask.collection.view_rows import Images, ViewArray, reader
 from cdk_dask.collection.views import CHUNK_ROWS
-from cdk_dask.store import Array, Writer, fingerprint, load, save
+from cdk_dask.store import Array, Writer, fingerprint, save
 from cdk_dask.tags import TagLists
 
 if TYPE_CHECKING:
@@ -102,7 +102,7 @@ class Collection(Stored):
         """The `id` and `reason` of each image file that the last ingest of pictures could not read."""
         import pandas as pd
 
-        return pd.DataFrame({n: load(self.rows.folder / "skipped" / n) for n in ("id", "reason")})
+        return pd.DataFrame(self.rows.skipped().items(), columns=["id", "reason"])
 
     def features(self, view: str) -> da.Array:
         """The rows of the `view` of that name: histograms that sum to 1, or an embedding as it was given."""
@@ -153,10 +153,10 @@ def commit_rows(
     manifest: CollectionManifest,
     rows: Rows,
     tags: Sequence[TagFacts],
-    skipped: dict[str, str] | None = None,
+    distinct_tags: int,
+    skipped: dict[str, str],
 ) -> None:
     """Finish a collection whose views and `rows` are written. Stored kernels go if they no longer fit it."""
-    skipped = skipped or {}
     save(rows.folder / "skipped" / "id", list(skipped))
     save(rows.folder / "skipped" / "reason", list(skipped.values()))
     digest = xxh3_128()
@@ -175,7 +175,7 @@ def commit_rows(
         images=len(rows),
         block_rows=rows.block_rows,
         tagged=sum(block.tagged for block in tags),
-        distinct_tags=rows.count_distinct_tags(),
+        distinct_tags=distinct_tags,
         skipped=len(skipped),
         features=features,
         identity=identity,

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from cdk_dask.collection import join
 from cdk_dask.collection.views import View, check_same_views, same_weights
 from cdk_dask.descriptors import embedding
 from cdk_dask.errors import InputError
-from cdk_dask.readers.alignment import align_tags
+from cdk_dask.readers.alignment import Fit, align_tags, check_numbers
 from cdk_dask.readers.features import FeatureSource, open_features, refuse_parts_as_views
 from cdk_dask.readers.features.headings import in_order
 from cdk_dask.readers.features.source import MAX_ROWS
@@ -22,11 +22,10 @@ from cdk_dask.readers.ids import read_ids
 from cdk_dask.readers.imageclef import find_split
 from cdk_dask.readers.parts import table_files
 from cdk_dask.readers.sources import File, is_path
-from cdk_dask.readers.tables import TagTable, read_text
-from cdk_dask.store import Folder
+from cdk_dask.readers.tables import TagTable, read_table, read_text
+from cdk_dask.readers.tag_rows import Wanted
+from cdk_dask.store import Folder, fingerprint
 from cdk_dask.tags import TagLists
-
-log = logging.getLogger("cdk_dask")
 
 
 @dataclass(frozen=True)
@@ -34,13 +33,11 @@ class Inputs:
     """Either `features` (with `ids`, unless they are numbered from 0) or a folder of pictures."""
 
     features: dict[str, FeatureSource]
-    ids: list[str] | None
-    table: TagTable | None
+    ids: Any  # a list; or of very many rows, what was given, if anything
+    tables: dict[Wanted, Any]  # each a `TagTable`, or the path of a large one
     folder: str | None
     files: list[Any]  # all that is read, apart from pictures
     embedded_by: dict[str, str] = field(default_factory=dict)  # the model behind each view that names one
-    # Of very many rows, the `ids`, `tags` and `captions` as given. The fields above then hold none of them.
-    unread: dict[str, Any] | None = None
 
     @classmethod
     def open(
@@ -53,10 +50,8 @@ class Inputs:
         split: str | None = None,
         embedded_by: str | Sequence[str] | Mapping[str, str] | None = None,
         captions: Any = None,
-        *,
-        whole: bool = True,
     ) -> Inputs:
-        """Unless they are wanted `whole`, the ids and tables of very many rows are left to the workers."""
+        """Large tables, and the ids of very many rows, are left to the workers."""
         if sum(given is not None for given in (features, images, imageclef)) != 1:
             raise InputError("give exactly one of --features, --images and --imageclef")
         if (imageclef is None) != (split is None):
@@ -66,41 +61,47 @@ class Inputs:
         if embedded_by and features is None:
             raise InputError("--embedded-by goes with --features; for pictures, give --embed")
         if images is not None:
-            return cls({}, None, read_text(tags, captions), str(Folder.at(images)), [tags, captions])
+            return cls({}, None, open_tables(tags, captions), str(Folder.at(images)), [tags, captions])
         files, found = [ids, tags, captions], None
         if imageclef is not None:
             found = find_split(imageclef, str(split))
             features, ids = found.features, found.ids
-            files += found.files
-        most_ids = MAX_ROWS if whole or found or not (ids is None or is_path(ids)) else join.BUCKET_ROWS
+            files, tags = files + found.files, found.tags if tags is None else tags
+        most_ids = MAX_ROWS if found or not (ids is None or is_path(ids)) else join.BUCKET_ROWS
         sources = _named_sources(features, most_ids)
         files += [file.location for source in sources.values() for file in source.files]
         models = _models_by_view(embedded_by, sources)
         if all(source.files and source.rows > most_ids for source in sources.values()):
             check_counts([(source.label, source.rows) for source in sources.values()])
-            given = {"ids": ids, "tags": tags, "captions": captions}
-            return cls(
-                sources, None, None, None, files, models, {n: v for n, v in given.items() if v is not None}
-            )
-        sources, table = (
-            {name: source.with_ids() for name, source in sources.items()},
-            read_text(tags, captions),
-        )
-        if found and tags is None and found.tags:
-            table = replace(found.tags, captions=table)
-        return cls(sources, _agreed_ids(sources, ids), table, None, files, models)
+        else:
+            sources = {name: source.with_ids() for name, source in sources.items()}
+            ids = _agreed_ids(sources, ids)
+        return cls(sources, ids, open_tables(tags, captions), None, files, models)
 
     @property
     def rows(self) -> int:
         return next(iter(self.features.values())).rows
 
+    @property
+    def has_ids(self) -> bool:
+        return self.ids is not None or any(source.has_ids for source in self.features.values())
+
+    @cached_property
+    def table(self) -> TagTable | None:
+        """The tags and captions, held whole."""
+        return read_text(self.tables.get("tags"), self.tables.get("captions"))
+
     def feature_ids(self, first: int = 0) -> list[str]:
-        """Rows with no ids are numbered, and a table may then use only those numbers."""
-        if self.ids is not None:
+        """All the ids, held whole. Rows with none are numbered."""
+        if isinstance(self.ids, list):
             return self.ids
+        if self.has_ids:
+            return (
+                _agreed_ids({name: each.with_ids() for name, each in self.features.items()}, self.ids) or []
+            )
         numbers = [str(row) for row in range(first + self.rows)]
-        if self.table is not None and (strangers := set(self.table.ids or ()) - set(numbers)):
-            raise lacking_ids(self.table.label, min(strangers))
+        if self.table is not None:
+            check_numbers(self.table, numbers)
         return numbers[first:]
 
     def new_view(self, name: str) -> View:
@@ -128,26 +129,24 @@ class Inputs:
         return [in_order(sources[view.name], view.headings, owner) for view in views]
 
 
+def open_tables(tags: Any, captions: Any) -> dict[Wanted, Any]:
+    given: dict[Wanted, Any] = {"tags": tags, "captions": captions}
+    return {n: t if join.is_large(t) else read_table(t, n) for n, t in given.items() if t is not None}
+
+
 def tags_for(table: TagTable, ids: Sequence[str]) -> TagLists:
     tags, matched = align_tags(table, ids)
     if table.ids is not None:
-        report_matched(matched, len(ids), table.label)
+        Fit(table.label, len(ids), len(table.ids), matched).report()
     return tags
 
 
-def report_matched(matched: int, images: int, label: str) -> None:
-    log.info("%s of %s images have a row in %s", f"{matched:,}", f"{images:,}", label)
-
-
-def lacking_ids(label: str, stranger: str) -> InputError:
-    return InputError(
-        f"{label} has ids such as {stranger!r}, but the features have none. "
-        "Give --ids: a file with one id for each row of the features"
-    )
-
-
 def source_version(source: Any) -> Any:
-    """Changes whenever these features or this table may have. Data in memory always may have."""
+    """Changes whenever these features, ids or tags may have. Features in memory always may have."""
+    if isinstance(source, TagTable):
+        return fingerprint(source.ids, source.tags.digest(), [each.ids for each in source.others])
+    if source is None or isinstance(source, list):
+        return fingerprint(source)
     if isinstance(source, FeatureSource) and source.files:
         return [source.label, source.location, [stamp for file in source.files for stamp in _stamps(file)]]
     if is_path(source):

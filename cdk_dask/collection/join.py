@@ -1,7 +1,7 @@
-"""Matching tables to more images than one process should hold.
+"""Matching a table to the images, however many they are.
 
-The images' ids and a table's rows are dealt into buckets by a digest of the id that ignores its spelling.
-Each bucket is matched as a small table is, and its tags are dealt back to their images' blocks.
+Up to `BUCKET_ROWS`, that is done here. Beyond, ids and rows are dealt into buckets by a digest of the id that
+ignores its spelling. Each bucket is matched in the same way, and its tags go back to their images' blocks.
 """
 
 from __future__ import annotations
@@ -10,16 +10,30 @@ import json
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from cdk_dask.archive.identity import text_digests
 from cdk_dask.cluster import Cluster
+from cdk_dask.cluster.inline import Inline
+from cdk_dask.collection.rows import Rows, row_blocks
 from cdk_dask.collection.views import spans
+from cdk_dask.errors import InputError
 from cdk_dask.readers import sheets, tag_cells
-from cdk_dask.readers.alignment import Fit, choose_ids, match_rows, name_digests, rows_in_order
+from cdk_dask.readers.alignment import (
+    Fit,
+    bridge_of,
+    check_numbers,
+    choose_ids,
+    match_rows,
+    name_digests,
+    rows_in_order,
+    take_rows,
+)
 from cdk_dask.readers.ids import check_distinct
 from cdk_dask.readers.parts import TABLE_SUFFIXES, table_files
 from cdk_dask.readers.sheets import Sheet
@@ -27,7 +41,7 @@ from cdk_dask.readers.sources import File, is_path
 from cdk_dask.readers.tables import TagTable, from_sheet, id_candidates, read_table, tag_layout
 from cdk_dask.readers.tag_rows import Wanted
 from cdk_dask.store import Folder, Work
-from cdk_dask.store.pieces import read_pieces, write_piece
+from cdk_dask.store.pieces import Runs, read_pieces, write_piece
 from cdk_dask.tags import TagLists
 
 log = logging.getLogger("cdk_dask")
@@ -37,94 +51,141 @@ _DEALT = (".parquet", ".pq", ".csv", ".tsv", ".jsonl", ".ndjson")
 _FACTS = b"cdk_dask"
 
 
+def cluster_for(images: int, cluster: Cluster) -> Cluster:
+    """Where to keep the books of so many `images`. A few take less time than sending tasks."""
+    return cluster if images > BUCKET_ROWS else Inline()
+
+
 @dataclass(frozen=True)
-class Joined:
-    """A table's rows, stored by the blocks of their images."""
+class Ids:
+    """The ids of `count` images, of which `at` reads a range. If `are_numbers`, nobody gave them any."""
 
-    folder: Folder
-    buckets: int
+    count: int
+    at: Callable[[slice], Sequence[str]]
+    are_numbers: bool = False
+
+    @classmethod
+    def after(cls, kept: Rows | None, new: Sequence | Runs, are_numbers: bool = False) -> Ids:
+        """The `new` ids after the `kept` ones."""
+        return cls(len(kept or ()) + len(new), partial(_chained, kept, new), are_numbers)
+
+    def __len__(self) -> int:
+        return self.count
+
+    def check_distinct(self, label: str, first: int) -> None:
+        """The ids from row `first` on, which `label` names, must differ from each other and from the rest."""
+        digests = np.concatenate([text_digests(self.at(block)) for block in row_blocks(self.count)])
+        ordered = np.sort(digests)
+        suspects, rows, ids = ordered[1:][ordered[1:] == ordered[:-1]], [], []
+        for block in row_blocks(self.count):
+            if len(found := np.flatnonzero(np.isin(digests[block], suspects))):
+                rows += (block.start + found + 1 - first).tolist()
+                ids += np.array(self.at(block), object)[found].tolist()
+        kept = {image for image, row in zip(ids, rows, strict=True) if row < 1}
+        if again := [image for image in ids[len(kept) :] if image in kept]:
+            raise InputError(
+                f"{len(again):,} of the new ids are already in the collection, such as {again[0]!r}"
+            )
+        if ids:
+            check_distinct(ids, label, rows, "rows")
+
+
+def _chained(kept: Rows | None, new: Sequence | Runs, rows: slice) -> list[str]:
+    old, first = [] if kept is None else kept.ids_at(rows), len(kept or ())
+    if rows.stop <= first:
+        return old
+    found = new[max(rows.start - first, 0) : rows.stop - first]
+    return old + (found["id"].to_pylist() if isinstance(found, pa.Table) else list(map(str, found)))
+
+
+@dataclass(frozen=True)
+class TableRows:
+    """`block` gives the tags of one block of images, and which of them the table lists."""
+
     fit: Fit
+    block: Callable[[slice], tuple[TagLists, np.ndarray]]
 
-    def block(self, rows: slice) -> tuple[TagLists, np.ndarray]:
-        """The tags of one block of images, and which of them the table lists."""
-        places = [(rows.start, bucket) for bucket in range(self.buckets)]
-        found, images = pa.concat_tables(read_pieces(self.folder, places)), rows.stop - rows.start
-        owners, captions = found["row"].to_numpy() - rows.start, np.full(images, "", object)
-        order = np.argsort(owners)
-        tags = tag_cells.collect([(owners[order], found["tags"].take(order).combine_chunks())], images)
-        captions[owners] = found["caption"].to_numpy()
-        listed = np.bincount(owners, minlength=images) > 0
-        return replace(tags, captions=captions.tolist() if captions.any() else None), listed
+    def tags(self, rows: slice) -> TagLists:
+        return self.block(rows)[0]
 
 
 @dataclass(frozen=True)
 class Join:
-    """`read_ids` gives the ids of one of the `blocks`. `label` says where they came from."""
-
     work: Work
-    read_ids: Callable[[slice], Sequence[str]]
-    blocks: Sequence[slice]
-    label: str
+    ids: Ids
+
+    @property
+    def blocks(self) -> list[slice]:
+        return row_blocks(len(self.ids))
 
     @property
     def buckets(self) -> int:
-        return -(-self.blocks[-1].stop // BUCKET_ROWS)
+        return -(-len(self.ids) // BUCKET_ROWS)
 
-    def deal_ids(self, cluster: Cluster) -> None:
-        """The first step, which refuses a repeated id."""
-        cluster.run("deal ids", self._deal_ids, self.blocks, self.work, self.buckets)
-        cluster.run("check ids", self._check_ids, range(self.buckets), self.work)
-
-    def match(self, cluster: Cluster, source: Any, wanted: Wanted) -> Joined:
+    def match(self, cluster: Cluster, source: Any, wanted: Wanted) -> TableRows:
         """What is `wanted` of the table `source`, which is given as for `read_tags`."""
+        if self.buckets <= 1:
+            table = choose_ids(read_table(source, wanted), ids := self.ids.at(slice(0, len(self.ids))))
+            rows = self._rows(table, ids)
+            return TableRows(
+                Fit.of(table, ids, rows), lambda b: (take_rows(table.tags, rows[b]), rows[b] >= 0)
+            )
+        cluster.run("deal ids", self._deal_ids, self.blocks, self.work)
         folder = self.work.scratch / wanted
+        if fit := self._match_dealt(cluster, source, wanted, folder):
+            return TableRows(fit, partial(_stored_block, folder, self.buckets))
+        fit = self._match_whole(read_table(source, wanted), folder / "whole")
+        return TableRows(fit, partial(_stored_block, folder / "whole", 1))
+
+    def _rows(self, table: TagTable, ids: Sequence[str]) -> np.ndarray:
+        if self.ids.are_numbers:
+            check_numbers(table, ids)
+        return match_rows(table, ids)
+
+    def _match_dealt(self, cluster: Cluster, source: Any, wanted: Wanted, folder: Folder) -> Fit | None:
+        """None unless every bucket reads its rows in the same way, which is then the whole table's too."""
         if not (parts := _parts_to_deal(source)):
-            return Joined(folder, 1, self._match_whole(read_table(source, wanted), folder))
-        file, groups = (
-            File.at(source, TABLE_SUFFIXES),
-            spans(len(parts), -(-len(parts) // (2 * self.buckets))),
-        )
-        items = [(number, parts[group]) for number, group in enumerate(groups)]
+            return None
+        file, step = File.at(source, TABLE_SUFFIXES), -(-len(parts) // (2 * self.buckets))
+        items = [(number, parts[group]) for number, group in enumerate(spans(len(parts), step))]
         counts = cluster.run(f"deal {wanted}", _deal_rows, items, self.work, folder, file, self.buckets)
         runs = [(group, run) for group, count in enumerate(counts) for run in range(count)]
         shared = (folder, file, wanted, runs)
-        fits = cluster.run(f"match {wanted}", self._match_bucket, range(self.buckets), self.work, *shared)
-        log.info("%s", next(columns for columns, _ in fits if columns))
-        return Joined(folder, self.buckets, Fit.total([Fit(*fit) for _, fit in fits]))
+        found = cluster.run(f"match {wanted}", self._match_bucket, range(self.buckets), self.work, *shared)
+        fits, readings, bridges = zip(*found, strict=True)
+        if not all(fits) or len(read := set(readings) - {None}) != 1 or len(set(bridges) - {None}) > 1:
+            log.info("%s is read whole, since its rows are not all alike", file.label)
+            return None
+        log.info("%s", *read)
+        return Fit.total([Fit(*fit) for fit in fits])
 
-    def _deal_ids(self, buckets: int, rows: slice) -> None:
-        ids = self.read_ids(rows)
-        digests = name_digests(ids)
+    def _deal_ids(self, rows: slice) -> None:
+        digests = name_digests(ids := self.ids.at(rows))
         table = pa.table(
             {"row": np.arange(rows.start, rows.stop), "id": pa.array(ids, pa.string()), "digest": digests}
         )
-        for bucket, members in enumerate(_members(digests % buckets, buckets)):
+        for bucket, members in enumerate(_members(digests % self.buckets, self.buckets)):
             write_piece(self.work.scratch / "ids", (bucket, rows.start), table.take(members))
 
     def _bucket(self, bucket: int) -> pa.Table:
         places = [(bucket, rows.start) for rows in self.blocks]
         return pa.concat_tables(read_pieces(self.work.scratch / "ids", places))
 
-    def _check_ids(self, bucket: int) -> None:
-        if len(images := self._bucket(bucket)):
-            check_distinct(images["id"].to_pylist(), self.label, images["row"].to_numpy() + 1, "rows")
-
-    def _match_bucket(self, folder: Folder, file: File, wanted: Wanted, runs: list, bucket: int) -> list:
+    def _match_bucket(self, folder: Folder, file: File, wanted: Wanted, runs: list, bucket: int) -> tuple:
+        """Its fit, how its cells were read, and how its ids were matched; or None for what it cannot say."""
         pieces = read_pieces(folder / "rows", [(bucket, *run) for run in runs])
-        sheet = sheets.joined(list(map(_as_sheet, pieces)), file.label)
-        table = (
-            from_sheet(sheet, file, wanted)
-            if len(sheet.rows)
-            else TagTable([], TagLists.empty(0), file.label)
-        )
-        return [
-            table.ids and table.columns_used,
-            self._deal_tags(table, self._bucket(bucket), folder, bucket),
-        ]
+        sheet, table = sheets.joined(list(map(_as_sheet, pieces)), file.label), None
+        try:
+            table = from_sheet(sheet, file, wanted) if len(sheet.rows) else None
+            table_or_empty = table or TagTable([], TagLists.empty(0), file.label)
+            fit, bridge = self._deal_tags(table_or_empty, self._bucket(bucket), folder, bucket)
+        except InputError:
+            return None, None, None
+        return fit, table and ", ".join([table.columns_used, *sorted(sheet.notes)]), bridge
 
     def _match_whole(self, table: TagTable, folder: Folder) -> Fit:
         """A table that is held here meets only the images that it could mean."""
-        count = self.blocks[-1].stop
+        count = len(self.ids)
         if table.ids is None:
             rows = rows_in_order(table, count)
             self._write_tags(table.tags, rows, rows, folder, 0)
@@ -136,14 +197,13 @@ class Join:
             near.append(images.filter(meant))
             example = example or ("" if meant.all() else images["id"][int(meant.argmin())].as_py())
         images = pa.concat_tables(near).sort_by("row")
-        fit = self._deal_tags(choose_ids(table, images["id"].to_pylist()), images, folder, 0)
+        fit, _ = self._deal_tags(choose_ids(table, images["id"].to_pylist()), images, folder, 0)
         return fit._replace(images=count, unlisted=fit.unlisted or example)
 
-    def _deal_tags(self, table: TagTable, images: pa.Table, folder: Folder, bucket: int) -> Fit:
-        ids = images["id"].to_pylist()
-        rows = match_rows(table, ids)
+    def _deal_tags(self, table: TagTable, images: pa.Table, folder: Folder, bucket: int) -> tuple[Fit, Any]:
+        rows = self._rows(table, ids := images["id"].to_pylist())
         self._write_tags(table.tags, rows[rows >= 0], images["row"].to_numpy()[rows >= 0], folder, bucket)
-        return Fit.of(table, ids, rows)
+        return Fit.of(table, ids, rows), bridge_of(table, ids, rows)
 
     def _write_tags(
         self, tags: TagLists, rows: np.ndarray, owners: np.ndarray, folder: Folder, bucket: int
@@ -160,13 +220,28 @@ class Join:
             write_piece(folder, (block.start, bucket), table[first:last])
 
 
+def _stored_block(folder: Folder, buckets: int, rows: slice) -> tuple[TagLists, np.ndarray]:
+    found = pa.concat_tables(read_pieces(folder, [(rows.start, bucket) for bucket in range(buckets)]))
+    owners, images = found["row"].to_numpy() - rows.start, rows.stop - rows.start
+    order, captions = np.argsort(owners), np.full(images, "", object)
+    tags = tag_cells.collect([(owners[order], found["tags"].take(order).combine_chunks())], images)
+    captions[owners] = found["caption"].to_numpy()
+    listed = np.bincount(owners, minlength=images) > 0
+    return replace(tags, captions=captions.tolist() if captions.any() else None), listed
+
+
+def is_large(source: Any) -> bool:
+    """Whether this table is large, and of a kind that can be read in runs of rows."""
+    parts = table_files(source) if is_path(source) else []
+    is_dealt = all(part.name.lower().endswith(_DEALT) for part in parts)
+    return is_dealt and any(size > SMALL_TABLE_BYTES for size in accumulate(map(_size, parts)))
+
+
 def _parts_to_deal(source: Any) -> list[File]:
     """None, unless the table is large, and each of its rows says by itself which image it means."""
-    parts = table_files(source) if is_path(source) else []
-    if not all(part.name.lower().endswith(_DEALT) for part in parts):
+    if not is_large(source):
         return []
-    if not any(size > SMALL_TABLE_BYTES for size in accumulate(map(_size, parts))):
-        return []
+    parts = table_files(source)
     file = File.at(source, TABLE_SUFFIXES)
     first = next(_sheets(file, parts), None)
     is_plain = first and len(id_candidates(first, file)) == 1 and "SourceFile" not in first.names

@@ -13,38 +13,54 @@ from cdk_dask.collection.collection import Collection
 from cdk_dask.collection.picture_rows import departed_features
 from cdk_dask.collection.rows import Rows
 from cdk_dask.errors import DamagedStoreError
-from cdk_dask.store import Writer, load, save
+from cdk_dask.store import load, save
 
+_MARKS = ("id", "name", "content")
 _STEP = np.uint64(0x9E3779B97F4A7C15)  # from a key that is taken to the next to try
 
 
-def carry_keys(writer: Writer, rows: Rows, catalogue: Catalogue) -> None:
-    """Give the new `rows` the keys that their images have in the store, and remember those that go."""
-    keys = rows.fingerprints[:]
+def carry_keys(store: str | None, catalogue: str | None, rows: Rows) -> dict[str, int]:
+    """Give the new `rows` the keys that their images have in the `store`. Counts what became of those."""
     with suppress(DamagedStoreError):  # A damaged collection can still be overwritten.
-        if writer.contents is not None:
-            earlier = Catalogue.of(old := Collection(writer.store.root))
-            by_digest = any(earlier.digests) and any(catalogue.digests)  # or only features can be compared
-            (gone_keys, gone), here = _gone(old), _sightings(old.rows, earlier if by_digest else None)
-            known, marks = np.concatenate([old.keys, gone_keys]), np.concatenate([here.marks, gone.marks])
+        if store is not None:
+            return _carry(old := Collection(store), rows, Catalogue.at(old.store, catalogue, len(rows)))
+    for block in rows.blocks:
+        rows.keys[block] = rows.fingerprints[block]
+    return {}
 
-            def looks(chosen: np.ndarray) -> list[str]:
-                found, is_here = np.empty(len(chosen), object), chosen < len(old)
-                found[is_here] = here.looks(chosen[is_here])
-                found[~is_here] = gone.looks(chosen[~is_here] - len(old))
-                return found.tolist()
 
-            was = follow(Sightings(marks, looks), _sightings(rows, catalogue if by_digest else None))
-            # A copy may lie where its original was first seen.
-            while (taken := (was < 0) & np.isin(keys, known)).any():
-                keys[taken] += _STEP
-            keys[was >= 0] = known[was[was >= 0]]
-            if len(left := np.setdiff1d(np.arange(len(known)), was)):
-                save(rows.folder / "gone" / "keys", known[left])
-                save(rows.folder / "gone" / "looks", looks(left))
-                for field in ("id", "name", "content"):
-                    save(rows.folder / "gone" / field, marks[field][left])
-    rows.keys[:] = keys
+def _carry(old: Collection, rows: Rows, catalogue: Catalogue) -> dict[str, int]:
+    earlier, (gone_keys, gone) = Catalogue.of(old), _gone(old)
+    by_digest = any(earlier.digests) and any(catalogue.digests)  # or only their features can be compared
+    here, now = (_sightings(r, c if by_digest else None) for r, c in ((old.rows, earlier), (rows, catalogue)))
+    known, marks = np.concatenate([old.keys, gone_keys]), np.concatenate([here.marks, gone.marks])
+
+    def looks(chosen: np.ndarray) -> list[str]:
+        found, is_here = np.empty(len(chosen), object), chosen < len(old)
+        found[is_here], found[~is_here] = here.looks(chosen[is_here]), gone.looks(chosen[~is_here] - len(old))
+        return found.tolist()
+
+    was, keys = follow(Sightings(marks, looks), now), rows.fingerprints[:]
+    while (taken := (was < 0) & np.isin(keys, known)).any():  # A copy may lie where its original first did.
+        keys[taken] += _STEP
+    rows.keys[:] = np.where(was < 0, keys, known[was])
+    if len(left := np.flatnonzero(np.bincount(was + 1, minlength=len(known) + 1)[1:] == 0)):
+        columns = {"keys": known[left], "looks": looks(left)} | {name: marks[name][left] for name in _MARKS}
+        for name, values in columns.items():
+            save(rows.folder / "gone" / name, values)
+    stays = (was >= 0) & (was < len(old))
+    return {
+        "new": int((~stays).sum()),
+        "edited": int((marks["content"][was] != now.marks["content"])[stays].sum()),
+        "moved": int((marks["id"][was] != now.marks["id"])[stays].sum()),
+        "retagged": int((_tag_digests(old.rows)[was[stays]] != _tag_digests(rows)[stays]).sum()),
+        "deleted": len(old) - int(stays.sum()),
+    }
+
+
+def _tag_digests(rows: Rows) -> np.ndarray:
+    blocks = (rows.tags_at(block).flattened() for block in rows.blocks)
+    return np.concatenate([tags.incidence @ text_digests(tags.vocabulary) for tags in blocks])
 
 
 def locate(
@@ -98,6 +114,6 @@ def _gone(collection: Collection) -> tuple[np.ndarray, Sightings]:
     if not (folder := collection.rows.folder / "gone").names():
         return np.empty(0, np.uint64), Sightings(np.empty(0, MARKS))
     marks = np.ones(len(keys := load(folder / "keys")), MARKS)
-    for field in ("id", "name", "content"):
+    for field in _MARKS:
         marks[field] = load(folder / field)
     return keys, Sightings(marks, lambda rows: load(folder / "looks")[rows].tolist())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -61,24 +61,16 @@ class Rows:
     def tags_at(self, rows: slice | np.ndarray) -> TagLists:
         """The tags of a range of `rows`, or of those with these numbers, and no other tag."""
         numbers = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
-        order, parts = np.argsort(numbers, kind="stable"), []
-        firsts = np.unique(numbers // self.block_rows) * self.block_rows
-        groups = np.split(numbers[order], np.searchsorted(numbers[order], firsts[1:]))
-        for first, members in zip(firsts.tolist(), groups, strict=False):
-            tags = load_tags(self._tags_folder(first))
-            is_all = isinstance(rows, slice) and len(members) == len(tags)
-            parts.append(tags if is_all else tags.take(members - first))
-        tags = TagLists.stack(parts) if len(parts) > 1 else parts[0] if parts else TagLists.empty(0)
-        return tags if (np.diff(numbers) >= 0).all() else tags.take(np.argsort(order))
+        return gather_tags(
+            lambda b: load_tags(self._tags_folder(b.start)), len(self), numbers, self.block_rows
+        )
 
-    def write(
-        self, ids: Sequence[str] | np.ndarray, fingerprints: np.ndarray, tags: TagLists
-    ) -> list[TagFacts]:
-        """Every block at once, but for the keys."""
-        self.ids[:], self.fingerprints[:] = np.array(ids, object), fingerprints
-        return [self.write_tags(b, tags if len(self.blocks) == 1 else tags.take(b)) for b in self.blocks]
+    def skipped(self) -> dict[str, str]:
+        return dict(zip(*(load(self.folder / "skipped" / name) for name in ("id", "reason")), strict=True))
 
-    def write_tags(self, block: slice, tags: TagLists) -> TagFacts:
+    def write(self, block: slice, ids: Sequence[str], fingerprints: np.ndarray, tags: TagLists) -> TagFacts:
+        """All of one `block` but its keys."""
+        self.ids[block], self.fingerprints[block] = np.array(ids, object), fingerprints
         save_tags(self._tags_folder(block.start), tags)
         return TagFacts(tags.digest(), int(tags.tagged.sum()))
 
@@ -96,6 +88,19 @@ class Rows:
 
 def row_blocks(images: int) -> list[slice]:
     return list(spans(images, BLOCK_ROWS))
+
+
+def gather_tags(read: Callable[[slice], TagLists], images: int, rows: np.ndarray, size: int = 0) -> TagLists:
+    """The tags of these `rows` of so many `images`, which are `read` in blocks of this `size`."""
+    order, parts, size = np.argsort(rows, kind="stable"), [], size or BLOCK_ROWS
+    firsts = np.unique(rows // size) * size
+    groups = np.split(rows[order], np.searchsorted(rows[order], firsts[1:]))
+    for first, members in zip(firsts.tolist(), groups, strict=False):
+        tags = read(slice(first, min(first + size, images)))
+        is_all = np.array_equal(members - first, np.arange(len(tags)))
+        parts.append(tags if is_all else tags.take(members - first))
+    tags = TagLists.stack(parts) if len(parts) > 1 else parts[0] if parts else TagLists.empty(0)
+    return tags if (np.diff(rows) >= 0).all() else tags.take(np.argsort(order))
 
 
 def _at(array: Array, rows: slice | np.ndarray) -> np.ndarray:

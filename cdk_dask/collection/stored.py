@@ -148,7 +148,7 @@ class Stored:
         return without_maths(f"<table>{''.join(rows)}</table>")
 
 
-def is_finished(writer: Writer, made_from: str, overwrite: bool, reuse: bool) -> bool:
+def is_finished(writer: Writer, made_from: str | None, overwrite: bool, reuse: bool) -> bool:
     """Whether the store already holds this very job and may be kept. Refuses to replace any other unasked."""
     if writer.contents is None or (overwrite and not reuse):
         return False

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -13,20 +12,11 @@ import numpy as np
 from cdk_dask.cluster.inline import Inline
 from cdk_dask.collection import join
 from cdk_dask.collection.rows import row_blocks
-from cdk_dask.readers.alignment import Fit, choose_ids, match_rows, take_rows
-from cdk_dask.readers.tables import read_tags
 from cdk_dask.readers.truth import named_concepts, no_concept
 from cdk_dask.store import Folder, Work
-from cdk_dask.tags import TagLists
 
 
-@dataclass(frozen=True)
-class TruthTable:
-    """`names` gives what the table says of one block of images, and which of them it lists."""
-
-    fit: Fit
-    names: Callable[[slice], tuple[TagLists, np.ndarray]]
-
+class TruthTable(join.TableRows):
     def about(self, concepts: Sequence[str]) -> TruthBlocks:
         return TruthBlocks(self, concepts)
 
@@ -38,7 +28,7 @@ class TruthBlocks:
         self._table, self._concepts = table, concepts
         self.named, others = np.zeros(len(concepts), bool), set()
         for block in row_blocks(table.fit.images):
-            true, unknown = named_concepts(table.names(block)[0], concepts)
+            true, unknown = named_concepts(table.block(block)[0], concepts)
             self.named |= true.any(axis=0)
             others.update(unknown)
         self.ignored_names = sorted(others)
@@ -48,7 +38,7 @@ class TruthBlocks:
     def blocks(self) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
         """Each block's rows, its images x concepts, and which of its images are listed."""
         for block in row_blocks(self._table.fit.images):
-            names, listed = self._table.names(block)
+            names, listed = self._table.block(block)
             yield block, named_concepts(names, self._concepts)[0], listed
 
     def says(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -66,14 +56,9 @@ def open_truth(
     truth: Any, read_ids: Callable[[slice], Sequence[str]], images: int, label: str = ""
 ) -> Iterator[TruthTable]:
     """The table `truth` for so many `images`, whose ids `read_ids` gives, and which `label` names."""
-    if images <= join.BUCKET_ROWS:
-        ids = read_ids(slice(0, images))
-        table = choose_ids(read_tags(truth, truth=True), ids)
-        rows = match_rows(table, ids)
-        yield TruthTable(Fit.of(table, ids, rows), lambda b: (take_rows(table.tags, rows[b]), rows[b] >= 0))
-        return
     with TemporaryDirectory(prefix="cdk-dask-") as folder:
-        job = join.Join(Work(Folder(folder), Folder(folder)), read_ids, row_blocks(images), label)
-        job.deal_ids(Inline())
-        joined = job.match(Inline(), truth, "truth")
-        yield TruthTable(joined.fit, joined.block)
+        ids = join.Ids(images, read_ids)
+        if images > join.BUCKET_ROWS:
+            ids.check_distinct(label, 0)
+        rows = join.Join(Work(Folder(folder), Folder(folder)), ids).match(Inline(), truth, "truth")
+        yield TruthTable(rows.fit, rows.block)

@@ -59,17 +59,14 @@ def planned_copies(inputs: Inputs, template: Stored | None, folder: Folder) -> l
     ]
 
 
-def write_views(cluster: Cluster | None, work: Work, copies: Sequence[ViewCopy]) -> list[ViewCopy]:
-    """Returns the copies as they were finally made. With no cluster, work here."""
+def write_views(cluster: Cluster, work: Work, copies: Sequence[ViewCopy]) -> list[ViewCopy]:
+    """Returns the copies as they were finally made."""
     copies = list(copies)
     pending = list(range(len(copies)))
     for stage in ("read features", "read signed features"):
         items = [(n, copies[n], bands) for n in pending for bands in _task_bands(copies[n])]
         items.sort(key=lambda item: -len(item[2]) * item[1].view.width)  # the longest first
-        if cluster is None:
-            fitted = [_write_bands(work, item) for item in items]
-        else:
-            fitted = cluster.run(stage, _write_bands, items, work, work)
+        fitted = cluster.run(stage, _write_bands, items, work, work)
         pending = sorted({item[0] for item, fits in zip(items, fitted, strict=True) if not fits})
         for n in pending:
             signed = replace(copies[n].view, signed=True, vectors=True)
@@ -82,7 +79,7 @@ def write_views(cluster: Cluster | None, work: Work, copies: Sequence[ViewCopy])
 
 
 def read_digests(work: Work, copies: Sequence[ViewCopy], rows: slice = slice(None)) -> list[np.ndarray]:
-    """For each of the written `copies`, a digest of each new row, or of these `rows` of a new array."""
+    """For each of the written `copies`, a digest of each new row, or of these `rows` among them."""
     bands = copies[0].chunk_rows()
     start, stop, _ = rows.indices(bands[-1].stop)
     bands = [band for band in bands if band.start < stop and band.stop > start]

@@ -46,8 +46,8 @@ def check(job: JobFile) -> None:
     sets = {f"annotate.{name}": inputs for name, inputs in job.annotate.items()}
     for name, inputs in {"inputs": job.inputs, **sets}.items():
         with _section(name):
-            if pictures := Inputs.open(**_without(inputs, "embed", "views")).folder:
-                list_images(pictures)
+            if (opened := Inputs.open(**_without(inputs, "embed", "views"))).folder:
+                list_images(opened.folder)
     if "queue" in job.cluster:
         from cdk_dask.cluster.queue_script import Queue
 

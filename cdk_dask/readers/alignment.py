@@ -68,6 +68,26 @@ class Fit(NamedTuple):
             )
         return self
 
+    def report(self) -> None:
+        log.info("%s of %s images have a row in %s", f"{self.matched:,}", f"{self.images:,}", self.label)
+
+
+def check_numbers(table: TagTable, numbers: Sequence[str]) -> None:
+    """Rows with no ids are numbered, and a `table` may then use only those `numbers`."""
+    if strangers := set(table.ids or ()).difference(numbers):
+        raise InputError(
+            f"{table.label} has ids such as {min(strangers)!r}, but the features have none. "
+            "Give --ids: a file with one id for each row of the features"
+        )
+
+
+def bridge_of(table: TagTable, ids: Sequence[str], rows: np.ndarray) -> str | None:
+    """The folder that `match_rows` put before the `ids` to find these `rows`; "/" if it went by names."""
+    if not table.ids or rows.max(initial=-1) < 0:
+        return None
+    listed, image = _parts(table.ids[rows.max()])[0], _parts(ids[rows.argmax()])[0]
+    return listed.removesuffix(image) if listed.endswith(image) else "/"
+
 
 def align_tags(table: TagTable, ids: Sequence[str]) -> tuple[TagLists, int]:
     """A row of tags for each of `ids`, empty where `table` has none, and how many of them it had."""

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -41,6 +41,7 @@ class Sheet:
     rows: np.ndarray
     is_delimited: bool = False  # If so, a cell may be guarded against a spreadsheet's formulas.
     origins: Sequence[tuple[int, str]] = ()  # of several files: where each one's rows start, and its label
+    notes: set[str] = field(default_factory=set)  # how it was read, where that depends on all its rows
 
     @property
     def names(self) -> list[str]:

@@ -29,6 +29,7 @@ def captions(sheet: Sheet, texts: Sequence[int]) -> list[str] | None:
     lines = ((" ".join(text.split()) for cell in row for text in cell or () if text) for row in cells)
     found = ["\n".join(dict.fromkeys(filter(None, row))) for row in lines]
     if are_percent_encoded(found):
+        sheet.notes.add("with its captions percent-encoded")
         found = list(map(unquote_plus, found))
     return found if any(found) else None
 

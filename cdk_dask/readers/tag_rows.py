@@ -68,6 +68,7 @@ def _tags(sheet: Sheet, chosen: list[int], others: list[int], wanted: Wanted) ->
         _refuse_codes(sheet, tags, name)
     catalogues.refuse_our_keywords(tags, sheet.label)
     if tag_cells.are_percent_encoded(tags.vocabulary):
+        sheet.notes.add("with its tags percent-encoded")
         return rewrite(tags, lambda tag: list(filter(None, [unquote_plus(tag).strip()])))
     return tags
 

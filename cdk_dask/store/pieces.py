@@ -38,6 +38,12 @@ class Runs:
     places: Sequence[Place]
     lengths: Sequence[int]
 
+    @classmethod
+    def of(cls, folder: Folder, parts: Sequence[Sequence[int]]) -> Runs:
+        """`parts` has the length of each run that each of some tasks wrote."""
+        places = [(part, run) for part, lengths in enumerate(parts) for run in range(len(lengths))]
+        return cls(folder, places, [length for lengths in parts for length in lengths])
+
     def __len__(self) -> int:
         return sum(self.lengths)
 

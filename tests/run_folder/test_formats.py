@@ -18,7 +18,7 @@ def unpacked(folder, format):
     return folder / "result"
 
 
-@pytest.mark.parametrize("format", [pytest.param(1, marks=pytest.mark.xfail(reason="it has no digests")), 2])
+@pytest.mark.parametrize("format", [1, 2])
 def test_the_next_run_describes_no_picture(tmp_path, monkeypatch, format):
     result = unpacked(tmp_path, format)
     cdk_dask.report(result, tmp_path / "page.html", truth=tmp_path / "truth.csv")

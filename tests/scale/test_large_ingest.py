@@ -134,6 +134,30 @@ def test_refusals_name_the_place(data, shards, shrink, tmp_path, ids, listed, ta
         shrink()
 
 
+@pytest.mark.parametrize(
+    ("ids", "listed", "last_tag"),
+    [
+        ([f"d{n % 9}/" * (n > 0) + f"{n}.jpg" for n in range(300)], [f"{n}.jpg" for n in range(300)], "a+b"),
+        ([f"{n}.jpg" for n in range(300)], [f"{'ab'[n > 0]}/{n}.jpg" for n in range(300)], "a+b"),
+        (IDS, IDS, "caf%C3%A9"),
+        (IDS, IDS, "1"),
+    ],
+)
+def test_one_odd_row_has_the_same_effect_at_every_size(data, shards, shrink, tmp_path, ids, listed, last_tag):
+    features = shards("look", id=ids, v=list(data.features["view0"]))
+    table = shards(
+        "tags", id=listed, tags=[["a+b" if last_tag != "1" else "2"]] * 298 + [["cat"], [last_tag]]
+    )
+    outcomes = []
+    for name in ("whole", "large"):
+        try:
+            outcomes.append(cdk_dask.ingest(tmp_path / name, features, tags=table).tags.to_lists())
+        except InputError as error:
+            outcomes.append(str(error).partition(". ")[0])
+        shrink()
+    assert outcomes[0] == outcomes[1]
+
+
 def test_lists_of_ids_must_agree(data, shards, shrink, tmp_path):
     shrink()
     features = shards("look", id=IDS, v=list(data.features["view0"]))
