@@ -1,7 +1,4 @@
-"""Telling that a picture is the same after it was moved, renamed or retagged."""
-
-from collections import defaultdict, deque
-from collections.abc import Hashable, Mapping
+"""A digest of a picture that stays the same when it is moved, renamed or retagged."""
 
 from xxhash import xxh3_128
 
@@ -33,13 +30,3 @@ def picture_digest(folder: PathLike, photo: str | PhotoFile) -> str:
             if ended:
                 break
         return digest.hexdigest()
-
-
-def moves(before: Mapping[str, Hashable], after: Mapping[str, Hashable]) -> dict[str, str]:
-    """The new id of each image that has another. Both map ids to digests. Copies are paired in order."""
-    left: dict[Hashable, deque[str]] = defaultdict(deque)
-    for name, digest in before.items():
-        if after.get(name) != digest:
-            left[digest].append(name)
-    arrived = ((name, digest) for name, digest in after.items() if before.get(name) != digest)
-    return {left[digest].popleft(): name for name, digest in arrived if left[digest]}

@@ -48,7 +48,7 @@ class Tagging:
 
 @dataclass(frozen=True)
 class Draft:
-    """A collection whose views are written. A task calls `block` for some rows' ids, fingerprints and tags."""
+    """A collection whose views are written. `block` gives a task some rows' ids, fingerprints and tags."""
 
     work: Work
     manifest: CollectionManifest

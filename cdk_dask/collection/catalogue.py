@@ -15,7 +15,6 @@ from cdk_dask.archive.digest import picture_digest
 from cdk_dask.archive.identity import Sighting, follow
 from cdk_dask.archive.photos import PhotoFile, UnreadableImage, root_of
 from cdk_dask.collection.rows import load_tags, save_tags
-from cdk_dask.collection.views import id_digests
 from cdk_dask.errors import InputError
 from cdk_dask.readers.sources import PathLike, reaching
 from cdk_dask.store import Folder, fingerprint, load, save, store_kind
@@ -142,8 +141,3 @@ def _places(collection: Collection, folder: str) -> list[str]:
 def stamp_of(photo: PhotoFile) -> str:
     """Starts the `photo`'s stamp in a catalogue, for as long as its files are untouched."""
     return fingerprint(photo)
-
-
-def features_by_id(ids: Sequence[str], keys: np.ndarray) -> dict[str, int]:
-    """A digest of each image's features, which stays when its id changes."""
-    return dict(zip(ids, (keys - id_digests(ids)).tolist(), strict=True))

@@ -55,7 +55,7 @@ class FeatureRows:
         self.made_from = self.version if sources else None
 
     def listed(self, cluster: Cluster, work: Work) -> Ids:
-        inputs, kept = self.inputs, self.kept and self.kept.rows
+        inputs, kept = self.inputs, self.kept.rows if self.kept else None
         first, label = len(kept or ()), ""
         new: Any = range(first, first + inputs.rows) if self.are_numbered else inputs.ids or []
         if inputs.has_ids and not isinstance(inputs.ids, list):
@@ -81,7 +81,8 @@ class FeatureRows:
     def _read_ids(self, cluster: Cluster, work: Work) -> tuple[str, Runs]:
         """Too many ids to hold, after their label. Every list of them that was given must be the same."""
         given, sources, lists = self.inputs.ids, list(self.inputs.features.values()), []
-        readers = [(str(given), [partial(id_runs, part) for part in table_files(given)])] if given else []
+        readers: list[tuple[str, Sequence[IdReader]]] = []
+        readers += [(str(given), [partial(id_runs, part) for part in table_files(given)])] if given else []
         readers += [
             (each.label, [piece.id_runs for piece in each.pieces]) for each in sources if each.has_ids
         ]

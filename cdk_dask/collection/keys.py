@@ -45,8 +45,8 @@ def _carry(old: Collection, rows: Rows, catalogue: Catalogue) -> dict[str, int]:
         keys[taken] += _STEP
     rows.keys[:] = np.where(was < 0, keys, known[was])
     if len(left := np.flatnonzero(np.bincount(was + 1, minlength=len(known) + 1)[1:] == 0)):
-        columns = {"keys": known[left], "looks": looks(left)} | {name: marks[name][left] for name in _MARKS}
-        for name, values in columns.items():
+        columns = {name: marks[name][left] for name in _MARKS}
+        for name, values in (columns | {"keys": known[left], "looks": np.array(looks(left), object)}).items():
             save(rows.folder / "gone" / name, values)
     stays = (was >= 0) & (was < len(old))
     return {

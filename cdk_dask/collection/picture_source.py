@@ -49,7 +49,10 @@ class PictureSource:
         self.writer, self.inputs, self.pixels, self.old, self.template = writer, inputs, pixels, old, template
         self.folder, self.kept = str(inputs.folder), old if append else None
         self.tables, self.keeps_tags, self.cluster_options = dict(inputs.tables), not retag, cluster_options
-        self.paths, like = [root_of(self.folder)], template and template is not old and template.version
+        self.paths, like = (
+            [root_of(self.folder)],
+            None if template in (None, old) else template and template.version,
+        )
         # Not named after the files, so that what was described is kept even if they change before a resume.
         self.version = [
             to_builtins(structs.replace(pixels, codebooks={})),
@@ -79,7 +82,7 @@ class PictureSource:
                 and len(table.tags) == len(ids)
             ):
                 self.tables[wanted], self.keeps_tags = replace(table, ids=ids), True
-        return Ids.after(self.kept and self.kept.rows, ids)
+        return Ids.after(self.kept.rows if self.kept else None, ids)
 
     def draft(self, cluster: Cluster, work: Work, ids: Ids) -> Draft | None:
         old, first = self.old, len(self.kept or ())
@@ -225,7 +228,7 @@ class PictureSource:
         return [copy.view for copy in copies], known + new
 
     def _order(self, features: np.ndarray) -> list[int]:
-        """Of the kept images and then the others. A kept one that has only moved is replaced by its new self."""
+        """Of the kept images and then the others. A kept one that has only moved gives way to itself."""
         order = list(range(len(features)))
         if old := self.kept:
             others = (Folder.at(root_of(each)).files() for each in old.picture_folders if each != self.folder)

@@ -85,7 +85,7 @@ def bridge_of(table: TagTable, ids: Sequence[str], rows: np.ndarray) -> str | No
     """The folder that `match_rows` put before the `ids` to find these `rows`; "/" if it went by names."""
     if not table.ids or rows.max(initial=-1) < 0:
         return None
-    listed, image = _parts(table.ids[rows.max()])[0], _parts(ids[rows.argmax()])[0]
+    listed, image = _parts(table.ids[rows.max()])[0], _parts(ids[int(rows.argmax())])[0]
     return listed.removesuffix(image) if listed.endswith(image) else "/"
 
 

@@ -82,7 +82,7 @@ def _write(
     tags = TagLists.stack([load_tags(each / "tags") for each in folders])
     sample = Rows.planned(work.data / "rows", len(drawn))
     sample.keys[:] = rows.keys_at(drawn)
-    facts = [sample.write(b, ids[b], rows.fingerprints_at(drawn[b]), tags.take(b)) for b in sample.blocks]
+    facts = [sample.write(b, [*ids[b]], rows.fingerprints_at(drawn[b]), tags.take(b)) for b in sample.blocks]
     commit_rows(writer, manifest, sample, facts, len(tags.vocabulary), {})
     return typical
 
