@@ -25,12 +25,18 @@ class TopMeasures(NamedTuple):
 
 def ap_by_image(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """Each row's average precision: its exact expectation when ties are broken at random."""
-    step = max(_CELLS_PER_BLOCK // max(scores.shape[1], 1), 1)
-    values = np.empty(len(scores))
-    for start in range(0, len(scores), step):
-        rows = slice(start, start + step)
-        values[rows] = _expected_ap(np.ascontiguousarray(scores[rows]), np.asarray(truth[rows], bool))
-    return values
+    truth, step = np.asarray(truth, bool), max(_CELLS_PER_BLOCK // max(scores.shape[1], 1), 1)
+    rows, columns = np.nonzero(truth)
+    precisions = np.empty(len(rows))
+    for start in range(0, len(rows), step):  # each true cell is compared with its own row
+        cells = slice(start, start + step)
+        own, true = scores[rows[cells]], truth[rows[cells]]
+        level = scores[rows[cells], columns[cells]][:, None]
+        above, tied = own > level, own == level
+        counts = (np.count_nonzero(each, axis=1) for each in (above, tied, above & true, tied & true))
+        precisions[cells] = _expected_precision(*counts)
+    total = np.bincount(rows, minlength=len(scores))
+    return np.bincount(rows, precisions, len(scores)) / np.where(total > 0, total, np.nan)
 
 
 def ap_by_concept(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
@@ -38,15 +44,15 @@ def ap_by_concept(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
 
 
 def ap_of_concept(scores: np.ndarray, truth: np.ndarray) -> float:
-    """`ap_by_image` for one long row. Each tie is summed in closed form, so only true images take room."""
+    """`ap_by_image` for one long row. `truth` is a mask, or the numbers of the true images."""
     levels, hits = np.unique(scores[truth], return_counts=True)
-    ordered, total = np.sort(scores), hits.sum()
-    below, up_to = (np.searchsorted(ordered, levels, side) for side in ("left", "right"))
-    size, above, hits_above = up_to - below, len(scores) - up_to, total - hits.cumsum()
-    chance = (hits - 1) / np.maximum(size - 1, 1)
-    reciprocals = np.where(size > 1, digamma(above + size + 1) - digamma(above + 1), 1 / (above + 1))
-    precisions = chance + (hits_above + 1 - chance * (above + 1)) * reciprocals / size
-    return float(hits @ precisions / total) if total else float("nan")
+    if not (total := hits.sum()):
+        return float("nan")
+    ordered = np.sort(scores[scores > levels[0]])  # often few, since the rest cannot be above a true image
+    above = len(ordered) - np.searchsorted(ordered, levels, "right")
+    tied = len(ordered) - np.searchsorted(ordered, levels, "left") - above
+    tied[0] = np.count_nonzero(scores == levels[0])
+    return float(hits @ _expected_precision(above, tied, total - hits.cumsum(), hits) / total)
 
 
 def map_by_image(scores: np.ndarray, truth: np.ndarray) -> float:
@@ -89,12 +95,17 @@ def mf_concepts(assigned: np.ndarray, truth: np.ndarray) -> float:
 
 def count_top_cells(scores: np.ndarray, truth: np.ndarray, k: int = 5) -> np.ndarray:
     """Give each image its best `k` concepts. In a tie for the last places, false concepts go first."""
-    assigned = np.zeros(scores.shape, bool)
-    step = max(_CELLS_PER_BLOCK // scores.shape[1], 1)
-    for start in range(0, len(scores), step):
-        rows = slice(start, start + step)
-        best = np.lexsort((truth[rows], -scores[rows].astype(float)))[:, :k]
-        np.put_along_axis(assigned[rows], best, True, axis=1)
+    last = max(scores.shape[1] - k, 0)
+    least = np.partition(scores, last, axis=1)[:, last, None]
+    assigned, tied, truth = scores > least, scores == least, np.asarray(truth, bool)
+    room = min(k, scores.shape[1]) - np.count_nonzero(assigned, axis=1)
+    crowded = np.count_nonzero(tied, axis=1) > room
+    assigned[~crowded] |= tied[~crowded]
+    room, tied, true = room[crowded, None], tied[crowded], truth[crowded]
+    for group in (tied & ~true, tied & true):
+        places = np.cumsum(group, axis=1, dtype=np.int32)
+        assigned[crowded] |= group & (places <= room)
+        room = room - places[:, -1:]
     return count_cells(assigned, truth)
 
 
@@ -111,22 +122,13 @@ def mean(values: np.ndarray) -> float:
     return float(defined.mean()) if len(defined) else float("nan")
 
 
-def _expected_ap(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """In a tie of n items with r true, a place is true with chance r / n. If it is, each earlier place
-    in the tie is true with chance (r - 1) / (n - 1)."""
-    width = scores.shape[1]
-    order = np.argsort(scores, axis=1)[:, ::-1]
-    ranked, true = np.take_along_axis(scores, order, 1), np.take_along_axis(truth, order, 1)
-    opens_tie = np.ones(scores.shape, bool)
-    opens_tie[:, 1:] = ranked[:, 1:] != ranked[:, :-1]
-    starts = np.flatnonzero(opens_tie)
-    tie = np.cumsum(opens_tie) - 1
-    size = np.diff(starts, append=scores.size)
-    hits = np.add.reduceat(true.ravel(), starts, dtype=np.int64)
-    hits_above = (np.cumsum(true, axis=1) - true).ravel()[starts]
-    places = np.flatnonzero(hits[tie])
-    tie = tie[places]
-    earlier = (places - starts[tie]) * (hits[tie] - 1) / np.maximum(size[tie] - 1, 1)
-    precision = hits[tie] / size[tie] * (hits_above[tie] + earlier + 1) / (places % width + 1)
-    total = true.sum(axis=1)
-    return np.bincount(places // width, precision, len(scores)) / np.where(total > 0, total, np.nan)
+def _expected_precision(
+    above: np.ndarray, tied: np.ndarray, hits_above: np.ndarray, hits_tied: np.ndarray
+) -> np.ndarray:
+    """At a true item, which is equally likely to take any place in its tie. The counts of the tie include it.
+
+    In a tie of n items with r true, each earlier place is then true with chance (r - 1) / (n - 1).
+    """
+    chance = (hits_tied - 1) / np.maximum(tied - 1, 1)
+    reciprocals = np.where(tied > 1, digamma(above + tied + 1) - digamma(above + 1), 1 / (above + 1))
+    return chance + (hits_above + 1 - chance * (above + 1)) * reciprocals / tied

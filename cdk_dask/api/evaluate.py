@@ -5,10 +5,10 @@ from __future__ import annotations
 import html
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from tempfile import SpooledTemporaryFile
-from typing import IO, TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import sparse
 
 from cdk_dask import measures
 from cdk_dask.annotations import Blockwise
@@ -23,7 +23,6 @@ from cdk_dask.readers.truth import name_key
 if TYPE_CHECKING:
     import pandas as pd
 
-_HELD_BYTES = 1 << 26  # of scores by concept; more wait on disk
 TITLES = {
     "map_by_image": "MAP by image",
     "map_by_concept": "MAP by concept",
@@ -127,25 +126,22 @@ def evaluate(
 
 def measure(annotations: Blockwise, truth: TruthBlocks, columns: Sequence[int], seen: Any = None) -> Measures:
     """The measures of these `columns` of the `annotations`, on the images that the `truth` lists."""
-    names, lengths = [annotations.concepts[column] for column in columns], []
+    names = [annotations.concepts[column] for column in columns]
     counts, top_counts = np.zeros((2, 3, len(names)), int)
-    ap_sum, f1_sum, with_truth = 0.0, 0.0, 0
-    with SpooledTemporaryFile(_HELD_BYTES) as by_concept:
-        for rows, true, listed in truth.blocks():
-            block, true, chosen = annotations[rows], true[listed], np.ix_(listed, np.array(columns))
-            scores, assigned = block.scores[chosen], block.assigned[chosen]
-            counts += measures.count_cells(assigned, true)
-            top_counts += measures.count_top_cells(scores, true)
-            ap_sum += np.nansum(measures.ap_by_image(scores, true))
-            f1_sum += np.nansum(measures.f1_by_image(assigned, true))
-            with_truth += int(true.any(axis=1).sum())
-            by_concept.writelines(
-                own.tobytes() + real.tobytes() for own, real in zip(scores.T, true.T, strict=True)
-            )
-            lengths.append(len(true))
-        ap = np.array(
-            [measures.ap_of_concept(*_column(by_concept, lengths, n, len(names))) for n in range(len(names))]
-        )
+    ap_sum, f1_sum, with_truth, true_blocks, listed_blocks = 0.0, 0.0, 0, [], []
+    for rows, true, listed in truth.blocks():
+        block, true, chosen = annotations[rows], true[listed], np.ix_(listed, np.array(columns))
+        scores, assigned = block.scores[chosen], block.assigned[chosen]
+        counts += measures.count_cells(assigned, true)
+        top_counts += measures.count_top_cells(scores, true)
+        ap_sum += np.nansum(measures.ap_by_image(scores, true))
+        f1_sum += np.nansum(measures.f1_by_image(assigned, true))
+        with_truth += int(true.any(axis=1).sum())
+        true_blocks.append(sparse.csr_array(true))
+        listed_blocks.append(listed)
+    listed, by_concept = np.concatenate(listed_blocks), sparse.vstack(true_blocks).tocsc()
+    true_rows = zip(columns, np.split(by_concept.indices, by_concept.indptr[1:-1]), strict=True)
+    ap = np.array([measures.ap_of_concept(annotations.column(at)[0][listed], own) for at, own in true_rows])
     precision, recall, f1 = measures.precision_recall_f1(counts)
     top = measures.top_measures_of(top_counts)
     return Measures(
@@ -158,25 +154,14 @@ def measure(annotations: Blockwise, truth: TruthBlocks, columns: Sequence[int], 
         recall_at_5=top.recall,
         f1_at_5=top.f1,
         n_plus=top.n_plus,
-        images=sum(lengths),
-        images_without_truth=sum(lengths) - with_truth,
+        images=int(listed.sum()),
+        images_without_truth=int(listed.sum()) - with_truth,
         concepts=len(names),
         concepts_without_truth=int((counts[2] == 0).sum()),
         ignored_names=truth.ignored_names,
         concept_columns={"concept": names, "ap": ap, "precision": precision, "recall": recall, "f1": f1}
         | {"true": counts[2], "assigned": counts[1]},
     )
-
-
-def _column(file: IO[bytes], lengths: list[int], column: int, concepts: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each block has, concept after concept, four bytes an image of scores and then one of truth."""
-    scores, true, first = np.empty(sum(lengths), np.float32), np.empty(sum(lengths), bool), 0
-    for length in lengths:
-        file.seek(5 * (first * concepts + column * length))
-        for values in (scores, true):
-            values[first : first + length] = np.frombuffer(file.read(length * values.itemsize), values.dtype)
-        first += length
-    return scores, true
 
 
 def _names(concepts: Any) -> list[str]:
