@@ -6,73 +6,80 @@ values, `top * u^2` for even steps of `u`, since histograms are mostly small. Pa
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from cdk_dask.kernels.aligned import aligned
-from cdk_dask.kernels.jit import compiled
-from cdk_dask.kernels.simd import LINE_BYTES, add_between
+from cdk_dask.kernels.jit import borrowing, compiled
+from cdk_dask.kernels.simd import LINE_BYTES, add_between, add_pair
 from cdk_dask.kernels.transpose import transpose_into
 
 KNOTS = 40  # of new tables; a stored one has as many as its shape says
 _DEPTH = 16  # bins whose tables stay in the cache while every image is looked up
 _WHOLE = 2**16 // _DEPTH  # the largest weight of a bin: with int16 tables, their sum just fits 32 bits
 _LANES = LINE_BYTES // 4
-_BLOCK = 256  # bins that one image is added to at a time
 _FEW_MACHINES = 4  # too few to fill a vector
 # Between two knots a line cuts the corner at each support value, so the knots are raised by a share of their
 # spacing. 1/12 suits the average image and 1/4 a copy of a support image; this errs alike on both.
 _LIFT = 0.15
 
 
-def build_tables(support: np.ndarray, duals: list[sparse.csr_array]) -> tuple[np.ndarray, np.ndarray]:
-    """Each bin's `top`, and sets x bins x knots x machines, for sets of support x machines coefficients."""
-    support = np.ascontiguousarray(support)
-    tops = support.max(axis=0).astype(np.float32)
-    tables = aligned(np.zeros, (len(duals), len(tops), KNOTS, duals[0].shape[1]), np.float32)
-    for table, coefficients in zip(tables, duals, strict=True):
+class Coefficients:
+    """One set of support x machines coefficients, sorted once for building any number of bins' tables."""
+
+    def __init__(self, duals: sparse.csr_array) -> None:
         # A pool image serves most machines and is added as a vector; a further positive serves one or two.
-        counts = np.diff(coefficients.indptr)
-        crowded = counts > _FEW_MACHINES + table.shape[2] // 8
-        shared, others = np.flatnonzero(crowded), np.flatnonzero(~crowded & (counts > 0))
-        # Taken machine by machine, the others add to a table that stays in the first-level cache.
-        others = others[np.argsort(coefficients.indices[coefficients.indptr[others]], kind="stable")]
-        entries, mass = coefficients[others], np.zeros((table.shape[2], len(tops) * KNOTS), np.float32)
-        starts, machines = (part.astype(np.intp) for part in (entries.indptr, entries.indices))
-        _add_entries(mass, support.take(others, axis=0), tops, starts, machines, entries.data)
-        transpose_into(table.reshape(-1, len(mass)), mass, 0)
-        _add_vectors(table, _places(support[shared], tops), coefficients[shared].toarray())
+        counts = np.diff(duals.indptr)
+        crowded = counts > _FEW_MACHINES + duals.shape[1] // 8
+        self._shared, others = np.flatnonzero(crowded), np.flatnonzero(~crowded & (counts > 0))
+        # Taken machine by machine, the others add to a table that stays in the cache.
+        self._others = others[np.argsort(duals.indices[duals.indptr[others]], kind="stable")]
+        self._vectors, self._entries = duals[self._shared].toarray(), duals[self._others]
+
+    def table(self, support: np.ndarray, tops: np.ndarray) -> np.ndarray:
+        """Bins x knots x machines. `tops` are the greatest values of the `support` images' bins."""
+        entries, machines = self._entries, self._entries.shape[1]
+        mass = np.zeros((machines, len(tops) * KNOTS), np.float32)
+        _add_entries(
+            mass, support.take(self._others, axis=0), tops, entries.indptr, entries.indices, entries.data
+        )
+        table = aligned(np.empty, (len(tops), KNOTS, machines), np.float32)
+        transpose_into(table.reshape(-1, machines), mass, 0)
+        _add_vectors(table, _places(support[self._shared], tops), self._vectors)
         _sum_twice(table, tops)
-    return tops, tables
+        return table
 
 
-def halved(tables: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The tables as int16, since lookups wait on memory; and what a 1 stands for, as sets x bins."""
-    by_bin = tables.reshape(-1, math.prod(tables.shape[2:]))
-    whole, units = np.empty(by_bin.shape, np.int16), np.empty(len(by_bin), np.float32)
-    _round_rows(whole, units, by_bin)
-    return whole.reshape(tables.shape), units.reshape(tables.shape[:2])
+def halved(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The table as int16, since lookups wait on memory; and what a 1 stands for in each bin."""
+    whole, units = np.empty(table.shape, np.int16), np.empty(len(table), np.float32)
+    _round_rows(whole.reshape(len(table), -1), units, table.reshape(len(table), -1))
+    return whole, units
 
 
 def add_lookups(
-    out: np.ndarray, rows: np.ndarray, tops: np.ndarray, table: np.ndarray, units: np.ndarray
+    out: np.ndarray,
+    rows: np.ndarray,
+    tops: np.ndarray,
+    table: np.ndarray,
+    units: np.ndarray,
+    first_machine: int = 0,
 ) -> None:
-    """Add to `out` (images x machines) what one set's table gives for these rows, in each bin's `units`."""
+    """Add to `out` (images x machines) what one set's table gives for these rows, in each bin's `units`.
+
+    The machines are the table's from `first_machine` on.
+    """
     rows, machines = np.ascontiguousarray(rows), out.shape[1]
     if machines <= _FEW_MACHINES:
-        _look_up_singly(out, rows, tops, np.ascontiguousarray(table), units)
+        _look_up_singly(out, rows, tops, np.ascontiguousarray(table), units, first_machine)
         return
-    if machines < _LANES:
-        table = np.pad(table, [(0, 0), (0, 0), (0, _LANES - machines)])
-    # The last run overlaps the one before, so as not to read past the table's end.
-    starts = np.arange(0, machines, _LANES).clip(max=table.shape[2] - _LANES)
-    sums = aligned(np.zeros, (len(out), len(starts), _LANES), np.float32)
-    _look_up(sums, starts, rows, tops, np.ascontiguousarray(table), units)
+    piece = aligned(np.zeros, (_DEPTH * table.shape[1], _LANES), table.dtype)
+    sums = aligned(np.zeros, (-(-machines // _LANES), len(out), _LANES), np.float32)
+    _look_up(sums, piece, rows, tops, np.ascontiguousarray(table), units, first_machine)
     for run, first in enumerate(range(0, machines, _LANES)):
-        out[:, first : first + _LANES] += sums[:, run, first - starts[run] : machines - starts[run]]
+        out[:, first : first + _LANES] += sums[run, :, : machines - first]
 
 
 @compiled
@@ -93,7 +100,7 @@ def _places(values: np.ndarray, tops: np.ndarray) -> np.ndarray:
     return places
 
 
-@compiled
+@borrowing
 def _locate(
     cells: np.ndarray, shares: np.ndarray, values: np.ndarray, tops: np.ndarray, knots: int, machines: int
 ) -> None:
@@ -128,18 +135,16 @@ def _add_entries(
     duals: np.ndarray,
 ) -> None:
     """As `_add_vectors`, for a CSR matrix, and into machines x (bins x knots)."""
-    cells, shares = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.float32)
-    for first in range(0, len(tops), _BLOCK):
-        block_tops = tops[first:]
-        for image in range(len(support)):
-            values = support[image, first : first + _BLOCK]
-            _locate(cells, shares, values, block_tops, KNOTS, 1)
-            for entry in range(starts[image], starts[image + 1]):
-                flat, dual = mass[machines[entry], first * KNOTS :], duals[entry]
-                for d in range(len(values)):
-                    cell, upper = np.uint64(cells[d]), shares[d] * dual
-                    flat[cell] += dual - upper
-                    flat[cell + np.uint64(1)] += upper
+    cells, shares = np.empty(len(tops), np.uint32), np.empty(len(tops), np.float32)
+    pairs = np.empty(2 * len(tops), np.float32)
+    for image in range(len(support)):
+        _locate(cells, shares, support[image], tops, KNOTS, 1)
+        for d in range(len(shares)):
+            pairs[2 * d], pairs[2 * d + 1] = np.float32(1) - shares[d], shares[d]
+        for entry in range(starts[image], starts[image + 1]):
+            flat, dual = mass[machines[entry]], duals[entry]
+            for d in range(len(cells)):
+                add_pair(flat, cells[d], pairs, d, dual)
 
 
 @compiled
@@ -175,13 +180,18 @@ def _round_rows(whole: np.ndarray, units: np.ndarray, values: np.ndarray) -> Non
 
 @compiled
 def _look_up_singly(
-    out: np.ndarray, rows: np.ndarray, tops: np.ndarray, table: np.ndarray, units: np.ndarray
+    out: np.ndarray,
+    rows: np.ndarray,
+    tops: np.ndarray,
+    table: np.ndarray,
+    units: np.ndarray,
+    first_machine: int,
 ) -> None:
     cells, shares = np.empty(len(tops), np.uint32), np.empty(len(tops), np.float32)
-    flat, width = table.reshape(-1), np.uint64(out.shape[1])
+    flat, width = table.reshape(-1)[first_machine:], np.uint64(table.shape[2])
     for i in range(len(out)):
         _locate(cells, shares, rows[i], tops, table.shape[1], table.shape[2])
-        for m in range(width):
+        for m in range(np.uint64(out.shape[1])):
             total = np.float32(0)
             for d in range(len(cells)):
                 below, above = np.float32(flat[cells[d] + m]), np.float32(flat[cells[d] + m + width])
@@ -192,28 +202,81 @@ def _look_up_singly(
 @compiled
 def _look_up(
     sums: np.ndarray,
-    starts: np.ndarray,
+    piece: np.ndarray,
     rows: np.ndarray,
     tops: np.ndarray,
     table: np.ndarray,
     units: np.ndarray,
+    first_machine: int,
 ) -> None:
-    """`sums` is images x runs of machines, which begin at `starts`, x lanes."""
+    """`sums` is runs of machines x images x lanes.
+
+    One run's lines of a few bins are copied to `piece`, which stays in the first-level cache for all images.
+    """
     _, knots, width = table.shape
-    flat, by_run = table.reshape(-1, width), sums.reshape(-1, _LANES)
-    lines, pairs = np.empty(_DEPTH, np.int32), np.empty(2 * _DEPTH, table.dtype)
-    weights = pairs.reshape(_DEPTH, 2)
+    flat, count = table.reshape(-1, width), len(rows)
+    lines, pairs = np.zeros((count, _DEPTH), np.int32), np.empty((count, _DEPTH, 2), table.dtype)
+    masks, ends = np.empty(count, np.uint64), np.empty((2, _DEPTH), np.int32)
     for first in range(0, len(table), _DEPTH):
         unit = units[first : first + _DEPTH].max() / np.float32(_WHOLE)
-        wholes, block_tops = np.rint(units[first : first + _DEPTH] / unit), tops[first:]
-        for i in range(len(sums)):
-            values, mask = rows[i, first:], np.uint64(0)
-            for d in range(len(wholes)):
-                place = _place(values[d], block_tops[d], knots)
-                upper = np.rint((place - np.floor(place)) * wholes[d])
-                lines[d] = np.int32(first + d) * np.int32(knots) + np.int32(place)
-                pairs[2 * d], pairs[2 * d + 1] = wholes[d] - upper, upper
-            for d in range(len(wholes)):
-                mask |= np.uint64(values[d] > 0) << np.uint64(d)
-            for run in range(len(starts) if mask else 0):
-                add_between(by_run, i * len(starts) + run, flat, starts[run], lines, weights, mask, unit)
+        wholes = np.rint(units[first : first + _DEPTH] / unit)
+        _find_lines(lines, pairs.reshape(count, -1), masks, rows, first, tops[first:], wholes, knots)
+        _find_ends(ends[0], ends[1], lines)
+        for run in range(len(sums)):
+            column = first_machine + run * _LANES
+            _copy_lines(piece, flat[first * knots :], column, ends[0, : len(wholes)], ends[1])
+            _add_lines(sums[run], piece, lines, pairs, masks, unit)
+
+
+@borrowing
+def _find_lines(
+    lines: np.ndarray,
+    pairs: np.ndarray,
+    masks: np.ndarray,
+    rows: np.ndarray,
+    first: int,
+    tops: np.ndarray,
+    wholes: np.ndarray,
+    knots: int,
+) -> None:
+    """For each image and bin: the lower knot's line, both knots' weights, and whether it is filled."""
+    for i in range(len(rows)):
+        values, mask, line, pair = rows[i, first:], np.uint64(0), lines[i], pairs[i]
+        for d in range(len(wholes)):
+            place = _place(values[d], tops[d], knots)
+            upper = np.rint((place - np.floor(place)) * wholes[d])
+            line[d] = np.int32(d) * np.int32(knots) + np.int32(place)
+            pair[2 * d], pair[2 * d + 1] = wholes[d] - upper, upper
+        for d in range(len(wholes)):
+            mask |= np.uint64(values[d] > 0) << np.uint64(d)
+        masks[i] = mask
+
+
+@borrowing
+def _find_ends(least: np.ndarray, most: np.ndarray, lines: np.ndarray) -> None:
+    for d in range(len(least)):
+        least[d] = most[d] = lines[0, d]
+    for i in range(len(lines)):
+        for d in range(len(least)):
+            least[d], most[d] = min(least[d], lines[i, d]), max(most[d], lines[i, d])
+
+
+@borrowing
+def _copy_lines(
+    piece: np.ndarray, table: np.ndarray, column: int, least: np.ndarray, most: np.ndarray
+) -> None:
+    """Only those that some image needs, which for one image are few."""
+    for d in range(len(least)):
+        for line in range(least[d], most[d] + 2):
+            source, target = table[line, column : column + _LANES], piece[line]
+            for m in range(len(source)):
+                target[m] = source[m]
+
+
+@borrowing
+def _add_lines(
+    sums: np.ndarray, piece: np.ndarray, lines: np.ndarray, pairs: np.ndarray, masks: np.ndarray, unit: float
+) -> None:
+    for i in range(len(sums)):
+        if masks[i]:
+            add_between(sums, i, piece, lines[i], pairs[i], masks[i], unit)

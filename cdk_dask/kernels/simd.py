@@ -3,6 +3,7 @@
 Numba's vectoriser will not keep a row of sums in registers across a loop, and that is where the speed is.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import binding, ir
@@ -16,53 +17,79 @@ _FEATURES = set((_HOST if _CHOSEN is None else _CHOSEN).split(","))
 LINE_BYTES = 256  # eight AVX2 registers of sums
 # Or eight of AVX-512, on the processors whose first-level cache holds such a panel. The sums are the same.
 PANEL_BYTES = 2 * LINE_BYTES if {"+avx512bw", "+avxvnni"} <= _FEATURES else LINE_BYTES
+RUN = 64  # bins in a mask
 SQUARE_BYTES = 16  # a row of the squares that are transposed in registers
 intrinsic: Any = numba_intrinsic  # its callers leave out the first argument, which mypy cannot know
 _AHEAD = 4  # rows that are fetched before they are needed
 
 
 @intrinsic
-def add_minima(typing_context: Any, sums: Any, panel: Any, rows: Any, row: Any, first: Any, mask: Any) -> Any:
-    """`sums[row] += minimum(rows[row, first + d], panel[d])` for each bit `d` of `mask`, which is not 0.
+def bins_above(typing_context: Any, first: Any, second: Any, start: Any) -> Any:
+    """Bit `d` says whether `first[start + d] > second[start + d]`, over a `RUN` of two contiguous rows."""
 
-    The arrays are C-ordered and of one type, and `sums` and `panel` are `PANEL_BYTES` wide.
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        rows = [_array(context, builder, signature, arguments, n).data for n in range(2)]
+        run = ir.VectorType(rows[0].type.pointee, RUN).as_pointer()
+        x, y = (builder.load(builder.bitcast(builder.gep(r, [arguments[2]]), run), align=1) for r in rows)
+        compare = builder.fcmp_ordered if isinstance(first.dtype, types.Float) else builder.icmp_unsigned
+        return builder.bitcast(compare(">", x, y), ir.IntType(RUN))
+
+    return types.uint64(first, second, types.intp), generate
+
+
+def _against_panel(term: Callable[[Any, Any, Any], Any]) -> Any:
+    """An intrinsic: `sums[row] += term(rows[row, first + d], panel[d])` for each bit `d` of `mask`.
+
+    The mask is not 0. The arrays are C-ordered and of one type; `sums` and `panel` are `PANEL_BYTES` wide.
     """
-    is_float = isinstance(rows.dtype, types.Float)
-    lanes = PANEL_BYTES * 8 // rows.dtype.bitwidth
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        sums, panel, rows = (_array(context, builder, signature, arguments, n) for n in range(3))
-        row, first, mask = arguments[3:]
-        line = ir.VectorType(rows.data.type.pointee, lanes)
-        add = builder.fadd if is_float else builder.add
-        zeros = ir.Constant(line, None)
-        values = _at(builder, rows, row, first)
-        coming = builder.bitcast(
-            _at(builder, rows, builder.add(row, row.type(_AHEAD)), first), cgutils.voidptr_t
-        )
-        for offset in range(0, 8 * signature.args[2].dtype.bitwidth + 1, 64):
-            _prefetch(builder, builder.gep(coming, [row.type(offset)]))
+    @intrinsic
+    def add_terms(
+        typing_context: Any, sums: Any, panel: Any, rows: Any, row: Any, first: Any, mask: Any
+    ) -> Any:
+        is_float = isinstance(rows.dtype, types.Float)
+        lanes = PANEL_BYTES * 8 // rows.dtype.bitwidth
 
-        entry, loop, after = builder.block, builder.append_basic_block(), builder.append_basic_block()
-        builder.branch(loop)
-        builder.position_at_end(loop)
-        bits, total = builder.phi(mask.type), builder.phi(line)
-        index = builder.cttz(bits, cgutils.true_bit)
-        x = _repeated(builder, builder.load(builder.gep(values, [index])), line)
-        y = builder.load(builder.gep(builder.bitcast(panel.data, line.as_pointer()), [index]), align=1)
-        less = builder.fcmp_ordered("<", x, y) if is_float else builder.icmp_unsigned("<", x, y)
-        added = add(total, builder.select(less, x, y))
-        left = builder.and_(bits, builder.sub(bits, mask.type(1)))
-        for phi, at_entry, again in ((bits, mask, left), (total, zeros, added)):
-            phi.add_incoming(at_entry, entry)
-            phi.add_incoming(again, loop)
-        builder.cbranch(builder.icmp_unsigned("!=", left, mask.type(0)), loop, after)
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            sums, panel, rows = (_array(context, builder, signature, arguments, n) for n in range(3))
+            row, first, mask = arguments[3:]
+            line = ir.VectorType(rows.data.type.pointee, lanes)
+            add = builder.fadd if is_float else builder.add
+            values = _at(builder, rows, row, first)
+            coming = builder.bitcast(
+                _at(builder, rows, builder.add(row, row.type(_AHEAD)), first), cgutils.voidptr_t
+            )
+            for offset in range(0, 8 * signature.args[2].dtype.bitwidth + 1, 64):
+                _prefetch(builder, builder.gep(coming, [row.type(offset)]))
 
-        builder.position_at_end(after)
-        target = builder.gep(builder.bitcast(sums.data, line.as_pointer()), [row])
-        builder.store(add(builder.load(target, align=1), added), target, align=1)
+            def add_bin(total: Any, index: Any) -> Any:
+                x = _repeated(builder, builder.load(builder.gep(values, [index])), line)
+                lines = builder.bitcast(panel.data, line.as_pointer())
+                return add(total, term(builder, x, builder.load(builder.gep(lines, [index]), align=1)))
 
-    return types.void(sums, panel, rows, types.intp, types.intp, types.uint64), generate
+            added = _over_bits(builder, mask, line, add_bin)
+            target = builder.gep(builder.bitcast(sums.data, line.as_pointer()), [row])
+            builder.store(add(builder.load(target, align=1), added), target, align=1)
+
+        return types.void(sums, panel, rows, types.intp, types.intp, types.uint64), generate
+
+    return add_terms
+
+
+def _minimum(builder: Any, x: Any, y: Any) -> Any:
+    compare = builder.icmp_unsigned if isinstance(x.type.element, ir.IntType) else builder.fcmp_ordered
+    return builder.select(compare("<", x, y), x, y)
+
+
+def _excess(builder: Any, x: Any, y: Any) -> Any:
+    """`x - min(x, y)`, which is one instruction on integers."""
+    subtract = builder.sub if isinstance(x.type.element, ir.IntType) else builder.fsub
+    return subtract(x, _minimum(builder, x, y))
+
+
+add_minima = _against_panel(_minimum)
+add_excess = _against_panel(_excess)
+add_shortfall = _against_panel(lambda builder, x, y: _excess(builder, y, x))
 
 
 @intrinsic
@@ -71,7 +98,6 @@ def add_between(
     sums: Any,
     row: Any,
     table: Any,
-    column: Any,
     lines: Any,
     weights: Any,
     mask: Any,
@@ -80,7 +106,7 @@ def add_between(
     """For each bit `n` of `mask`, which is not 0: `sums[row] += unit *` a mix of two rows of `table`.
 
     They are row `lines[n]` and the next, times the pair `weights[n]`. `sums` is float32 and `LINE_BYTES`
-    wide, and as many columns of `table` are read from `column` on. The arrays are C-ordered. `lines` is
+    wide, and `table` has as many columns. The arrays are C-ordered. `lines` is
     int32, and `table` and `weights` are both float32, or both int16 with a total that fits 32 bits.
     """
     is_float, lanes = isinstance(table.dtype, types.Float), LINE_BYTES // 4
@@ -89,31 +115,26 @@ def add_between(
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         sums, table, lines, weights = (
-            _array(context, builder, signature, arguments, n) for n in (0, 2, 4, 5)
+            _array(context, builder, signature, arguments, n) for n in (0, 2, 3, 4)
         )
-        row, column, mask, unit = (arguments[n] for n in (1, 3, 6, 7))
+        row, mask, unit = (arguments[n] for n in (1, 5, 6))
         line, stored = (ir.VectorType(array.data.type.pointee, lanes) for array in (sums, table))
         summed = line if is_float else ir.VectorType(cgutils.int32_t, lanes)
 
-        entry, loop, after = builder.block, builder.append_basic_block(), builder.append_basic_block()
-        builder.branch(loop)
-        builder.position_at_end(loop)
-        bits, total = builder.phi(mask.type), builder.phi(summed)
-        n = builder.cttz(bits, cgutils.true_bit)
-        lower, added = builder.zext(builder.load(builder.gep(lines.data, [n])), n.type), total
-        starts = (_at(builder, table, builder.add(lower, n.type(step)), column) for step in range(2))
-        rows = [builder.load(builder.bitcast(start, stored.as_pointer()), align=1) for start in starts]
-        pair = [_at(builder, weights, n, n.type(step)) for step in range(2)]
-        if is_float:
-            for values, weight in zip(rows, pair, strict=True):
-                weighted = builder.fmul(
-                    values, _repeated(builder, builder.load(weight), line), flags=["contract"]
-                )
-                added = builder.fadd(added, weighted, flags=["contract"])
-        else:  # LLVM makes one instruction of multiplying pairs of int16 and adding each pair
-            both = _repeated(
-                builder, builder.load(builder.bitcast(pair[0], cgutils.int32_t.as_pointer()), align=1), summed
-            )
+        def add_bin(total: Any, n: Any) -> Any:
+            lower = builder.zext(builder.load(builder.gep(lines.data, [n])), n.type)
+            starts = (_at(builder, table, builder.add(lower, n.type(step)), n.type(0)) for step in range(2))
+            rows = [builder.load(builder.bitcast(start, stored.as_pointer()), align=1) for start in starts]
+            pair = [_at(builder, weights, n, n.type(step)) for step in range(2)]
+            if is_float:
+                for values, weight in zip(rows, pair, strict=True):
+                    share = _repeated(builder, builder.load(weight), line)
+                    weighted = builder.fmul(values, share, flags=["contract"])
+                    total = builder.fadd(total, weighted, flags=["contract"])
+                return total
+            # LLVM makes one instruction of multiplying pairs of int16 and adding each pair.
+            joined = builder.load(builder.bitcast(pair[0], cgutils.int32_t.as_pointer()), align=1)
+            both = _repeated(builder, joined, summed)
             zipped = builder.shuffle_vector(
                 *rows, _numbers([at + side for at in order for side in (0, lanes)])
             )
@@ -124,23 +145,33 @@ def add_between(
             halves = (
                 builder.shuffle_vector(products, products, _numbers(range(k, 2 * lanes, 2))) for k in range(2)
             )
-            added = builder.add(total, builder.add(*halves))
-        left = builder.and_(bits, builder.sub(bits, mask.type(1)))
-        for phi, at_entry, again in ((bits, mask, left), (total, ir.Constant(summed, None), added)):
-            phi.add_incoming(at_entry, entry)
-            phi.add_incoming(again, loop)
-        builder.cbranch(builder.icmp_unsigned("!=", left, mask.type(0)), loop, after)
+            return builder.add(total, builder.add(*halves))
 
-        builder.position_at_end(after)
+        added = _over_bits(builder, mask, summed, add_bin)
         if not is_float:
             added = builder.sitofp(builder.shuffle_vector(added, added, _numbers(order)), line)
         target = builder.gep(builder.bitcast(sums.data, line.as_pointer()), [row])
         scaled = builder.fmul(added, _repeated(builder, unit, line))
         builder.store(builder.fadd(builder.load(target, align=1), scaled), target, align=1)
 
-    return types.void(
-        sums, types.intp, table, types.intp, lines, weights, types.uint64, types.float32
-    ), generate
+    return types.void(sums, types.intp, table, lines, weights, types.uint64, types.float32), generate
+
+
+@intrinsic
+def add_pair(typing_context: Any, flat: Any, cell: Any, pairs: Any, n: Any, factor: Any) -> Any:
+    """`flat[cell : cell + 2] += factor * pairs[2 n : 2 n + 2]` in one step. All are float32."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        flat, pairs = (_array(context, builder, signature, arguments, n).data for n in (0, 2))
+        two = ir.VectorType(flat.type.pointee, 2)
+        target = builder.bitcast(builder.gep(flat, [arguments[1]]), two.as_pointer())
+        pair = builder.load(builder.gep(builder.bitcast(pairs, two.as_pointer()), [arguments[3]]), align=1)
+        scaled = builder.fmul(pair, _repeated(builder, arguments[4], two), flags=["contract"])
+        builder.store(
+            builder.fadd(builder.load(target, align=1), scaled, flags=["contract"]), target, align=1
+        )
+
+    return types.void(flat, types.intp, pairs, types.intp, types.float32), generate
 
 
 @intrinsic
@@ -173,6 +204,22 @@ def transpose_square(
             builder.store(values, pointer, align=1)
 
     return types.void(target, types.intp, types.intp, source, types.intp, types.intp), generate
+
+
+def _over_bits(builder: Any, mask: Any, kind: Any, add: Callable[[Any, Any], Any]) -> Any:
+    """`total = add(total, bit)` for each bit of `mask`, which is not 0, from a total of zeros."""
+    entry, loop, after = builder.block, builder.append_basic_block(), builder.append_basic_block()
+    builder.branch(loop)
+    builder.position_at_end(loop)
+    bits, total = builder.phi(mask.type), builder.phi(kind)
+    added = add(total, builder.cttz(bits, cgutils.true_bit))
+    left = builder.and_(bits, builder.sub(bits, mask.type(1)))
+    for phi, at_entry, again in ((bits, mask, left), (total, ir.Constant(kind, None), added)):
+        phi.add_incoming(at_entry, entry)
+        phi.add_incoming(again, loop)
+    builder.cbranch(builder.icmp_unsigned("!=", left, mask.type(0)), loop, after)
+    builder.position_at_end(after)
+    return added
 
 
 def _array(context: Any, builder: Any, signature: Any, arguments: Any, position: int) -> Any:

@@ -8,13 +8,16 @@ import numpy as np
 from scipy import sparse
 
 from cdk_dask.errors import InputError
+from cdk_dask.kernels.aligned import aligned
+from cdk_dask.kernels.jit import borrowing
 
 
 class LinkGraph:
     """`P = W D^-1`, never formed. `W = A B'` with a zero diagonal, `D` holds its column sums, and 1/0 = 0.
 
     `A`, the `incidence`, and `B`, the `sending`, are images x hubs. In the tag graph both mark keywords.
-    `P M = spread(A, collect(M), self_links, M)`. A new image has a row of `A` and no link to itself.
+    `spread(A, collect(M), self_links, M)` turns `M` into `P M`.
+    A new image has a row of `A` and no link to itself.
     """
 
     def __init__(self, incidence: sparse.csr_array, sending: sparse.csr_array | None = None) -> None:
@@ -26,29 +29,57 @@ class LinkGraph:
         inverse = np.divide(1, self.degrees, out=np.zeros(len(own)), where=self.degrees > 0)
         self.self_links = (own * inverse).astype(np.float32)
         shares = (sending.data * inverse.repeat(np.diff(sending.indptr))).astype(np.float32)
-        self._senders = sparse.csr_array((shares, sending.indices, sending.indptr), sending.shape).T
+        self._sending = (sending.indptr, sending.indices, shares)
 
     def collect(self, values: np.ndarray) -> np.ndarray:
         """`B' D^-1 M`: what the images send to each hub."""
-        return self._senders @ values
+        collected = aligned(np.zeros, (self.incidence.shape[1], values.shape[1]), np.float32)
+        _collect(collected, *self._sending, np.ascontiguousarray(values, np.float32))
+        return collected
 
-    def propagate(self, values: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
-        """`P M` for `M = values`, or only these `rows` of it."""
-        if rows is None:
-            return spread(self.incidence, self.collect(values), self.self_links, values)
-        return spread(self.incidence[rows], self.collect(values), self.self_links[rows], values[rows])
+    def propagate(self, values: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """These `rows` of `P M`, for `M = values`."""
+        received = np.array(values[rows], np.float32, order="C")
+        spread(self.incidence[rows], self.collect(values), self.self_links[rows], received)
+        return received
 
 
 def spread(
     incidence: sparse.csr_array, collected: np.ndarray, self_links: np.ndarray | None, values: np.ndarray
-) -> np.ndarray:
-    """What images receive from their hubs, less what they sent there themselves as `values`."""
-    received = incidence @ collected
-    if self_links is not None:
-        for top in range(0, len(received), 1024):  # in bands, to spare a copy of the whole
-            band = slice(top, top + 1024)
-            received[band] -= self_links[band, None] * values[band]
-    return received
+) -> None:
+    """Replace the images' `values` by what they get from their hubs, less what they sent there."""
+    own = np.zeros(len(values), np.float32) if self_links is None else self_links
+    _spread(values, incidence.indptr, incidence.indices, np.float32(incidence.data), collected, own)
+
+
+@borrowing
+def _collect(
+    collected: np.ndarray, starts: np.ndarray, hubs: np.ndarray, shares: np.ndarray, values: np.ndarray
+) -> None:
+    for image in range(len(values)):
+        for link in range(starts[image], starts[image + 1]):
+            row, target, share = values[image], collected[hubs[link]], shares[link]
+            for d in range(len(row)):
+                target[d] += share * row[d]
+
+
+@borrowing
+def _spread(
+    values: np.ndarray,
+    starts: np.ndarray,
+    hubs: np.ndarray,
+    weights: np.ndarray,
+    collected: np.ndarray,
+    self_links: np.ndarray,
+) -> None:
+    for image in range(len(values)):
+        row, own = values[image], -self_links[image]
+        for d in range(len(row)):
+            row[d] *= own
+        for link in range(starts[image], starts[image + 1]):
+            hub, weight = collected[hubs[link]], weights[link]
+            for d in range(len(row)):
+                row[d] += weight * hub[d]
 
 
 def check_context(gamma: float, iterations: int) -> None:

@@ -5,24 +5,22 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from cdk_dask.cluster import Cluster
 from cdk_dask.cluster.plan import Cost
-from cdk_dask.collection.views import CHUNK_COLUMNS, KERNEL_COLUMNS, spans
+from cdk_dask.collection.views import KERNEL_COLUMNS, spans
 from cdk_dask.kernels.intersection import mirror
 from cdk_dask.paper.linking import Linking
 from cdk_dask.paper.svms.kernel_terms import ViewTerm
 from cdk_dask.paper.svms.state import Context, MapTerm, SvmTraining
 from cdk_dask.settings import AUTO
-from cdk_dask.store import Array, load, save, save_sparse
-from cdk_dask.training.steps import Step, step
+from cdk_dask.store import save, save_sparse
+from cdk_dask.training.steps import step
 
 log = logging.getLogger("cdk_dask")
 _REFERENCES = 5000  # linked images that the model keeps, to lend their context to untagged ones
-_BAND = 1024  # references in a chunk: few enough that reading the landmarks does not read them all
 _SAMPLE = 512  # images on which the kernels' variances are compared
 # Gamma is a share, for each keyword of an image, of K0's variance over the first context term's.
 # The labels come from the tags too: with few tags, the context learns little but the labels' own gaps.
@@ -54,45 +52,12 @@ def with_context(job: SvmTraining, linking: Linking, contexts: Sequence[Context]
     return replace(job, map_terms=[MapTerm(power, width, 1.0) for power in powers], landmarks=landmarks)
 
 
-def references(linking: Linking) -> Step:
-    """Copies a random sample of the linked images into the model."""
-    return Step(partial(_gather_references, linking), _reference_costs)
-
-
-def reference_arrays(job: SvmTraining) -> list[Array]:
-    folder, rows = job.data / "references", job.references
-    return [
-        Array.planned(
-            folder / f"view-{n}", (rows, v.width), v.dtype, (min(rows, _BAND), min(v.width, CHUNK_COLUMNS))
-        )
-        for n, v in enumerate(job.views)
-    ]
-
-
-def _slabs(job: SvmTraining) -> list[tuple[int, slice]]:
-    return [(n, columns) for n, view in enumerate(job.views) for columns in spans(view.width, KERNEL_COLUMNS)]
-
-
-def _reference_costs(job: SvmTraining) -> Iterator[Cost]:
-    written = job.references * sum(view.width * view.dtype.itemsize for view in job.views)
-    yield Cost("references", len(_slabs(job)), {"rows": 4 * job.references * KERNEL_COLUMNS}, written)
-
-
-def _gather_references(linking: Linking, cluster: Cluster, job: SvmTraining) -> SvmTraining:
+def save_graph(linking: Linking, job: SvmTraining) -> None:
+    """With the references: a sample of the linked images, which `gather_views` copies into the model."""
+    linking.save(job)
     rows = np.random.default_rng([job.settings.seed, 3]).permutation(linking.linked)[: job.references]
     save(job.scratch / "references", rows)
     save_sparse(job.data / "references" / "keywords", linking.receiving[rows])
-    for array in reference_arrays(job):
-        array.declare()
-    cluster.run("references", _gather, _slabs(job), job.work, job)
-    return job
-
-
-def _gather(job: SvmTraining, slab: tuple[int, slice]) -> None:
-    view, columns = slab
-    reference_arrays(job)[view][:, columns] = job.arrays[view].histograms(
-        load(job.scratch / "references"), columns
-    )
 
 
 def _gamma_costs(job: SvmTraining) -> Iterator[Cost]:
@@ -123,11 +88,11 @@ def weigh_context(cluster: Cluster, job: SvmTraining) -> SvmTraining:
 
 def _auto_gamma(job: SvmTraining) -> float:
     """To two digits, so that a user can give it again."""
-    pool = job.members().pools[0]
+    pool = np.sort(job.members().pools[0])
     rows = np.random.default_rng([job.settings.seed, 6]).permutation(pool)[:_SAMPLE]
     kernels = np.zeros((2, len(rows), len(rows)), np.float32)
     for term in job.terms:
-        for columns in spans(term.width, term.step) if term.power < 2 else ():
+        for columns in spans(term.width, KERNEL_COLUMNS) if term.power < 2 else ():
             term.add_square(kernels[term.power], job.support(term).take(rows, columns), columns)
     linked = np.flatnonzero(kernels[1].diagonal())
     if len(linked) < 3:

@@ -17,7 +17,6 @@ from cdk_dask.cluster.plan import Cost
 from cdk_dask.collection.views import CHUNK_ROWS, KERNEL_COLUMNS, Reader, add_visual_kernel, spans
 from cdk_dask.kernels.intersection import mirror
 from cdk_dask.paper import nystrom
-from cdk_dask.paper.context_terms import reference_arrays
 from cdk_dask.paper.svms.gather import map_slabs, propagation_memory
 from cdk_dask.paper.svms.score_tables import map_weights
 from cdk_dask.paper.svms.state import SvmTraining
@@ -65,7 +64,7 @@ def keyword_weights(cluster: Cluster, job: SvmTraining) -> SvmTraining:
 
 
 def _landmarks(job: SvmTraining) -> Reader:
-    return lambda view, bins: reference_arrays(job)[view][: job.landmarks, bins]
+    return lambda view, bins: job.reference_rows(view)[: job.landmarks, bins]
 
 
 def _write_basis(job: SvmTraining) -> None:

@@ -50,6 +50,12 @@ class Linking:
         """The images that get context or give it."""
         return np.flatnonzero(self.has_context | (np.diff(self.sending.indptr) > 0))
 
+    def strengths(self) -> np.ndarray:
+        """Each image's row sum in `P` times that in `P^2`."""
+        graph = LinkGraph(self.receiving, self.sending)
+        first = graph.propagate(np.ones((self.receiving.shape[0], 1), np.float32))
+        return (first * graph.propagate(first))[:, 0]
+
     def save(self, job: Training) -> None:
         save_sparse(job.scratch / "receiving", self.receiving)
         save_sparse(job.scratch / "sending", self.sending)
@@ -107,7 +113,7 @@ def link(labelling: Labelling, settings: Settings, graphs: Sequence[Graph]) -> L
         pair[1] * np.float32(total and max(totals) / total) for pair, total in zip(sides, totals, strict=True)
     ]
     receiving, sending = (sparse.hstack(side, format="csr") for side in ([pair[0] for pair in sides], scaled))
-    hubs = np.flatnonzero(LinkGraph(receiving, sending).collect(np.ones(len(source), np.float32)) > 0)
+    hubs = np.flatnonzero(LinkGraph(receiving, sending).collect(np.ones((len(source), 1), np.float32)) > 0)
     kept = labelling.keeping(words[hubs[hubs < most]])
     receiving, sending = (side[:, hubs].sorted_indices() for side in (receiving, sending))
     return Linking(kept, graphs, hubs[hubs >= most] - most, receiving, sending)

@@ -149,7 +149,7 @@ class Array:
         if self.dtype == object:
             return np.frombuffer(VLenUTF8().encode(chunk), np.uint8)
         if self.compressed:
-            return np.frombuffer(blosc.compress(chunk, b"lz4", 5, blosc.SHUFFLE), np.uint8)
+            return np.frombuffer(blosc.compress(chunk, b"blosclz", 1, blosc.SHUFFLE), np.uint8)
         return chunk.reshape(-1).view(np.uint8)
 
     def _decode(self, name: str, raw: bytes | None, buffer: np.ndarray | None) -> np.ndarray:

@@ -68,7 +68,7 @@ def _array_template(dtype: str, compressed: bool) -> bytes:
     import zarr
     from zarr.codecs import BloscCodec, Crc32cCodec
 
-    squeeze = [BloscCodec(cname="lz4", clevel=5, shuffle="shuffle")] if compressed else []
+    squeeze = [BloscCodec(cname="blosclz", clevel=1, shuffle="shuffle")] if compressed else []
     documents: dict[str, Any] = {}
     kind = str if dtype == "object" else np.dtype(dtype)
     zarr.create_array(documents, shape=(1,), dtype=kind, compressors=[*squeeze, Crc32cCodec()])

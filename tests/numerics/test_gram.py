@@ -5,7 +5,7 @@ import cdk_dask
 from cdk_dask.errors import ClusterError
 from cdk_dask.paper import gram
 from cdk_dask.paper.svms import fitting as svms
-from cdk_dask.paper.svms.gram_blocks import read_blocks
+from cdk_dask.paper.svms.gram_blocks import batch_blocks
 from tests.numerics import dense
 
 
@@ -37,7 +37,7 @@ def test_stored_fold_blocks_equal_the_dense_kernel(collection, train_data, tmp_p
 
     def look_then_fit(cluster, job, *rest):
         members = job.members()
-        *_, blocks = read_blocks(job, members, job.layout.batches[0], 0)
+        *_, blocks = next(batch_blocks(job, members, job.layout.batches[0], range(1)))
         seen.update(rows=members.rows[members.pools[0]], kernel=blocks.pool)
         return fit_svms(cluster, job, *rest)
 

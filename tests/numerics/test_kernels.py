@@ -7,7 +7,8 @@ from scipy import sparse
 import cdk_dask
 from cdk_dask.collection.views import View, add_visual_kernel
 from cdk_dask.errors import InputError
-from cdk_dask.kernels.lookups import add_lookups, build_tables, halved
+from cdk_dask.kernels.intersection import add_packed, pack
+from cdk_dask.kernels.lookups import Coefficients, add_lookups, halved
 from cdk_dask.paper.context_kernel import LinkGraph
 from cdk_dask.paper.nystrom import leading_directions
 from cdk_dask.paper.svms.smo import fit_svm
@@ -28,6 +29,18 @@ def test_intersection_kernel_is_exact_to_float32(left, right, width, density):
     np.testing.assert_allclose(
         cdk_dask.intersection_kernel(Y), dense.intersection(Y.astype(float), Y), rtol=2e-6
     )
+
+
+@pytest.mark.parametrize(("width", "step"), [(70, 1024), (600, 256)])
+def test_bins_that_are_skipped_for_lying_above_or_below_a_panel_still_count(width, step):
+    random = np.random.default_rng(0)
+    sizes = np.sort(random.uniform(0, 100, (900, 1)), axis=0)
+    rows = (sizes * random.uniform(0.8, 1.2, (900, width))).astype(np.uint16)
+    X, Y, weights = np.vstack([rows[::3], rows[::30] * 50]), rows[1:], [1, 2, 4][: -(-width // step)]
+    found = np.zeros((len(X), len(Y)), np.float32)
+    add_packed(found, X, pack(Y, step), weights)
+    scaled = np.repeat(weights, step)[:width]
+    assert np.array_equal(found, dense.intersection(X * scaled, Y * scaled))
 
 
 @pytest.mark.parametrize("convert", [np.asfortranarray, sparse.csr_array, np.ndarray.tolist, np.uint8])
@@ -108,10 +121,15 @@ def test_tables_follow_the_support_vectors(machines):
     duals = random.normal(size=(200, machines)) * (
         random.random((200, machines)) < np.linspace(0, 1, 200)[:, None]
     )
-    tops, tables = build_tables(support, [sparse.csr_array(duals.astype("f4"))])
+    tops = support.max(axis=0)
+    table = Coefficients(sparse.csr_array(duals.astype("f4"))).table(support, tops)
     scores, from_halved = np.zeros((2, 200, machines), np.float32)
-    add_lookups(scores, queries, tops, tables[0], np.ones_like(tops))
+    add_lookups(scores, queries, tops, table, np.ones_like(tops))
     np.testing.assert_allclose(scores, dense.intersection(queries, support) @ duals, atol=0.03)
-    (whole,), (units,) = halved(tables)
+    whole, units = halved(table)
     add_lookups(from_halved, queries, tops, whole, units)
     np.testing.assert_allclose(from_halved, scores, atol=5e-4)
+    for rows, wanted in (slice(1), slice(1, machines)), (slice(None), slice(1, 3)):
+        some = np.zeros_like(scores[rows, wanted])
+        add_lookups(some, queries[rows], tops, table, np.ones_like(tops), wanted.start)
+        np.testing.assert_allclose(some, scores[rows, wanted], atol=5e-4)

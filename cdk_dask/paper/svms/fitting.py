@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from itertools import product
 
 import numpy as np
 from scipy import sparse
@@ -11,28 +10,27 @@ from scipy import sparse
 from cdk_dask.cluster import Cluster
 from cdk_dask.cluster.plan import Cost
 from cdk_dask.paper.svms.fold_layout import Batch
-from cdk_dask.paper.svms.gram_blocks import STRIP, FoldBlocks, block_bytes, read_blocks
+from cdk_dask.paper.svms.gram_blocks import FoldBlocks, batch_blocks, batch_memory, block_bytes, fold_halves
 from cdk_dask.paper.svms.smo import fit_svm
 from cdk_dask.paper.svms.state import SvmTraining
-from cdk_dask.store import Folder, load_sparse, save, save_sparse
+from cdk_dask.store import Folder, load, load_sparse, save, save_sparse
 from cdk_dask.training.steps import step
 
 COST = 1.0  # of the six runs' SVMs
 Fits = Iterator[tuple[int, np.ndarray, float]]  # a concept's place in its batch, its duals and its intercept
 
 
+def _tasks(job: SvmTraining) -> list[tuple[Batch, range]]:
+    """The longest first. Without a whole matrix, a batch's folds share their reading, so few are split."""
+    *first, last = sorted(job.layout.batches, key=lambda batch: -batch.extras)
+    if job.layout.whole:
+        return [(batch, range(fold, fold + 1)) for batch in (*first, last) for fold in range(job.folds)]
+    return [(batch, range(job.folds)) for batch in first] + [(last, folds) for folds in fold_halves(job)]
+
+
 def svm_costs(job: SvmTraining) -> Iterator[Cost]:
-    layout, fold = job.layout, job.layout.largest_fold
-    extras = -(-max(batch.extras for batch in layout.batches) // job.folds)
-    parts = {
-        "blocks": 4 * (job.layers + 3 * (job.heads > 2)) * (layout.largest_pool**2 + fold * extras),
-        "whole matrix": 4
-        * (layout.gathered * (layout.gathered + layout.largest_pool) + 3 * STRIP**2)
-        * layout.whole,
-        "solver": 8 * fold**2 + min(4 * fold**2, 200 << 20),
-        "labels": 12 * job.images,
-    }
-    yield Cost("SVMs", len(layout.batches) * job.folds, parts, freed=block_bytes(job), shrinks_with="extras")
+    parts = batch_memory(job, 12 * job.layout.largest_fold**2) | {"labels": 12 * job.images}
+    yield Cost("SVMs", len(_tasks(job)), parts, freed=block_bytes(job), shrinks_with="extras")
 
 
 @step(svm_costs)
@@ -42,47 +40,50 @@ def hinge_svms(cluster: Cluster, job: SvmTraining) -> SvmTraining:
 
 
 def fit_svms(cluster: Cluster, job: SvmTraining, solve: Callable[..., Fits]) -> None:
-    items = list(product(job.layout.batches, range(job.folds)))
-    intercepts = cluster.run("SVMs", _fit, items, job.work, job, solve)
+    cluster.run("SVMs", _fit, _tasks(job), job.work, job, solve)
     (job.scratch / "blocks").remove()
-    cluster.run("average folds", _average, [intercepts], job.work, job)
+    cluster.run("average folds", _average, [job], job.work)
 
 
 def _fitted(job: SvmTraining, batch: Batch, fold: int) -> Folder:
     return job.scratch / "fitted" / f"{batch.number}-{fold}"
 
 
-def _fit(job: SvmTraining, solve: Callable[..., Fits], item: tuple[Batch, int]) -> list[list[float]]:
-    """Writes (heads x concepts) x gathered images coefficients, and returns heads x concepts intercepts."""
-    batch, fold = item
-    members = job.members()
-    drawn = [np.concatenate([members.pools[fold], members.extras[c][fold]]) for c in batch.concepts]
+def _fit(job: SvmTraining, solve: Callable[..., Fits], task: tuple[Batch, range]) -> None:
+    """Writes each fold's (heads x concepts) x gathered images coefficients, and its intercepts."""
+    (batch, folds), members = task, job.members()
     shape = (job.heads, len(batch.concepts))
-    intercepts = np.zeros(shape)
-    found: dict[tuple[int, int], tuple[np.ndarray, np.ndarray]] = {}
-    for head, blocks in enumerate(read_blocks(job, members, batch, fold)):
-        rows = [members.rows[images] for images in drawn]
-        for n, duals, intercept in solve(job, batch, fold, blocks, rows):
-            intercepts[head, n] = intercept
-            found[head, n] = duals[duals != 0], drawn[n][duals != 0]
-    values, images = zip(*(found[svm] for svm in np.ndindex(shape)), strict=True)
-    parts = (np.concatenate(values), np.concatenate(images), np.cumsum([0, *map(len, values)]))
-    save_sparse(_fitted(job, batch, fold), sparse.csr_array(parts, shape=(len(values), len(members.rows))))
-    return intercepts.tolist()
+    for fold, heads in zip(folds, batch_blocks(job, members, batch, folds), strict=True):
+        drawn = [np.concatenate([members.pools[fold], members.extras[c][fold]]) for c in batch.concepts]
+        rows, intercepts = [members.rows[images] for images in drawn], np.zeros(shape, np.float32)
+        found: dict[tuple[int, int], tuple[np.ndarray, np.ndarray]] = {}
+        for head, blocks in enumerate(heads):
+            for n, duals, intercept in solve(job, batch, fold, blocks, rows):
+                intercepts[head, n] = intercept
+                found[head, n] = duals[duals != 0], drawn[n][duals != 0]
+        values, images = zip(*(found[svm] for svm in np.ndindex(shape)), strict=True)
+        parts = (np.concatenate(values), np.concatenate(images), np.cumsum([0, *map(len, values)]))
+        save_sparse(
+            _fitted(job, batch, fold), sparse.csr_array(parts, shape=(len(values), len(members.rows)))
+        )
+        save(_fitted(job, batch, fold) / "intercepts", intercepts)
 
 
 def _hinge(job: SvmTraining, batch: Batch, fold: int, blocks: FoldBlocks, rows: list[np.ndarray]) -> Fits:
-    labels = load_sparse(job.scratch / "labels")
+    labels = load_sparse(job.scratch / "labels").tocsc()
     for n, (cross, own) in enumerate(zip(blocks.crosses, blocks.owns, strict=True)):
-        positive = labels[rows[n]][:, [batch.concepts[n]]].toarray().ravel()
+        positive = labels[:, [batch.concepts[n]]].toarray()[rows[n], 0]
         yield n, *fit_svm(blocks.pool, cross, own, positive, COST)
 
 
-def _average(job: SvmTraining, results: list[list[list[float]]]) -> None:
+def _average(job: SvmTraining) -> None:
     """Averaging SVMs averages their coefficients. A fold that saw one class only is left out."""
     batches = job.layout.batches
     intercepts = np.array(
-        [np.hstack(results[fold :: job.folds]).ravel() for fold in range(job.folds)], np.float32
+        [
+            np.hstack([load(_fitted(job, b, fold) / "intercepts") for b in batches]).ravel()
+            for fold in range(job.folds)
+        ]
     )
     svms = [head * job.concepts + c for batch in batches for head in range(job.heads) for c in batch.concepts]
     learned, by_fold = np.zeros(intercepts.shape, bool), []

@@ -51,6 +51,14 @@ class Members:
     pools: list[np.ndarray]
     extras: list[list[np.ndarray]]
 
+    def ordered(self, by: np.ndarray) -> Members:
+        """With each pool and each list of extras sorted by a value for every image of the collection."""
+
+        def sort(lists: list[np.ndarray]) -> list[np.ndarray]:
+            return [each[np.argsort(by[self.rows[each]], kind="stable")] for each in lists]
+
+        return Members(self.rows, sort(self.pools), list(map(sort, self.extras)))
+
     def save(self, folder: Folder) -> None:
         lists = self.pools + [positions for concept in self.extras for positions in concept]
         save(folder / "rows", self.rows)

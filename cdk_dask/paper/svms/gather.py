@@ -1,4 +1,4 @@
-"""One pass over the collection, in slabs of columns, that copies out the folds' rows of every term."""
+"""One pass over the collection, in slabs of columns, that copies out the folds' rows and the references."""
 
 from __future__ import annotations
 
@@ -42,15 +42,18 @@ def _written(job: SvmTraining, terms: Sequence[Any]) -> int:
 
 
 def _view_costs(job: SvmTraining) -> Iterator[Cost]:
-    parts = {"rows": 4 * job.layout.gathered * CHUNK_COLUMNS}
+    parts = {"rows": 4 * (job.layout.gathered + job.references) * CHUNK_COLUMNS}
     if job.view_terms[-1].power:
         parts = propagation_memory(job, CHUNK_COLUMNS)
-    yield Cost("gather", len(_view_slabs(job)), parts, _written(job, job.view_terms))
+    references = job.references * sum(view.width * view.dtype.itemsize for view in job.views)
+    yield Cost("gather", len(_view_slabs(job)), parts, _written(job, job.view_terms) + references)
 
 
 @step(_view_costs)
 def gather_views(cluster: Cluster, job: SvmTraining) -> SvmTraining:
     _declare(job, job.view_terms)
+    for view in range(len(job.views) if job.references else 0):
+        job.reference_rows(view).declare()
     found = cluster.run("gather", _gather_view, _view_slabs(job), job.work, job)
     terms = [
         replace(term, units=[units[term.name] for units in found if term.name in units])
@@ -83,28 +86,34 @@ def _declare(job: SvmTraining, terms: Sequence[Any]) -> None:
 def _gather_view(job: SvmTraining, slab: tuple[list[ViewTerm], slice]) -> dict[str, float]:
     """Returns the unit that each term with context was rounded to."""
     ((plain, *mapped), columns), rows = slab, load(job.scratch / "members" / "rows")
-    if not mapped:
-        job.support(plain)[:, columns] = job.arrays[plain.view].histograms(rows, columns)
-        return {}
-    values, units = job.arrays[plain.view].histograms(bins=columns), {}
-    job.support(plain)[:, columns] = values[rows]
-    powers = _powers(job, mapped, values * np.float32(plain.unit(columns)), columns)
-    del values  # the slab is large
-    for term, gathered in powers:
-        units[term.name] = max(float(gathered.sum(axis=1).max()), 1e-20) / TOTAL
-        job.support(term)[:, columns] = rounded(gathered, 1 / units[term.name])
+    references = load(job.scratch / "references") if job.references else rows[:0]
+    wanted, array = np.concatenate([rows, references]), job.arrays[plain.view]
+    values = array.histograms(bins=columns) if mapped else array.histograms(wanted, columns)
+    taken = values.take(wanted, axis=0) if mapped else values
+    job.support(plain)[:, columns] = taken[: len(rows)]
+    if job.references:
+        job.reference_rows(plain.view)[:, columns] = taken[len(rows) :]
+    units, powers = (
+        {},
+        _powers(job, mapped, values * np.float32(plain.unit(columns)), columns) if mapped else (),
+    )
+    del values, taken  # the slab is large
+    for term, spread_values in powers:
+        units[term.name] = max(float(np.einsum("ij->i", spread_values)[rows].max()), 1e-20) / TOTAL
+        job.support(term)[:, columns] = rounded(spread_values, 1 / units[term.name], rows)
     return units
 
 
 def _gather_map(job: SvmTraining, columns: slice) -> None:
-    for term, gathered in _powers(job, job.map_terms, job.landmark_map()[:, columns], columns):
-        job.support(term)[:, columns] = gathered
+    rows = load(job.scratch / "members" / "rows")
+    for term, values in _powers(job, job.map_terms, job.landmark_map()[:, columns], columns):
+        job.support(term)[:, columns] = values.take(rows, axis=0)
 
 
 def _powers(job: SvmTraining, terms: Sequence[Any], values: np.ndarray, columns: slice) -> Iterator[tuple]:
-    """The folds' rows of `P M`, `P^2 M` and so on. What each keyword collects on the way is stored."""
-    graph, rows = job.graph(), load(job.scratch / "members" / "rows")
+    """`P M`, `P^2 M` and so on, each in the place of `values`. What each hub collects is stored."""
+    graph = job.graph()
     for term in terms:
         collected = job.links(term)[:, columns] = graph.collect(values)
-        values = spread(graph.incidence, collected, graph.self_links, values)
-        yield term, values[rows]
+        spread(graph.incidence, collected, graph.self_links, values)
+        yield term, values

@@ -1,12 +1,15 @@
-"""The Gram blocks that the folds use, written to Zarr and read back for the solver.
+"""The Gram blocks that the folds use.
 
-Each has one layer for `K0`, and one for what the context adds, or in a sweep one for each power of `P`.
+Those that several tasks need are written to Zarr: each pool's, or the whole matrix of a small collection.
+A concept's further positives meet the pools in the task that fits its SVMs, and are never stored.
+Each block has one layer for `K0`, and one for what the context adds, or in a sweep one for each power of `P`.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from copy import deepcopy
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -35,8 +38,12 @@ class FoldBlocks(NamedTuple):
 def block_bytes(job: SvmTraining) -> int:
     layout = job.layout
     side = min(layout.gathered, STRIP) * -(-layout.gathered // STRIP)  # in whole chunks
-    by_fold = job.folds * layout.largest_pool**2 + layout.largest_fold * sum(b.extras for b in layout.batches)
-    return 4 * job.layers * (side**2 if layout.whole else by_fold)
+    return 4 * job.layers * (side**2 if layout.whole else job.folds * layout.largest_pool**2)
+
+
+def fold_halves(job: SvmTraining) -> list[range]:
+    """So that a second worker has something to do. Each further part would read the same rows again."""
+    return [range(job.folds)[half] for half in spans(job.folds, -(-job.folds // 2))]
 
 
 def _costs(job: SvmTraining) -> Iterator[Cost]:
@@ -45,11 +52,10 @@ def _costs(job: SvmTraining) -> Iterator[Cost]:
         tasks, rows, cells = -(-layout.gathered // STRIP), layout.gathered, layout.gathered * STRIP
         parts = {"blocks": 4 * (job.layers + 1) * cells, "slabs": 12 * rows * KERNEL_COLUMNS}
     else:
-        rows = layout.pool_span.stop + max(batch.span.stop - batch.span.start for batch in layout.batches)
-        extras, tasks = max(batch.extras for batch in layout.batches), len(_batch_tasks(job))
-        cells = max(extras * layout.largest_fold, job.folds * layout.largest_pool**2)
-        parts = {"blocks": 4 * job.layers * cells, "slabs": 8 * rows * KERNEL_COLUMNS}
-    yield Cost("Gram blocks", tasks, parts, block_bytes(job), shrinks_with="extras")
+        halves = fold_halves(job)
+        tasks, cells = len(halves), (job.layers * len(halves[0]) + 1) * layout.largest_pool**2
+        parts = {"blocks": 4 * cells, "slabs": 8 * layout.pool_span.stop * KERNEL_COLUMNS}
+    yield Cost("Gram blocks", tasks, parts, block_bytes(job))
 
 
 @step(_costs)
@@ -58,23 +64,34 @@ def gram_blocks(cluster: Cluster, job: SvmTraining) -> SvmTraining:
         strips = list(spans(job.layout.gathered, STRIP))[::-1]  # the longest first
         cluster.run("Gram blocks", _write_strip, strips, job.work, job)
     else:
-        cluster.run("Gram blocks", _write_batch, _batch_tasks(job), job.work, job)
+        cluster.run("Gram blocks", _write_pools, fold_halves(job), job.work, job)
     return job
 
 
-def _batch_tasks(job: SvmTraining) -> list[tuple[Batch | None, slice]]:
-    """Each batch for all folds, the longest first, after the pools' own blocks, which have no batch.
+def batch_memory(job: SvmTraining, solver: int) -> dict[str, int]:
+    """What `batch_blocks` needs, beside a `solver` that needs so many bytes."""
+    layout = job.layout
+    extras = max(batch.extras for batch in layout.batches)
+    pool, further = 4 * layout.largest_pool**2, 4 * layout.largest_fold * -(-extras // job.folds)
+    solver += job.layers * pool + 3 * (job.heads > 2) * (pool + further)
+    if layout.whole:
+        whole = 4 * layout.gathered * (layout.gathered + layout.largest_pool) + 12 * STRIP**2
+        return {"whole matrix": whole, "blocks": job.layers * further, "solver": solver}
+    rows = layout.pool_span.stop + max(batch.span.stop - batch.span.start for batch in layout.batches)
+    slabs = 8 * rows * KERNEL_COLUMNS
+    return {"blocks": job.layers * job.folds * further, "slabs, then the solver": max(slabs, solver)}
 
-    The last is halved, so that a second worker has something to do.
-    """
-    *first, last = None, *sorted(job.layout.batches, key=lambda batch: -batch.extras)
-    halves = spans(job.folds, -(-job.folds // 2))
-    return [(batch, slice(0, job.folds)) for batch in first] + [(last, folds) for folds in halves]
+
+def batch_blocks(
+    job: SvmTraining, members: Members, batch: Batch, folds: range
+) -> Iterator[Iterator[FoldBlocks]]:
+    """For each of these `folds`, each head's kernel in turn."""
+    if job.layout.whole:
+        return (_heads(job, *_cut_from_whole(job, members, batch, fold)) for fold in folds)
+    return (_heads(job, *layers) for layers in _with_extras(job, members, batch, folds))
 
 
-def read_blocks(job: SvmTraining, members: Members, batch: Batch, fold: int) -> Iterator[FoldBlocks]:
-    """Each head's kernel in turn."""
-    visual, *added = (_cut_from_whole if job.layout.whole else _load_layers)(job, members, batch, fold)
+def _heads(job: SvmTraining, visual: FoldBlocks, *added: FoldBlocks) -> Iterator[FoldBlocks]:
     yield visual
     for _, *shares in job.mix[1:]:
         total = visual if job.heads == 2 else deepcopy(visual)
@@ -90,7 +107,7 @@ def _flat(blocks: FoldBlocks) -> list[np.ndarray]:
 
 def _slabs(job: SvmTraining) -> Iterator[tuple[ViewTerm | MapTerm, Array, slice]]:
     for term in job.terms:
-        for columns in spans(term.width, term.step) if term.weight else ():
+        for columns in spans(term.width, KERNEL_COLUMNS) if term.weight else ():
             yield term, job.support(term), columns
 
 
@@ -119,42 +136,48 @@ def _cut_from_whole(job: SvmTraining, members: Members, batch: Batch, fold: int)
         del gram, to_pool  # before the next layer's are read
 
 
-def _folder(job: SvmTraining, batch: Batch | None, fold: int) -> Folder:
-    return job.scratch / "blocks" / (f"batch-{batch.number}" if batch else "pools") / f"fold-{fold}"
+def _pool_folder(job: SvmTraining, fold: int) -> Folder:
+    return job.scratch / "blocks" / f"pool-{fold}"
 
 
-def _write_batch(job: SvmTraining, task: tuple[Batch | None, slice]) -> None:
-    (batch, chosen), members = task, job.members()
-    if batch is None:
-        return _write_pools(job, members)
-    folds, pools = range(job.folds)[chosen], members.pools[chosen]
+def _write_pools(job: SvmTraining, folds: range) -> None:
+    pools = job.members().pools[folds.start : folds.stop]
+    blocks = [np.zeros((job.layers, len(pool), len(pool)), np.float32) for pool in pools]
+    for term, support, columns in _slabs(job):
+        pooled = support[job.layout.pool_span, columns]
+        for pool, block in zip(pools, blocks, strict=True):
+            term.add_square(block[layer_of(term, job.mix)], pooled[pool], columns)
+    for fold, block in zip(folds, blocks, strict=True):
+        for layer in block:
+            mirror(layer)
+        save(_pool_folder(job, fold), block)
+
+
+def _with_extras(
+    job: SvmTraining, members: Members, batch: Batch, folds: range
+) -> Iterator[list[FoldBlocks]]:
+    """Each fold's layers. All the folds are summed in one pass over the slabs."""
+    pools = members.pools[folds.start : folds.stop]
     extras = [[members.extras[c][fold] - batch.span.start for c in batch.concepts] for fold in folds]
     crosses = [
         np.zeros((job.layers, sum(map(len, lists)), len(pool)), np.float32)
         for lists, pool in zip(extras, pools, strict=True)
     ]
     owns = [np.zeros((job.layers, sum(len(e) ** 2 for e in lists)), np.float32) for lists in extras]
-    for term, support, columns in _slabs(job) if batch.extras else ():
+
+    def add_slab(term: ViewTerm | MapTerm, support: Array, columns: slice) -> None:
         pooled, gathered = support[job.layout.pool_span, columns], support[batch.span, columns]
         for pool, lists, cross, own in zip(pools, extras, crosses, owns, strict=True):
-            rows = gathered.take(np.concatenate(lists), axis=0)
-            term.against(pooled.take(pool, axis=0), columns)(cross[layer_of(term, job.mix)], rows)
-            for concept_rows, square in zip(*_pieces(lists, rows, own[layer_of(term, job.mix)]), strict=True):
+            rows, layer = gathered.take(np.concatenate(lists), axis=0), layer_of(term, job.mix)
+            term.against(pooled.take(pool, axis=0), columns)(cross[layer], rows)
+            for concept_rows, square in zip(*_pieces(lists, rows, own[layer]), strict=True):
                 term.add_square(square, concept_rows, columns)
-    for fold, cross, own in zip(folds, crosses, owns, strict=True):
-        save(_folder(job, batch, fold) / "cross", cross)
-        save(_folder(job, batch, fold) / "own", own)
-    return None
 
-
-def _write_pools(job: SvmTraining, members: Members) -> None:
-    blocks = [np.zeros((job.layers, len(pool), len(pool)), np.float32) for pool in members.pools]
-    for term, support, columns in _slabs(job):
-        pooled = support[job.layout.pool_span, columns]
-        for pool, block in zip(members.pools, blocks, strict=True):
-            term.add_square(block[layer_of(term, job.mix)], pooled[pool], columns)
-    for fold, block in enumerate(blocks):
-        save(_folder(job, None, fold), block)
+    for slab in _slabs(job) if batch.extras else ():
+        add_slab(*slab)
+    for fold, lists, cross, own in zip(folds, extras, crosses, owns, strict=True):
+        layers = zip(load(_pool_folder(job, fold)), map(partial(_pieces, lists), cross, own), strict=True)
+        yield [FoldBlocks(pool, across, list(map(mirror, squares))) for pool, (across, squares) in layers]
 
 
 def _pieces(lists: list[np.ndarray], cross: np.ndarray, own: np.ndarray) -> tuple[list, list]:
@@ -164,12 +187,3 @@ def _pieces(lists: list[np.ndarray], cross: np.ndarray, own: np.ndarray) -> tupl
     return np.split(cross, np.cumsum(sizes)[:-1]), [
         s.reshape(n, n) for s, n in zip(squares, sizes, strict=True)
     ]
-
-
-def _load_layers(job: SvmTraining, members: Members, batch: Batch, fold: int) -> Iterator[FoldBlocks]:
-    lists, folder = [members.extras[concept][fold] for concept in batch.concepts], _folder(job, batch, fold)
-    for pool, cross, own in zip(
-        load(_folder(job, None, fold)), load(folder / "cross"), load(folder / "own"), strict=True
-    ):
-        crosses, owns = _pieces(lists, cross, own)
-        yield FoldBlocks(mirror(pool), crosses, [mirror(square) for square in owns])

@@ -8,20 +8,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from cdk_dask.collection.views import CHUNK_COLUMNS, KERNEL_COLUMNS, View
-from cdk_dask.kernels.intersection import add_intersections, add_packed, pack
+from cdk_dask.kernels.intersection import add_packed, pack
 
 
 @dataclass(frozen=True)
 class ViewTerm:
     """The intersection kernel of view number `view`, after `power` steps through the tag graph.
 
-    `units` holds what a stored 1 stands for in each `step` of columns. The rows of `P^k X` do not sum
-    to 1, so each of their slabs is rounded to a scale of its own.
+    `units` holds what a stored 1 stands for. The rows of `P^k X` do not sum to 1, so each
+    `CHUNK_COLUMNS` of them is rounded to a scale of its own.
     """
 
     view: int
@@ -29,14 +30,11 @@ class ViewTerm:
     width: int
     weight: float
     units: list[float] = field(default_factory=list)
+    step = KERNEL_COLUMNS
 
     @property
     def name(self) -> str:
         return f"view-{self.view}-p{self.power}"
-
-    @property
-    def step(self) -> int:
-        return CHUNK_COLUMNS if self.power else KERNEL_COLUMNS
 
     @property
     def head(self) -> int:
@@ -44,16 +42,20 @@ class ViewTerm:
         return min(self.power, 1)
 
     def unit(self, columns: slice) -> float:
-        return self.units[columns.start // self.step if self.power else 0]
+        """Of the first of these columns."""
+        return self.units[columns.start // CHUNK_COLUMNS if self.power else 0]
 
     def against(self, right: np.ndarray, columns: slice) -> Callable[..., object]:
-        """A function `(out, left)` that adds the kernel of these columns."""
-        panels, weight = pack(right, 0, right.shape[1]), self.weight * self.unit(columns)
-        return lambda out, left: add_packed(out, left, panels, 0, weight)
+        """A function `(out, left)` that adds the kernel of these columns, `KERNEL_COLUMNS` at most."""
+        step = CHUNK_COLUMNS if self.power else KERNEL_COLUMNS
+        weights = [
+            self.weight * self.unit(slice(at, None)) for at in range(columns.start, columns.stop, step)
+        ]
+        return partial(add_packed, panels=pack(right, step), weights=weights)
 
     def add_square(self, out: np.ndarray, rows: np.ndarray, columns: slice) -> None:
         """Add the kernel of these columns between the rows themselves, to the lower triangle."""
-        add_intersections(out, rows, None, self.weight * self.unit(columns))
+        self.against(rows, columns)(out, rows, lower=True)
 
 
 def visual_terms(views: Sequence[View], weights: Sequence[float] | None = None) -> list[ViewTerm]:

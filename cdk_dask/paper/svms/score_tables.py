@@ -6,19 +6,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from numcodecs import BitRound
 
 from cdk_dask.cluster import Cluster
 from cdk_dask.cluster.plan import Cost
-from cdk_dask.collection.views import CHUNK_COLUMNS, spans
-from cdk_dask.kernels.lookups import KNOTS, build_tables, halved
+from cdk_dask.collection.views import CHUNK_COLUMNS, KERNEL_COLUMNS, spans
+from cdk_dask.kernels.lookups import KNOTS, Coefficients, halved
 from cdk_dask.paper.svms.evidence import FoldSvms
 from cdk_dask.paper.svms.kernel_terms import ViewTerm, shares_of
 from cdk_dask.paper.svms.state import MapTerm, SvmTraining
-from cdk_dask.store import Array, load, load_sparse
+from cdk_dask.store import Array, Folder, load, load_sparse
 from cdk_dask.training.steps import step
-
-_ROUNDING = BitRound(keepbits=15)  # far finer than the knots, and it empties one byte in four
 
 
 def map_weights(job: SvmTraining, term: MapTerm) -> Array:
@@ -33,28 +30,35 @@ def _tabled(job: SvmTraining) -> list[ViewTerm]:
 
 
 def _slabs(job: SvmTraining) -> list[tuple[ViewTerm | MapTerm, slice]]:
-    terms: list[ViewTerm | MapTerm] = [*_tabled(job), *job.map_terms]
-    return [(term, columns) for term in terms for columns in spans(term.width, CHUNK_COLUMNS)]
+    """The widest first. A task takes several chunks of a view, since it must first sort the coefficients."""
+    slabs: list = [(term, columns) for term in _tabled(job) for columns in spans(term.width, KERNEL_COLUMNS)]
+    slabs += [(term, columns) for term in job.map_terms for columns in spans(term.width, CHUNK_COLUMNS)]
+    return sorted(slabs, key=lambda slab: slab[1].start - slab[1].stop)
 
 
 def _costs(job: SvmTraining) -> Iterator[Cost]:
-    table = 4 * CHUNK_COLUMNS * KNOTS * job.svms * job.compact
     parts = {
         "duals": 24 * job.svms * job.folds * job.layout.largest_fold,
-        "tables": (3 * job.folds // 2 + 3) * table,
-        "support": job.layout.gathered * (4 * CHUNK_COLUMNS + 8 * KNOTS),
+        "tables": 18 * CHUNK_COLUMNS * KNOTS * job.svms * job.compact,
+        "support": 6 * job.layout.gathered * CHUNK_COLUMNS,
     }
     cells = sum(term.width * (job.heads - term.head) for term in _tabled(job)) * KNOTS * job.concepts
     freed = job.support_bytes([*_tabled(job), *job.map_terms])
-    yield Cost("tables", len(_slabs(job)), parts, (2 * job.folds + 4) * cells, freed)
+    yield Cost("tables", len(_slabs(job)), parts, 2 * (job.folds + 1) * cells, freed)
 
 
 @step(_costs)
 def score_tables(cluster: Cluster, job: SvmTraining) -> SvmTraining:
     """After this the SVMs can score, so they join the model's evidence."""
-    arrays = [array for term in _tabled(job) for array in _table_arrays(job, term)]
-    for array in arrays + [map_weights(job, term) for term in job.map_terms]:
-        array.declare()
+    for term in _tabled(job):
+        for array in (
+            _tops(job, term),
+            *_tables(job, term, job.scratch, job.folds),
+            *_tables(job, term, job.data, 1),
+        ):
+            array.declare()
+    for each in job.map_terms:
+        map_weights(job, each).declare()
     cluster.run("tables", _write_slab, _slabs(job), job.work, job)
     (job.scratch / "support").remove()
     landmarks = job.landmarks if 0 < job.landmarks < job.linked else None
@@ -66,39 +70,52 @@ def score_tables(cluster: Cluster, job: SvmTraining) -> SvmTraining:
     return replace(job, evidence=(svms, *job.evidence))
 
 
-def _table_arrays(job: SvmTraining, term: ViewTerm) -> list[Array]:
-    """Each bin's last knot and the mean tables, for the model; each fold's 16-bit tables and their units."""
-    table, by_bin = (
-        (term.width, KNOTS, (job.heads - term.head) * job.concepts),
+def _tops(job: SvmTraining, term: ViewTerm) -> Array:
+    """Each bin's last knot."""
+    return Array.planned(job.data / "tops" / term.name, (term.width,), np.float32, (CHUNK_COLUMNS,))
+
+
+def _tables(job: SvmTraining, term: ViewTerm, folder: Folder, sets: int) -> tuple[Array, Array]:
+    """16-bit tables and each bin's unit: in scratch a set for each fold, and in the model their mean."""
+    shape, bins = (
+        (sets, term.width, KNOTS, (job.heads - term.head) * job.concepts),
         min(term.width, CHUNK_COLUMNS),
     )
-    chunks = (1, min(term.width, 64), *table[1:])
-    mean = Array.planned(job.data / "tables" / term.name, (1, *table), np.float32, chunks)
-    folds = Array.planned(job.scratch / "tables" / term.name, (job.folds, *table), np.int16, chunks)
-    return [
-        Array.planned(job.data / "tops" / term.name, (term.width,), np.float32, (CHUNK_COLUMNS,)),
-        replace(mean, compressed=True),
-        replace(folds, compressed=False),  # every bit is used
-        Array.planned(
-            job.scratch / "units" / term.name, (job.folds, term.width), np.float32, (job.folds, by_bin)
-        ),
-    ]
+    tables = Array.planned(folder / "tables" / term.name, shape, np.int16, (1, bins, *shape[2:]))
+    units = Array.planned(folder / "units" / term.name, shape[:2], np.float32, (sets, bins))
+    return replace(tables, compressed=False), units  # every bit is used
 
 
 def _write_slab(job: SvmTraining, slab: tuple[ViewTerm | MapTerm, slice]) -> None:
     term, columns = slab
-    svms, stacked = slice(term.head * job.concepts, None), load_sparse(job.scratch / "duals" / "0")
-    weight = np.float32(term.weight * (1 if isinstance(term, MapTerm) else term.unit(columns)))
-    stacked = stacked[:, svms] if term.head else stacked
-    stacked.data *= (weight * shares_of(term, job.mix, job.concepts))[stacked.indices]
-    duals = [stacked[rows] for rows in spans(stacked.shape[0], job.layout.gathered)]
-    support = job.support(term)[:, columns]
+    stacked, shares = load_sparse(job.scratch / "duals" / "0"), shares_of(term, job.mix, job.concepts)
+    stacked = stacked[:, term.head * job.concepts :] if term.head else stacked
+    stacked.data *= (np.float32(term.weight) * shares)[stacked.indices]
+    duals = (stacked[rows] for rows in spans(stacked.shape[0], job.layout.gathered))
     if isinstance(term, MapTerm):
+        support = job.support(term)[:, columns]
         map_weights(job, term)[:, columns] = np.stack([(fold.T @ support).T for fold in duals])
         return
-    tops, mean, folds, units = _table_arrays(job, term)
-    tops[columns], tables = build_tables(support, duals)
-    folds[:, columns], units[:, columns] = halved(tables)
-    mean[:, columns] = _ROUNDING.decode(
-        _ROUNDING.encode(tables.sum(axis=0) * load(job.scratch / "shares")[svms])
+    folds = list(map(Coefficients, duals))
+    for start in range(columns.start, columns.stop, CHUNK_COLUMNS):
+        _write_tables(job, term, slice(start, min(start + CHUNK_COLUMNS, columns.stop)), folds)
+
+
+def _write_tables(job: SvmTraining, term: ViewTerm, columns: slice, folds: list[Coefficients]) -> None:
+    support, unit = job.support(term)[:, columns], np.float32(term.unit(columns))
+    tops = _tops(job, term)[columns] = support.max(axis=0).astype(np.float32)
+    (tables, units), (mean, mean_units) = (
+        _tables(job, term, job.scratch, job.folds),
+        _tables(job, term, job.data, 1),
     )
+    total, found = (
+        np.zeros((len(tops), *tables.shape[2:]), np.float32),
+        np.empty((job.folds, len(tops)), np.float32),
+    )
+    for number, fold in enumerate(folds):
+        table = fold.table(support, tops)
+        tables[number, columns], found[number] = halved(table)
+        total += table
+    total *= unit * load(job.scratch / "shares")[term.head * job.concepts :]
+    units[:, columns] = found * unit
+    mean[0, columns], mean_units[0, columns] = halved(total)

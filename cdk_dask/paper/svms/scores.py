@@ -38,10 +38,10 @@ class Links:
     def powers(
         self, terms: Sequence[Any], values: np.ndarray, tables: ArrayCache, columns: slice
     ) -> Iterator[tuple[Any, np.ndarray]]:
-        """Their rows of `P M`, `P^2 M` and so on, given their rows of `M`."""
+        """Their rows of `P M`, `P^2 M` and so on, each in the place of their rows of `M`."""
         for term in terms:
             collected = tables.get(f"links/{term.name}", ALL, columns)
-            values = spread(self.incidence, collected, self.self_links, values)
+            spread(self.incidence, collected, self.self_links, values)
             yield term, values
 
 

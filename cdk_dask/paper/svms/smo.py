@@ -17,6 +17,7 @@ from cdk_dask.kernels.transpose import transpose_into
 _TOLERANCE = 1e-3  # the largest violation of optimality that is left, as in LIBSVM
 _MOST_STEPS = 1000  # an image, in case rounding keeps the solver from its tolerance
 _KEPT = 0.1  # of the variance along the leading direction; K0 has about 0.6 in all directions together
+_LEADING_SAMPLE = 64  # images of the pool from which that direction is estimated
 _FAR = np.float32(1e15)  # keeps a dual that is at its bound from being picked
 _ZERO, _TINY = np.float32(0), np.float32(1e-12)
 
@@ -40,8 +41,9 @@ def fit_svm(
     solve = partial(_solve, (pool, crossed, cross, own), bounds.clip(max=0), bounds.clip(0), duals, gradient)
     # A large gamma makes one direction, the images' numbers of links, dwarf the rest, and the steps creep.
     # So most of it is first taken out of the kernel, and its weight is found by the method of multipliers.
-    leading = np.concatenate([pool[:64].mean(axis=0), crossed[:64].mean(axis=0)])
-    leading = (leading - leading.mean()) / np.sqrt(max(pool[:64, :64].mean(), _TINY))
+    some = slice(None, None, -(-len(pool) // _LEADING_SAMPLE))
+    leading = np.concatenate([pool[some].mean(axis=0), crossed[some].mean(axis=0)])
+    leading = (leading - leading.mean()) / np.sqrt(max(pool[some, some].mean(), _TINY))
     if (kept := _KEPT / float(leading.var() + _TINY)) < 1:
         removed = leading * np.float32((1 - kept) ** 0.5)
         solve(diagonal - removed**2, removed, kept, 20 * size)

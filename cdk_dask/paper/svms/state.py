@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cdk_dask.collection.views import CHUNK_COLUMNS, CHUNK_ROWS, KERNEL_COLUMNS
+from cdk_dask.collection.views import CHUNK_COLUMNS, CHUNK_ROWS
 from cdk_dask.paper.context_kernel import LinkGraph
 from cdk_dask.paper.svms.fold_layout import FEW_IMAGES, FoldLayout, Members, arrange
 from cdk_dask.paper.svms.kernel_terms import ViewTerm, visual_terms
@@ -18,6 +18,7 @@ from cdk_dask.training.folds import draw_folds
 from cdk_dask.training.labelling import Labelling
 from cdk_dask.training.steps import Sizes, Step, Training, on_client
 
+_REFERENCE_BAND = 1280  # references in a chunk: few enough that reading the landmarks does not read them all
 _UNCOMPRESSED_VALUES = 10**9  # gathered values up to which disk is cheaper than decompressing
 
 
@@ -35,7 +36,7 @@ class MapTerm:
     power: int
     width: int
     weight: float
-    head, step = 1, KERNEL_COLUMNS
+    head = 1
 
     @property
     def name(self) -> str:
@@ -91,6 +92,11 @@ class SvmTraining(Training):
     def graph(self) -> LinkGraph:
         return LinkGraph(load_sparse(self.scratch / "receiving"), load_sparse(self.scratch / "sending"))
 
+    def reference_rows(self, view: int) -> Array:
+        shape = (self.references, self.views[view].width)
+        chunks = (min(shape[0], _REFERENCE_BAND), min(shape[1], CHUNK_COLUMNS))
+        return Array.planned(self.data / "references" / f"view-{view}", shape, self.views[view].dtype, chunks)
+
     def landmark_map(self) -> Array:
         term = self.map_terms[0]
         return self._slabbed(self.scratch / f"map-{term.width}", self.images, term, np.float32)
@@ -123,13 +129,16 @@ class SvmTraining(Training):
         )
 
 
-def draw_svm_folds(labelling: Labelling, settings: Settings, sizes: Sizes) -> tuple[SvmTraining, Step]:
-    """The state for SVMs on `K0`, and the step that stores which images each fold learns from."""
+def draw_svm_folds(
+    labelling: Labelling, settings: Settings, sizes: Sizes, order: np.ndarray | None = None
+) -> tuple[SvmTraining, Step]:
+    """The state for SVMs on `K0`, and the step that stores which images each fold learns from, in `order`."""
     names, start = labelling.matcher.names, labelling.start(settings, sizes)
     folds = draw_folds(
         labelling.groups, labelling.labels, names, settings.seed, settings.pool, settings.positives
     )
     layout, members = arrange(folds, sizes.extras)
+    members = members if order is None else members.ordered(order)
     # Few support images take less room than tables, and are exact.
     compact = layout.distinct > FEW_IMAGES if settings.compact is None else bool(settings.compact)
     job = SvmTraining(**vars(start), layout=layout, compact=compact, view_terms=visual_terms(start.views))
