@@ -24,11 +24,10 @@ def fill_histograms(out: np.ndarray, raw: np.ndarray) -> int:
     return _fill(out, raw, 1.0, np.zeros(width))
 
 
-def rounded(values: np.ndarray, scale: float, rows: np.ndarray | None = None) -> np.ndarray:
-    """`values * scale`, or these `rows` of it, as uint16, clipped to its range."""
-    rows = np.arange(len(values)) if rows is None else rows
-    out = np.empty((len(rows), values.shape[1]), np.uint16)
-    _round(out, values, rows, np.float32(scale), _dither(values.shape[1]).astype(np.float32))
+def rounded(values: np.ndarray, scale: float) -> np.ndarray:
+    """`values * scale` as uint16, clipped to its range."""
+    out = np.empty(values.shape, np.uint16)
+    _round(out, values, np.float32(scale), _dither(values.shape[1]).astype(np.float32))
     return out
 
 
@@ -68,8 +67,9 @@ def _fill(out: np.ndarray, raw: np.ndarray, total: float, dither: np.ndarray) ->
 
 
 @compiled
-def _round(out: np.ndarray, values: np.ndarray, rows: np.ndarray, scale: float, dither: np.ndarray) -> None:
-    for i in range(len(rows)):
-        row, target = values[rows[i]], out[i]
-        for d in range(len(row)):
-            target[d] = np.int32(min(max(row[d] * scale + dither[d], np.float32(0)), np.float32(65_535)))
+def _round(out: np.ndarray, values: np.ndarray, scale: float, dither: np.ndarray) -> None:
+    for i in range(len(values)):
+        for d in range(values.shape[1]):
+            out[i, d] = np.int32(
+                min(max(values[i, d] * scale + dither[d], np.float32(0)), np.float32(65_535))
+            )

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from cdk_dask.kernels.aligned import aligned
 from cdk_dask.kernels.jit import borrowing, compiled
-from cdk_dask.kernels.simd import LINE_BYTES, add_between, add_pair
+from cdk_dask.kernels.simd import LINE_BYTES, add_between, add_scaled_line, add_scaled_pair
 from cdk_dask.kernels.transpose import transpose_into
 
 KNOTS = 40  # of new tables; a stored one has as many as its shape says
@@ -36,7 +36,9 @@ class Coefficients:
         self._shared, others = np.flatnonzero(crowded), np.flatnonzero(~crowded & (counts > 0))
         # Taken machine by machine, the others add to a table that stays in the cache.
         self._others = others[np.argsort(duals.indices[duals.indptr[others]], kind="stable")]
-        self._vectors, self._entries = duals[self._shared].toarray(), duals[self._others]
+        self._entries, width = duals[self._others], -(-duals.shape[1] // _LANES) * _LANES
+        self._vectors = aligned(np.zeros, (len(self._shared), width), np.float32)
+        self._vectors[:, : duals.shape[1]] = duals[self._shared].toarray()
 
     def table(self, support: np.ndarray, tops: np.ndarray) -> np.ndarray:
         """Bins x knots x machines. `tops` are the greatest values of the `support` images' bins."""
@@ -47,7 +49,8 @@ class Coefficients:
         )
         table = aligned(np.empty, (len(tops), KNOTS, machines), np.float32)
         transpose_into(table.reshape(-1, machines), mass, 0)
-        _add_vectors(table, _places(support[self._shared], tops), self._vectors)
+        one_bin = aligned(np.zeros, (KNOTS, self._vectors.shape[1]), np.float32)
+        _add_vectors(table, _places(support[self._shared], tops), self._vectors, one_bin)
         _sum_twice(table, tops)
         return table
 
@@ -112,17 +115,29 @@ def _locate(
 
 
 @compiled
-def _add_vectors(mass: np.ndarray, places: np.ndarray, duals: np.ndarray) -> None:
-    """Share each coefficient between the two knots around its image's value."""
-    for d in range(len(mass)):
-        for i in range(len(places)):
-            if places[i, d] > 0:
-                knot = np.uint32(places[i, d])
-                share = places[i, d] - np.float32(knot)
-                below, above, weights = mass[d, knot], mass[d, knot + 1], duals[i]
-                for m in range(len(weights)):
-                    below[m] += (np.float32(1) - share) * weights[m]
-                    above[m] += share * weights[m]
+def _add_vectors(table: np.ndarray, places: np.ndarray, duals: np.ndarray, mass: np.ndarray) -> None:
+    """Share each coefficient between the two knots around its image's value.
+
+    `duals` and `mass`, which holds one bin's sums, are as wide as a whole number of lanes.
+    """
+    for d in range(len(table)):
+        _add_bin(mass, places[:, d], duals)
+        for knot in range(KNOTS):
+            target, found = table[d, knot], mass[knot]
+            for m in range(len(target)):
+                target[m] += found[m]
+        mass[:] = 0
+
+
+@borrowing
+def _add_bin(mass: np.ndarray, places: np.ndarray, duals: np.ndarray) -> None:
+    for i in range(len(places)):
+        if places[i] > 0:
+            knot = np.uint32(places[i])
+            share = places[i] - np.float32(knot)
+            for column in range(0, duals.shape[1], _LANES):
+                add_scaled_line(mass, knot, column, duals, i, column, np.float32(1) - share)
+                add_scaled_line(mass, knot + 1, column, duals, i, column, share)
 
 
 @compiled
@@ -136,15 +151,15 @@ def _add_entries(
 ) -> None:
     """As `_add_vectors`, for a CSR matrix, and into machines x (bins x knots)."""
     cells, shares = np.empty(len(tops), np.uint32), np.empty(len(tops), np.float32)
-    pairs = np.empty(2 * len(tops), np.float32)
+    pairs = np.empty((1, 2 * len(tops)), np.float32)
     for image in range(len(support)):
         _locate(cells, shares, support[image], tops, KNOTS, 1)
         for d in range(len(shares)):
-            pairs[2 * d], pairs[2 * d + 1] = np.float32(1) - shares[d], shares[d]
+            pairs[0, 2 * d], pairs[0, 2 * d + 1] = np.float32(1) - shares[d], shares[d]
         for entry in range(starts[image], starts[image + 1]):
-            flat, dual = mass[machines[entry]], duals[entry]
+            machine, dual = machines[entry], duals[entry]
             for d in range(len(cells)):
-                add_pair(flat, cells[d], pairs, d, dual)
+                add_scaled_pair(mass, machine, cells[d], pairs, 0, 2 * d, dual)
 
 
 @compiled

@@ -157,21 +157,40 @@ def add_between(
     return types.void(sums, types.intp, table, lines, weights, types.uint64, types.float32), generate
 
 
-@intrinsic
-def add_pair(typing_context: Any, flat: Any, cell: Any, pairs: Any, n: Any, factor: Any) -> Any:
-    """`flat[cell : cell + 2] += factor * pairs[2 n : 2 n + 2]` in one step. All are float32."""
+def _adding_scaled(lanes: int) -> Any:
+    """An intrinsic: `target[line] += factor * source[row]`, over `lanes` columns from each one's own on.
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        flat, pairs = (_array(context, builder, signature, arguments, n).data for n in (0, 2))
-        two = ir.VectorType(flat.type.pointee, 2)
-        target = builder.bitcast(builder.gep(flat, [arguments[1]]), two.as_pointer())
-        pair = builder.load(builder.gep(builder.bitcast(pairs, two.as_pointer()), [arguments[3]]), align=1)
-        scaled = builder.fmul(pair, _repeated(builder, arguments[4], two), flags=["contract"])
-        builder.store(
-            builder.fadd(builder.load(target, align=1), scaled, flags=["contract"]), target, align=1
-        )
+    The arrays are C-ordered float32.
+    """
 
-    return types.void(flat, types.intp, pairs, types.intp, types.float32), generate
+    @intrinsic
+    def add(
+        typing_context: Any, target: Any, line: Any, at: Any, source: Any, row: Any, start: Any, factor: Any
+    ) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            kind = ir.VectorType(ir.FloatType(), lanes)
+            into, given = (
+                builder.bitcast(
+                    _at(
+                        builder, _array(context, builder, signature, arguments, n), *arguments[n + 1 : n + 3]
+                    ),
+                    kind.as_pointer(),
+                )
+                for n in (0, 3)
+            )
+            factors = _repeated(builder, arguments[6], kind)
+            scaled = builder.fmul(builder.load(given, align=1), factors, flags=["contract"])
+            builder.store(
+                builder.fadd(builder.load(into, align=1), scaled, flags=["contract"]), into, align=1
+            )
+
+        place = (types.intp, types.intp)
+        return types.void(target, *place, source, *place, types.float32), generate
+
+    return add
+
+
+add_scaled_pair, add_scaled_line = _adding_scaled(2), _adding_scaled(LINE_BYTES // 4)
 
 
 @intrinsic

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -31,16 +32,20 @@ class LinkGraph:
         shares = (sending.data * inverse.repeat(np.diff(sending.indptr))).astype(np.float32)
         self._sending = (sending.indptr, sending.indices, shares)
 
-    def collect(self, values: np.ndarray) -> np.ndarray:
-        """`B' D^-1 M`: what the images send to each hub."""
-        collected = aligned(np.zeros, (self.incidence.shape[1], values.shape[1]), np.float32)
-        _collect(collected, *self._sending, np.ascontiguousarray(values, np.float32))
-        return collected
+    def collect(self, bands: Iterable[np.ndarray]) -> np.ndarray:
+        """`B' D^-1 M`: what the images send to each hub. `M` comes in `bands` of rows, from the top."""
+        (starts, hubs, shares), collected = self._sending, None
+        for band in bands:
+            if collected is None:
+                collected = aligned(np.zeros, (self.incidence.shape[1], band.shape[1]), np.float32)
+            _collect(collected, starts, hubs, shares, np.ascontiguousarray(band, np.float32))
+            starts = starts[len(band) :]
+        return np.asarray(collected)
 
     def propagate(self, values: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """These `rows` of `P M`, for `M = values`."""
         received = np.array(values[rows], np.float32, order="C")
-        spread(self.incidence[rows], self.collect(values), self.self_links[rows], received)
+        spread(self.incidence[rows], self.collect([values]), self.self_links[rows], received)
         return received
 
 

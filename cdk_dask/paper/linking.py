@@ -113,7 +113,7 @@ def link(labelling: Labelling, settings: Settings, graphs: Sequence[Graph]) -> L
         pair[1] * np.float32(total and max(totals) / total) for pair, total in zip(sides, totals, strict=True)
     ]
     receiving, sending = (sparse.hstack(side, format="csr") for side in ([pair[0] for pair in sides], scaled))
-    hubs = np.flatnonzero(LinkGraph(receiving, sending).collect(np.ones((len(source), 1), np.float32)) > 0)
+    hubs = np.flatnonzero(LinkGraph(receiving, sending).collect([np.ones((len(source), 1))]) > 0)
     kept = labelling.keeping(words[hubs[hubs < most]])
     receiving, sending = (side[:, hubs].sorted_indices() for side in (receiving, sending))
     return Linking(kept, graphs, hubs[hubs >= most] - most, receiving, sending)

@@ -70,9 +70,9 @@ def _fit(job: SvmTraining, solve: Callable[..., Fits], task: tuple[Batch, range]
 
 
 def _hinge(job: SvmTraining, batch: Batch, fold: int, blocks: FoldBlocks, rows: list[np.ndarray]) -> Fits:
-    labels = load_sparse(job.scratch / "labels").tocsc()
+    labels = load_sparse(job.scratch / "labels")
     for n, (cross, own) in enumerate(zip(blocks.crosses, blocks.owns, strict=True)):
-        positive = labels[:, [batch.concepts[n]]].toarray()[rows[n], 0]
+        positive = labels[rows[n]][:, [batch.concepts[n]]].toarray().ravel()
         yield n, *fit_svm(blocks.pool, cross, own, positive, COST)
 
 

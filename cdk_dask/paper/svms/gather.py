@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from cdk_dask.cluster import Cluster
 from cdk_dask.cluster.plan import Cost
-from cdk_dask.collection.views import CHUNK_COLUMNS, spans
+from cdk_dask.collection.views import CHUNK_COLUMNS, CHUNK_ROWS, spans
 from cdk_dask.kernels.histograms import TOTAL, rounded
-from cdk_dask.paper.context_kernel import spread
+from cdk_dask.paper.context_kernel import LinkGraph, spread
 from cdk_dask.paper.svms.kernel_terms import ViewTerm, by_view
 from cdk_dask.paper.svms.state import SvmTraining
 from cdk_dask.store import load
@@ -27,7 +29,9 @@ def propagation_memory(job: SvmTraining, columns: int) -> dict[str, int]:
     """For taking this many columns through the tag graph."""
     return {
         "graph": job.graph_bytes,
-        "slabs": 8 * columns * (job.images + job.keywords + job.layout.gathered),
+        "slabs": 4
+        * columns
+        * (job.images + job.settings.iterations * job.keywords + 4 * min(job.images, CHUNK_ROWS)),
     }
 
 
@@ -87,33 +91,54 @@ def _gather_view(job: SvmTraining, slab: tuple[list[ViewTerm], slice]) -> dict[s
     """Returns the unit that each term with context was rounded to."""
     ((plain, *mapped), columns), rows = slab, load(job.scratch / "members" / "rows")
     references = load(job.scratch / "references") if job.references else rows[:0]
-    wanted, array = np.concatenate([rows, references]), job.arrays[plain.view]
-    values = array.histograms(bins=columns) if mapped else array.histograms(wanted, columns)
-    taken = values.take(wanted, axis=0) if mapped else values
-    job.support(plain)[:, columns] = taken[: len(rows)]
-    if job.references:
-        job.reference_rows(plain.view)[:, columns] = taken[len(rows) :]
-    units, powers = (
-        {},
-        _powers(job, mapped, values * np.float32(plain.unit(columns)), columns) if mapped else (),
+    values = job.arrays[plain.view].histograms(
+        slice(None) if mapped else np.append(rows, references), columns
     )
-    del values, taken  # the slab is large
-    for term, spread_values in powers:
-        units[term.name] = max(float(np.einsum("ij->i", spread_values)[rows].max()), 1e-20) / TOTAL
-        job.support(term)[:, columns] = rounded(spread_values, 1 / units[term.name], rows)
+    if not mapped:
+        rows, references = np.split(np.arange(len(values)), [len(rows)])
+    for band in spans(len(rows), CHUNK_ROWS):
+        job.support(plain)[band, columns] = values.take(rows[band], axis=0)
+    if job.references:
+        job.reference_rows(plain.view)[:, columns] = values[references]
+    if not mapped:
+        return {}
+    graph, scale, units = job.graph(), plain.unit(columns), {}
+    sums = np.einsum("ij->i", values, dtype=np.float32, casting="unsafe")[:, None] * scale
+    for term in mapped:
+        sums = graph.propagate(sums)
+        units[term.name] = max(float(sums[rows].max()), 1e-20) / TOTAL
+    for term, band, found in _powers(job, graph, mapped, values, scale, columns):
+        job.support(term)[band, columns] = rounded(found, 1 / units[term.name])
     return units
 
 
 def _gather_map(job: SvmTraining, columns: slice) -> None:
-    rows = load(job.scratch / "members" / "rows")
-    for term, values in _powers(job, job.map_terms, job.landmark_map()[:, columns], columns):
-        job.support(term)[:, columns] = values.take(rows, axis=0)
+    values = job.landmark_map()[:, columns]
+    for term, band, found in _powers(job, job.graph(), job.map_terms, values, 1, columns):
+        job.support(term)[band, columns] = found
 
 
-def _powers(job: SvmTraining, terms: Sequence[Any], values: np.ndarray, columns: slice) -> Iterator[tuple]:
-    """`P M`, `P^2 M` and so on, each in the place of `values`. What each hub collects is stored."""
-    graph = job.graph()
+def _powers(
+    job: SvmTraining, graph: LinkGraph, terms: Sequence[Any], values: np.ndarray, scale: float, columns: slice
+) -> Iterator[tuple[Any, slice, np.ndarray]]:
+    """Bands of the folds' rows of `P M`, `P^2 M` and so on, for `M = scale values`.
+
+    What each hub collects is stored. Any row of a power follows from that, so no power is held whole.
+    """
+    collected: list[np.ndarray] = []
+
+    def powers_of(rows: slice | np.ndarray) -> Iterator[np.ndarray]:
+        found, incidence = np.multiply(values[rows], scale, dtype=np.float32), graph.incidence[rows]
+        yield found
+        for each in collected:
+            spread(incidence, each, graph.self_links[rows], found)
+            yield found
+
     for term in terms:
-        collected = job.links(term)[:, columns] = graph.collect(values)
-        spread(graph.incidence, collected, graph.self_links, values)
-        yield term, values
+        highest = (deque(powers_of(band), maxlen=1)[0] for band in spans(len(values), CHUNK_ROWS))
+        collected.append(graph.collect(highest))
+        job.links(term)[:, columns] = collected[-1]
+    rows = load(job.scratch / "members" / "rows")
+    for band in spans(len(rows), CHUNK_ROWS):
+        for term, found in zip(terms, islice(powers_of(rows[band]), 1, None), strict=True):
+            yield term, band, found
