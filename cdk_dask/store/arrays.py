@@ -6,8 +6,10 @@ lost chunk as zeros, and takes about twice the processor time. Any Zarr reader o
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import operator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice, product
 from typing import Any
 
@@ -22,7 +24,7 @@ from cdk_dask.store.folder import Folder
 from cdk_dask.store.manifest import unreadable
 
 _CHUNK_BYTES = 4 << 20
-_FETCHED_AT_ONCE = 8
+_FETCHED_BYTES, _MOST_FETCHED = 24 << 20, 64  # the chunks that are asked of object storage at once
 Region = tuple[slice, ...]
 
 
@@ -53,6 +55,10 @@ class Array:
         facts = metadata.read_facts(folder)
         if facts is None:
             raise unreadable(folder, f"the array {folder.inside} is missing")
+        return cls.described(folder, facts)
+
+    @classmethod
+    def described(cls, folder: Folder, facts: dict[str, Any]) -> Array:
         shape, chunks = tuple(facts["shape"]), tuple(facts["chunks"])
         return cls(folder, shape, chunks, np.dtype(facts["dtype"]), facts["compressed"])
 
@@ -79,13 +85,17 @@ class Array:
             if part.start % chunk or (part.stop % chunk and part.stop != size):
                 raise ValueError(f"{region} does not lie on the chunks of {self.folder}")
         values = np.asarray(values).reshape([s.stop - s.start for s in region])
-        for name, in_chunk, in_region in self._cover(region):
+
+        def write(place: tuple[str, Region, Region]) -> None:
+            name, in_chunk, in_region = place
             piece = values[in_region]
             if piece.shape != self.chunks:
                 piece = np.full(self.chunks, "" if self.dtype == object else 0, self.dtype)
                 piece[in_chunk] = values[in_region]
             data = self._encode(np.ascontiguousarray(piece, self.dtype))
             self.folder.write(name, data.data, checksum(data))
+
+        self.folder.each(write, self._cover(region))
 
     def take(self, rows: np.ndarray, columns: slice) -> np.ndarray:
         """`self[:, columns][rows]`, in one pass that holds a few chunks at a time."""
@@ -140,7 +150,8 @@ class Array:
     ) -> Iterator[tuple[np.ndarray, Region, Region]]:
         """Each chunk is valid only until the next, since they share one buffer."""
         buffer = np.empty(self.chunks, self.dtype) if self.compressed else None
-        while batch := list(islice(cover, 1 if self.folder.is_local else _FETCHED_AT_ONCE)):
+        count = np.clip(_FETCHED_BYTES // (np.prod(self.chunks) * self.dtype.itemsize), 2, _MOST_FETCHED)
+        while batch := list(islice(cover, 1 if self.folder.is_local else count)):
             files = self.folder.read_many([name for name, _, _ in batch])
             for (name, in_chunk, in_region), raw in zip(batch, files, strict=True):
                 yield self._decode(name, raw, buffer), in_chunk, in_region
@@ -165,22 +176,30 @@ class Array:
 def save(folder: Folder, values: np.ndarray | Sequence[str]) -> None:
     """Store a whole array, or a list of texts."""
     array = values if isinstance(values, np.ndarray) else np.array(list(values), object)
-    Array.planned(folder, array.shape, array.dtype).declare()[:] = array
+    stored = Array.planned(folder, array.shape, array.dtype)
+    folder.each(operator.call, [stored.declare, partial(stored.__setitem__, slice(None), array)])
 
 
 def load(folder: Folder) -> np.ndarray:
     return Array.open(folder)[:]
 
 
+def save_all(folder: Folder, arrays: Mapping[str, np.ndarray | Sequence[str]]) -> None:
+    folder.each(lambda name: save(folder / name, arrays[name]), arrays)
+
+
+def load_all(folder: Folder, *names: str) -> list[np.ndarray]:
+    return folder.each(load, [folder / name for name in names])
+
+
 def save_sparse(folder: Folder, matrix: sparse.csr_array) -> None:
-    for name in ("data", "indices", "indptr"):
-        save(folder / name, getattr(matrix, name))
-    save(folder / "shape", np.array(matrix.shape, np.int64))
+    parts = {name: getattr(matrix, name) for name in ("data", "indices", "indptr")}
+    save_all(folder, parts | {"shape": np.array(matrix.shape, np.int64)})
 
 
 def load_sparse(folder: Folder) -> sparse.csr_array:
-    parts = tuple(load(folder / name) for name in ("data", "indices", "indptr"))
-    return sparse.csr_array(parts, shape=tuple(load(folder / "shape")))
+    *parts, shape = load_all(folder, "data", "indices", "indptr", "shape")
+    return sparse.csr_array(tuple(parts), shape=tuple(shape))
 
 
 def checked(folder: Folder, name: str, raw: bytes | None) -> np.ndarray:

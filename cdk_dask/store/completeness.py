@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from pathlib import PurePosixPath
 
 from cdk_dask.store.arrays import Array
 from cdk_dask.store.folder import Folder
-from cdk_dask.store.metadata import DOCUMENT, read_facts
+from cdk_dask.store.metadata import DOCUMENT, read_facts, write_plain_group
 
 
 def whole_arrays(folder: Folder) -> list[str]:
-    """The names of the arrays below `folder`. Raises if any of them lacks a chunk."""
+    """The names of the arrays below `folder`, which get the groups above them. Raises if one lacks a chunk."""
     files = folder.files()
-    nodes = [path.removesuffix(f"/{DOCUMENT}") for path in files if path.endswith(f"/{DOCUMENT}")]
-    names = sorted(node for node in nodes if read_facts(folder / node) is not None)
-    for name in names:
-        array = Array.open(folder / name)
+    nodes = sorted(path.removesuffix(f"/{DOCUMENT}") for path in files if path.endswith(f"/{DOCUMENT}"))
+    found = zip(nodes, folder.each(lambda node: read_facts(folder / node), nodes), strict=True)
+    arrays = {name: Array.described(folder / name, facts) for name, facts in found if facts is not None}
+    for name, array in arrays.items():
         if not all(f"{name}/{chunk}" in files for chunk in array.chunk_files()):
             array.verify()  # raises with the chunk's name, unless a network disk's listing only lagged
-    return names
+    groups = {str(above) for name in arrays for above in PurePosixPath(folder.inside, name).parents[:-1]}
+    folder.each(write_plain_group, [Folder(folder.root, group) for group in sorted(groups)])
+    return list(arrays)
 
 
 def verify_folders(store: Folder, folders: Mapping[str, Sequence[str]]) -> int:

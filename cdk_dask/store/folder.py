@@ -7,13 +7,13 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from fsspec.implementations.local import LocalFileSystem
 
@@ -21,6 +21,8 @@ from cdk_dask.errors import InputError, StoreError
 from cdk_dask.readers.sources import label_of, locate
 from cdk_dask.store import disk
 
+Result = TypeVar("Result")
+_AT_ONCE = 16  # requests to object storage
 # In a task, the file that must exist for it to write.
 PERMIT: ContextVar[Folder | None] = ContextVar("permit", default=None)
 
@@ -95,6 +97,17 @@ class Folder:
                 fs, path = (self / name).located()
                 fs.pipe_file(path, b"".join(pieces))
 
+    def each(self, action: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
+        """`action` for every item. In object storage they run at once, since each waits for a round trip."""
+        if self.is_local or len(items := list(items)) < 2:
+            return list(map(action, items))
+        with ThreadPoolExecutor(_AT_ONCE) as threads:  # each in this context, which holds the permit
+            running = [threads.submit(copy_context().run, action, item) for item in items]
+            try:
+                return [future.result() for future in running]
+            finally:
+                threads.shutdown(cancel_futures=True)
+
     def create_exclusively(self, name: str, data: bytes) -> bool:
         """True for exactly one of any number of callers."""
         fs, path = (self / name).located()
@@ -146,8 +159,7 @@ class Folder:
                 shutil.rmtree(Path(path).rename(disk.draft_name(Path(path))), ignore_errors=True)
                 return
             # Not `fs.rm`, which takes a bracket in a name for a pattern and removes whatever matches.
-            with ThreadPoolExecutor(16) as threads:
-                list(threads.map(fs.rm_file, doomed))
+            self.each(fs.rm_file, doomed)
 
     def sync(self, since: float = 0) -> None:
         """Wait until all below would survive a power cut, unless nothing has changed since that time."""

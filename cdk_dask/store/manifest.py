@@ -6,7 +6,7 @@ from typing import Any
 
 from cdk_dask.errors import DamagedStoreError, StoreError
 from cdk_dask.store.folder import Folder
-from cdk_dask.store.metadata import read_facts, write_group
+from cdk_dask.store.metadata import DOCUMENT, facts_in, read_facts, write_group
 
 FORMAT = 3
 DATA, SCRATCH, CLAIMS = "data", "scratch", "claims"
@@ -35,7 +35,7 @@ def read_contents(store: Folder, kind: str) -> dict[str, Any] | None:
 
 
 def _checked_facts(store: Folder, kind: str) -> dict[str, Any] | None:
-    facts = read_facts(store, checked=False)
+    facts = facts_in(store, raw := store.read(DOCUMENT), checked=False)
     if facts is None:
         return None
     # Before the checksum, which a later format may compute in another way.
@@ -43,7 +43,7 @@ def _checked_facts(store: Folder, kind: str) -> dict[str, Any] | None:
         raise StoreError(
             f"{store} has format {facts['format']}, and this cdk-dask reads up to format {FORMAT}; upgrade it"
         )
-    facts = read_facts(store) or {}
+    facts = facts_in(store, raw) or {}
     if facts["kind"] != kind:
         raise StoreError(f"{store} is a {facts['kind']}, not a {kind}")
     return facts

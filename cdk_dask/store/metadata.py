@@ -31,17 +31,20 @@ def write_array(folder: Folder, facts: dict[str, Any]) -> None:
     document["shape"] = facts["shape"]
     document["chunk_grid"]["configuration"]["chunk_shape"] = facts["chunks"]
     document["attributes"] = {_KEY: facts, "checksum": _checksum(document, facts)}
-    parent = Folder(folder.root)
-    for name in folder.inside.split("/")[:-1]:
-        parent /= name
-        if parent.read(DOCUMENT) is None:
-            parent.write(DOCUMENT, _plain_group_document())
     folder.write(DOCUMENT, json.dumps(document, indent=2).encode())
+
+
+def write_plain_group(folder: Folder) -> None:
+    """Zarr readers find an array only through such groups."""
+    folder.write(DOCUMENT, _plain_group_document())
 
 
 def read_facts(folder: Folder, checked: bool = True) -> dict[str, Any] | None:
     """What was given to `write_group` or `write_array`, or None if this is no node of ours."""
-    raw = folder.read(DOCUMENT)
+    return facts_in(folder, folder.read(DOCUMENT), checked)
+
+
+def facts_in(folder: Folder, raw: bytes | None, checked: bool = True) -> dict[str, Any] | None:
     if raw is None:
         return None
     try:

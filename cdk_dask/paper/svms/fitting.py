@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from itertools import product
 
 import numpy as np
 from scipy import sparse
 
 from cdk_dask.cluster import Cluster
 from cdk_dask.cluster.plan import Cost
+from cdk_dask.collection.views import spans
 from cdk_dask.paper.svms.fold_layout import Batch
 from cdk_dask.paper.svms.gram_blocks import FoldBlocks, batch_blocks, batch_memory, block_bytes, fold_halves
 from cdk_dask.paper.svms.smo import fit_svm
 from cdk_dask.paper.svms.state import SvmTraining
-from cdk_dask.store import Folder, load, load_sparse, save, save_sparse
+from cdk_dask.store import Folder, load_sparse, save, save_all, save_sparse
 from cdk_dask.training.steps import step
 
 COST = 1.0  # of the six runs' SVMs
-Fits = Iterator[tuple[int, np.ndarray, float]]  # a concept's place in its batch, its duals and its intercept
+Fits = Iterator[
+    tuple[int, np.ndarray, float]
+]  # in turn, each concept's place in its batch, duals and intercept
 
 
 def _tasks(job: SvmTraining) -> list[tuple[Batch, range]]:
@@ -40,33 +44,31 @@ def hinge_svms(cluster: Cluster, job: SvmTraining) -> SvmTraining:
 
 
 def fit_svms(cluster: Cluster, job: SvmTraining, solve: Callable[..., Fits]) -> None:
-    cluster.run("SVMs", _fit, _tasks(job), job.work, job, solve)
+    intercepts = cluster.run("SVMs", _fit, _tasks(job), job.work, job, solve)
     (job.scratch / "blocks").remove()
-    cluster.run("average folds", _average, [job], job.work)
+    cluster.run("average folds", _average, [intercepts], job.work, job)
 
 
-def _fitted(job: SvmTraining, batch: Batch, fold: int) -> Folder:
-    return job.scratch / "fitted" / f"{batch.number}-{fold}"
+def _fitted(job: SvmTraining, batch: Batch, folds: range) -> Folder:
+    return job.scratch / "fitted" / f"{batch.number}-{folds.start}"
 
 
-def _fit(job: SvmTraining, solve: Callable[..., Fits], task: tuple[Batch, range]) -> None:
-    """Writes each fold's (heads x concepts) x gathered images coefficients, and its intercepts."""
+def _fit(job: SvmTraining, solve: Callable[..., Fits], task: tuple[Batch, range]) -> list[float]:
+    """Writes (folds x heads x concepts) x gathered images coefficients, and returns those SVMs' intercepts."""
     (batch, folds), members = task, job.members()
-    shape = (job.heads, len(batch.concepts))
+    values, images, intercepts = [], [], []
     for fold, heads in zip(folds, batch_blocks(job, members, batch, folds), strict=True):
         drawn = [np.concatenate([members.pools[fold], members.extras[c][fold]]) for c in batch.concepts]
-        rows, intercepts = [members.rows[images] for images in drawn], np.zeros(shape, np.float32)
-        found: dict[tuple[int, int], tuple[np.ndarray, np.ndarray]] = {}
-        for head, blocks in enumerate(heads):
-            for n, duals, intercept in solve(job, batch, fold, blocks, rows):
-                intercepts[head, n] = intercept
-                found[head, n] = duals[duals != 0], drawn[n][duals != 0]
-        values, images = zip(*(found[svm] for svm in np.ndindex(shape)), strict=True)
-        parts = (np.concatenate(values), np.concatenate(images), np.cumsum([0, *map(len, values)]))
-        save_sparse(
-            _fitted(job, batch, fold), sparse.csr_array(parts, shape=(len(values), len(members.rows)))
-        )
-        save(_fitted(job, batch, fold) / "intercepts", intercepts)
+        for blocks in heads:
+            for n, duals, intercept in solve(
+                job, batch, fold, blocks, [members.rows[each] for each in drawn]
+            ):
+                values.append(duals[duals != 0])
+                images.append(drawn[n][duals != 0])
+                intercepts.append(float(intercept))
+    parts = (np.concatenate(values), np.concatenate(images), np.cumsum([0, *map(len, values)]))
+    save_sparse(_fitted(job, batch, folds), sparse.csr_array(parts, shape=(len(values), len(members.rows))))
+    return intercepts
 
 
 def _hinge(job: SvmTraining, batch: Batch, fold: int, blocks: FoldBlocks, rows: list[np.ndarray]) -> Fits:
@@ -76,27 +78,25 @@ def _hinge(job: SvmTraining, batch: Batch, fold: int, blocks: FoldBlocks, rows: 
         yield n, *fit_svm(blocks.pool, cross, own, positive, COST)
 
 
-def _average(job: SvmTraining) -> None:
+def _average(job: SvmTraining, results: list[list[float]]) -> None:
     """Averaging SVMs averages their coefficients. A fold that saw one class only is left out."""
-    batches = job.layout.batches
-    intercepts = np.array(
+    tasks = _tasks(job)
+    order = np.argsort(
         [
-            np.hstack([load(_fitted(job, b, fold) / "intercepts") for b in batches]).ravel()
-            for fold in range(job.folds)
+            fold * job.svms + head * job.concepts + concept
+            for batch, folds in tasks
+            for fold, head, concept in product(folds, range(job.heads), batch.concepts)
         ]
     )
-    svms = [head * job.concepts + c for batch in batches for head in range(job.heads) for c in batch.concepts]
-    learned, by_fold = np.zeros(intercepts.shape, bool), []
-    for fold in range(job.folds):
-        duals = sparse.vstack([load_sparse(_fitted(job, batch, fold)) for batch in batches], format="csr")
-        duals = duals[np.argsort(svms)]
-        learned[fold] = np.diff(duals.indptr) > 0
-        by_fold.append(duals.T.tocsr())
+    intercepts = np.concatenate(results, dtype=np.float32)[order].reshape(job.folds, -1)
+    fitted = job.scratch.each(load_sparse, [_fitted(job, *task) for task in tasks])
+    duals = sparse.vstack(fitted, format="csr")[order]
+    learned = np.diff(duals.indptr).reshape(job.folds, -1) > 0
+    by_fold = [duals[svms].T.tocsr() for svms in spans(len(order), job.svms)]
     save_sparse(job.scratch / "duals" / "0", sparse.vstack(by_fold, format="csr"))
     counted = learned | ~learned.any(axis=0)
     shares = (1 / counted.sum(axis=0)).astype(np.float32)
-    save(job.scratch / "shares", shares)
-    save(job.scratch / "intercepts", intercepts)
+    save_all(job.scratch, {"shares": shares, "intercepts": intercepts})
     save(job.data / "intercepts", (intercepts * counted).sum(axis=0, keepdims=True) * shares)
     if not job.compact:
         save_sparse(job.data / "duals" / "0", sparse.csr_array(sum(by_fold) @ sparse.diags_array(shares)))

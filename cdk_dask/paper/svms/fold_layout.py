@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cdk_dask.store import Folder, load, save
+from cdk_dask.store import Folder, load_all, save_all
 from cdk_dask.training.folds import Folds
 
 FEW_IMAGES = 6000  # up to this many, the whole Gram matrix and the support images themselves are kept
@@ -61,18 +61,19 @@ class Members:
 
     def save(self, folder: Folder) -> None:
         lists = self.pools + [positions for concept in self.extras for positions in concept]
-        save(folder / "rows", self.rows)
-        save(folder / "positions", np.concatenate(lists).astype(np.int32))
-        save(folder / "sizes", np.array([len(positions) for positions in lists]).reshape(-1, len(self.pools)))
+        sizes = np.array([len(positions) for positions in lists]).reshape(-1, len(self.pools))
+        save_all(
+            folder, {"rows": self.rows, "positions": np.concatenate(lists).astype(np.int32), "sizes": sizes}
+        )
 
     @classmethod
     def load(cls, folder: Folder) -> Members:
-        sizes = load(folder / "sizes")
-        lists = np.split(load(folder / "positions"), np.cumsum(sizes)[:-1])
+        rows, positions, sizes = load_all(folder, "rows", "positions", "sizes")
+        lists = np.split(positions, np.cumsum(sizes)[:-1])
         pools, *extras = (
             lists[start : start + sizes.shape[1]] for start in range(0, sizes.size, sizes.shape[1])
         )
-        return cls(load(folder / "rows"), pools, extras)
+        return cls(rows, pools, extras)
 
 
 def arrange(folds: Folds, batch_extras: int) -> tuple[FoldLayout, Members]:

@@ -38,7 +38,7 @@ class FoldBlocks(NamedTuple):
 def block_bytes(job: SvmTraining) -> int:
     layout = job.layout
     side = min(layout.gathered, STRIP) * -(-layout.gathered // STRIP)  # in whole chunks
-    return 4 * job.layers * (side**2 if layout.whole else job.folds * layout.largest_pool**2)
+    return 4 * job.layers * (side**2 if layout.whole else job.folds * layout.largest_pool**2 // 2)
 
 
 def fold_halves(job: SvmTraining) -> list[range]:
@@ -148,9 +148,15 @@ def _write_pools(job: SvmTraining, folds: range) -> None:
         for pool, block in zip(pools, blocks, strict=True):
             term.add_square(block[layer_of(term, job.mix)], pooled[pool], columns)
     for fold, block in zip(folds, blocks, strict=True):
-        for layer in block:
-            mirror(layer)
-        save(_pool_folder(job, fold), block)
+        save(_pool_folder(job, fold), block[:, np.tri(block.shape[1], dtype=bool)].ravel())
+
+
+def _load_pool(job: SvmTraining, fold: int, size: int) -> Iterator[np.ndarray]:
+    """Each layer. Only the lower triangles are stored, since every batch fetches them."""
+    for triangle in np.split(load(_pool_folder(job, fold)), job.layers):
+        block = np.empty((size, size), np.float32)
+        block[np.tri(size, dtype=bool)] = triangle
+        yield mirror(block)
 
 
 def _with_extras(
@@ -176,7 +182,9 @@ def _with_extras(
     for slab in _slabs(job) if batch.extras else ():
         add_slab(*slab)
     for fold, lists, cross, own in zip(folds, extras, crosses, owns, strict=True):
-        layers = zip(load(_pool_folder(job, fold)), map(partial(_pieces, lists), cross, own), strict=True)
+        layers = zip(
+            _load_pool(job, fold, cross.shape[2]), map(partial(_pieces, lists), cross, own), strict=True
+        )
         yield [FoldBlocks(pool, across, list(map(mirror, squares))) for pool, (across, squares) in layers]
 
 
