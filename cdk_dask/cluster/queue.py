@@ -1,12 +1,15 @@
 """Start workers as jobs of SLURM, PBS, SGE or LSF, through dask-jobqueue."""
 
 import asyncio
+import getpass
 import logging
+import re
+import subprocess
 import time
 import uuid
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -16,7 +19,7 @@ from distributed import Client
 from distributed.core import Status
 
 from cdk_dask.cluster.keys import new_key_settings
-from cdk_dask.cluster.queue_script import END_MARK, HTTP_ROUTES, Queue, cluster_options
+from cdk_dask.cluster.queue_script import END_MARK, HTTP_ROUTES, SYSTEMS, Queue, cluster_options
 from cdk_dask.cluster.runner import NO_WORKERS, Cluster
 from cdk_dask.errors import ClusterError
 
@@ -24,6 +27,7 @@ log = logging.getLogger("cdk_dask")
 
 POLL_SECONDS = 0.5
 RETRY_SECONDS = 60
+LISTING_SECONDS = 30  # between asking the queue about jobs that have not joined, which loads its server
 STEADY_SECONDS = 30  # a job whose worker stays this long has not failed, however it ends
 TRIES = 3
 _ENDED = "ended early. Its log is in {}. Check python, prologue, interface and memory under cluster.queue"
@@ -69,7 +73,8 @@ def _watched(job_class: Any, marks: Path) -> Any:
 
         async def start(self) -> None:
             self.end_mark = marks / f"ended-{uuid.uuid4().hex}"
-            self.refusal = self.joined_at = self.failed_at = None
+            self.refusal = self.joined_at = self.failed_at = self.listed_at = None
+            self.was_listed = self.has_vanished = False
             try:
                 await super().start()
             except (OSError, RuntimeError, ValueError) as error:  # raised, it would stop Dask from closing
@@ -92,6 +97,25 @@ def _watched(job_class: Any, marks: Path) -> Any:
     return WatchedJob
 
 
+async def _notice_vanished(jobs: list[Any], queue: Queue) -> None:
+    """A job that is cancelled while it waits leaves no end mark. One never listed may be elsewhere."""
+    now = time.monotonic()
+    waiting = [job for job in jobs if job.job_id and not (job.joined_at or job.failed_at or job.refusal)]
+    if all(job.listed_at and now - job.listed_at < LISTING_SECONDS for job in waiting):
+        return
+    for job in waiting:
+        job.listed_at = now
+    command = [*SYSTEMS[queue.system].list_command, getpass.getuser()]
+    with suppress(OSError, subprocess.SubprocessError):  # a server that does not answer has lost no job
+        listing = await asyncio.to_thread(
+            subprocess.run, command, capture_output=True, check=True, timeout=LISTING_SECONDS + 30
+        )
+        numbers = re.findall(r"(?m)^\s*(\d+)", listing.stdout.decode(errors="replace"))
+        for job in waiting:
+            job.was_listed |= job.job_id in numbers
+            job.has_vanished = job.was_listed and job.job_id not in numbers
+
+
 async def _keep_jobs(cluster: Any, queue: Queue, logs: Path) -> None:
     """Submit the jobs and replace those that end. When all keep failing, tell whoever waits for a worker."""
     failures: Counter[str] = Counter()
@@ -99,6 +123,7 @@ async def _keep_jobs(cluster: Any, queue: Queue, logs: Path) -> None:
     cluster.scale(jobs=queue.jobs)
     while True:
         await cluster  # Dask forgets a job soon after it loses its worker, and this submits another
+        await _notice_vanished(list(cluster.workers.values()), queue)
         present, now = {worker.name for worker in cluster.scheduler.workers.values()}, time.monotonic()
         if tries == 1 and any(
             e.get("action") == "add-worker" for _, e in cluster.scheduler.get_events("all")
@@ -109,11 +134,14 @@ async def _keep_jobs(cluster: Any, queue: Queue, logs: Path) -> None:
                 job.joined_at = job.joined_at or now
                 if now - job.joined_at > STEADY_SECONDS:
                     failures[name] = -1  # so that its own end does not count
-            elif not job.failed_at and (job.refusal or job.end_mark.exists()):
+            elif not job.failed_at and (job.refusal or job.has_vanished or job.end_mark.exists()):
                 job.failed_at = now
                 failures[name] += 1
                 cause = f"was refused: {job.refusal}" if job.refusal else _ENDED.format(logs)
-                if not present and all(failures[each] >= tries for each in cluster.worker_spec):
+                allowed = tries
+                if job.has_vanished and not job.end_mark.exists():  # that says nothing against its script
+                    cause, allowed = "left the queue before its worker joined", TRIES
+                if not present and all(failures[each] >= allowed for each in cluster.worker_spec):
                     message = f"Every {queue.system} job keeps failing. The last one {cause}"
                     return cluster.scheduler.set_metadata([NO_WORKERS], message)
                 if failures[name]:

@@ -26,14 +26,17 @@ class System:
     submit_command: str
     account_option: str
     log_name: str
+    list_command: tuple[str, ...]  # with a user's name, it prints the numbers of their jobs
     directives: tuple[str, ...] = ()
 
 
 SYSTEMS = {
-    "slurm": System("SLURMCluster", "sbatch", "account", "%j.log"),
-    "pbs": System("PBSCluster", "qsub", "account", "", ("-j oe",)),
-    "sge": System("SGECluster", "qsub", "project", "", ("-S /bin/bash",)),
-    "lsf": System("LSFCluster", "bsub", "project", "%J.log"),
+    "slurm": System(
+        "SLURMCluster", "sbatch", "account", "%j.log", ("squeue", "--all", "--format=%i", "--user")
+    ),
+    "pbs": System("PBSCluster", "qsub", "account", "", ("qstat", "-u"), ("-j oe",)),
+    "sge": System("SGECluster", "qsub", "project", "", ("qstat", "-u"), ("-S /bin/bash",)),
+    "lsf": System("LSFCluster", "bsub", "project", "%J.log", ("bjobs", "-u")),
 }
 
 

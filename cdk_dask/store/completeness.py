@@ -11,7 +11,7 @@ from cdk_dask.store.metadata import DOCUMENT, read_facts, write_plain_group
 
 
 def whole_arrays(folder: Folder) -> list[str]:
-    """The names of the arrays below `folder`, which get the groups above them. Raises if one lacks a chunk."""
+    """The names of the arrays below `folder`, which get their groups. Raises if one lacks a chunk."""
     files = folder.files()
     nodes = sorted(path.removesuffix(f"/{DOCUMENT}") for path in files if path.endswith(f"/{DOCUMENT}"))
     found = zip(nodes, folder.each(lambda node: read_facts(folder / node), nodes), strict=True)

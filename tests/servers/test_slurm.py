@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import socket
+import threading
 import time
 from contextlib import ExitStack
 
@@ -109,6 +110,27 @@ def test_a_worker_that_the_queue_takes_is_replaced(slurm, tmp_path):
         (first,) = client.nthreads()
         call("scancel", *queued(slurm), env=slurm)  # as walltime does
         until(lambda: set(client.nthreads()) - {first}, "a new worker")
+        assert client.submit(abs, -3).result(60) == 3
+    until(lambda: not queued(slurm), "an empty queue")
+
+
+def test_a_job_that_is_cancelled_while_it_waits_is_replaced(slurm, tmp_path, monkeypatch, caplog):
+    holding = tmp_path / "sbatch"  # the first job is held, and an administrator then cancels it
+    hold = f"mkdir {tmp_path}/once 2>/dev/null && hold=--hold"
+    holding.write_text(f'#!/bin/sh\n{hold}\nexec {shutil.which("sbatch")} $hold "$@"\n')
+    holding.chmod(0o700)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{PATH}")
+    monkeypatch.setattr("cdk_dask.cluster.queue.RETRY_SECONDS", 0)
+    monkeypatch.setattr("cdk_dask.cluster.queue.LISTING_SECONDS", 0)
+
+    def cancel():
+        until(lambda: queued(slurm), "the held job")
+        time.sleep(6 * POLL_SECONDS)
+        call("scancel", *queued(slurm), env=slurm)
+
+    threading.Thread(target=cancel, daemon=True).start()
+    with queue_cluster(Queue(**QUEUE | {"jobs": 1}), tmp_path) as client:
+        assert "will be tried again. It left the queue before its worker joined" in caplog.text
         assert client.submit(abs, -3).result(60) == 3
     until(lambda: not queued(slurm), "an empty queue")
 

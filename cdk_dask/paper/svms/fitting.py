@@ -54,7 +54,7 @@ def _fitted(job: SvmTraining, batch: Batch, folds: range) -> Folder:
 
 
 def _fit(job: SvmTraining, solve: Callable[..., Fits], task: tuple[Batch, range]) -> list[float]:
-    """Writes (folds x heads x concepts) x gathered images coefficients, and returns those SVMs' intercepts."""
+    """Writes (folds x heads x concepts) x gathered images coefficients, and returns the intercepts."""
     (batch, folds), members = task, job.members()
     values, images, intercepts = [], [], []
     for fold, heads in zip(folds, batch_blocks(job, members, batch, folds), strict=True):
