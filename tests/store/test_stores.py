@@ -140,7 +140,7 @@ def test_an_earlier_model_survives_a_retraining_that_fills_the_disk(stores, tmp_
     with monkeypatch.context() as patch:
         opened = fill_disk_after(patch, np.inf)
         fresh = cdk_dask.train(stores / "collection", CONCEPTS, tmp_path / "m", run=1, folds=2, inline=True)
-    before, total = scores(stores), len(opened) - 2  # a new store also writes a first manifest and `data`
+    before, total = scores(stores), len(opened) - 1  # a new store also writes a first manifest
     with monkeypatch.context() as patch, pytest.raises(StoreError, match="model: the disk is full"):
         opened = fill_disk_after(patch, {"first": 0, "middle": total // 2, "manifest": total - 1}[place])
         retrain(stores)
