@@ -151,7 +151,7 @@ class Array:
         """Each chunk is valid only until the next, since they share one buffer."""
         buffer = np.empty(self.chunks, self.dtype) if self.compressed else None
         count = np.clip(_FETCHED_BYTES // (np.prod(self.chunks) * self.dtype.itemsize), 2, _MOST_FETCHED)
-        while batch := list(islice(cover, 1 if self.folder.is_local else count)):
+        while batch := list(islice(cover, 1 if self.folder.is_local else int(count))):
             files = self.folder.read_many([name for name, _, _ in batch])
             for (name, in_chunk, in_region), raw in zip(batch, files, strict=True):
                 yield self._decode(name, raw, buffer), in_chunk, in_region
