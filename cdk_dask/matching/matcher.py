@@ -14,12 +14,14 @@ from cdk_dask.matching.concept import Concept
 from cdk_dask.matching.forms import alternatives, forms
 from cdk_dask.matching.meaning import IDIOMS, is_negated
 from cdk_dask.matching.text import UNSPACED, clauses, fold
+from cdk_dask.matching.tree import ConceptTree, incidence
 from cdk_dask.matching.vocabulary import is_free_text
 from cdk_dask.tags import TagLists
 
 # What an entry's forms mean. The last two are longer phrases, inside which its own forms do not count:
 # another concept's, unless they are the whole tag, and idioms always.
 _ROLES = _NAMES, _EXCLUDES, _CLAIMS, _IDIOMS = "forms", "excluded", "claimed", "idioms"
+_PARENTS = "parents"  # the names of the concepts that a match implies
 
 
 class _Meaning(NamedTuple):
@@ -54,11 +56,17 @@ class Matcher:
                 for form in entry.get(role, ()):
                     meaning = _Meaning(form, concept, role)
                     self._meanings.setdefault(form.replace(" ", ""), []).append(meaning)
+        columns = {name: column for column, name in enumerate(self.names)}
+        above = [[columns[n] for n in entry.get(_PARENTS, ()) if n in columns] for entry in self._entries]
+        self._ancestry = incidence(above, len(above))
         self._prefixes = {key[:end] for key in self._meanings for end in range(1, len(key) + 1)}
 
     @classmethod
     def from_concepts(cls, concepts: Iterable[Concept]) -> Matcher:
-        entries = list(map(_expand, concepts))
+        concepts = list(concepts)
+        entries, tree = list(map(_expand, concepts)), ConceptTree(concepts)
+        for column in np.flatnonzero(tree.depths):
+            entries[column][_PARENTS] = [concepts[parent].name for parent in tree.ancestors(column)]
         alone = cls(entries)
         phrases = {
             _CLAIMS: {form for entry in entries for form in entry[_NAMES]},
@@ -66,7 +74,10 @@ class Matcher:
         }
         for role, found in phrases.items():
             for phrase in sorted(found):
-                inside = {hit.concept for hit in alone._hits(phrase.split()) if hit.role == _NAMES}
+                # A word may be written as two, as `tshirt` is in "T-Shirt".
+                cuts = [[phrase[:at], phrase[at:]] for at in range(1, len(phrase)) if " " not in phrase]
+                hits = (hit for clause in cuts or [phrase.split()] for hit in alone._hits(clause))
+                inside = {hit.concept for hit in hits if hit.role == _NAMES}
                 for entry in (entries[concept] for concept in inside):
                     if phrase.replace(" ", "") not in (form.replace(" ", "") for form in entry[_NAMES]):
                         entry.setdefault(role, []).append(phrase)
@@ -85,14 +96,17 @@ class Matcher:
         return [entry["name"] for entry in self._entries]
 
     def match(self, tags: TagLists) -> sparse.csr_array:
-        """Images x concepts: some tag or caption of the image names the concept, and none excludes it."""
+        """Images x concepts: the image's text names the concept or one under it, and nothing excludes that."""
         tags = tags.flattened()
         named, excluded = self.mentions(tags.vocabulary)
         positives = tags.incidence @ named
         if excluded.nnz:
             positives = positives > tags.incidence @ excluded
-        positives.sort_indices()
-        return positives
+        return self.with_parents(positives)
+
+    def with_parents(self, matches: sparse.csr_array) -> sparse.csr_array:
+        """These `matches`, which have a column for each concept, and those that they imply."""
+        return (matches + matches @ self._ancestry if self._ancestry.nnz else matches).sorted_indices()
 
     def match_tags(self, vocabulary: Sequence[str], cut_from: Sequence[str] = ()) -> sparse.csr_array:
         """Tags x concepts: the tag, on its own, makes an image a positive.
@@ -103,7 +117,7 @@ class Matcher:
         named, excluded = self.mentions(vocabulary)
         rows = {word: row for row, word in enumerate(vocabulary)}
         pieces = [(rows[word], concept) for word, concept in self._pieces(cut_from) if word in rows]
-        return (named > excluded) + _matrix(pieces, named.shape)
+        return self.with_parents((named > excluded) + _matrix(pieces, named.shape))
 
     def mentions(self, vocabulary: Sequence[str]) -> tuple[sparse.csr_array, sparse.csr_array]:
         """Two tags x concepts matrices: the tag holds a form of the concept; it holds an excluded form."""
@@ -149,7 +163,7 @@ class Matcher:
 
 
 def _expand(concept: Concept) -> dict[str, Any]:
-    terms = (concept.name, *concept.synonyms)
+    terms = (concept.word, *concept.synonyms)
     named = set().union(*map(forms, terms))
     excluded = set().union(*map(forms, concept.excluded))
     # Where the two sides share a form, as in `rock: -rocks`, only the spelling given is excluded.

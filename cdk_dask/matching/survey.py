@@ -28,10 +28,10 @@ def survey(tags: TagLists, matcher: Matcher, top: int) -> Iterator[ConceptSurvey
     folded, words = rewrite(tags.flattened(), lambda tag: [fold(tag)]), keywords(tags)
     named, excluded = matcher.mentions(folded.vocabulary)
     has_name, has_exclusion = folded.incidence @ named, folded.incidence @ excluded
-    positives = sparse.csr_array((has_name > has_exclusion).T)
-    tags_named = sparse.csr_array(named.T)
+    positives = sparse.csr_array(matcher.with_parents(has_name > has_exclusion).T)
+    tags_named, has_name = sparse.csr_array(matcher.with_parents(named).T), matcher.with_parents(has_name)
     words_named, words_excluded = matcher.mentions(words.vocabulary)
-    words_listed = sparse.csr_array((words_named + words_excluded).T)
+    words_listed = sparse.csr_array((matcher.with_parents(words_named) + words_excluded).T)
     named_images, word_images = has_name.sum(axis=0), _images_of_each(words, slice(None))
     tagged = int(tags.tagged.sum())
     for concept, name in enumerate(matcher.names):

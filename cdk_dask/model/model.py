@@ -14,7 +14,7 @@ import cdk_dask
 from cdk_dask.answers.answers import Answer, Answers
 from cdk_dask.collection.stored import Stored
 from cdk_dask.collection.view_rows import Images
-from cdk_dask.matching import Matcher
+from cdk_dask.matching import ConceptTree, Matcher
 from cdk_dask.model import format_1
 from cdk_dask.model.concept_set import ConceptSet, Scored
 from cdk_dask.model.model_manifest import ModelManifest
@@ -50,7 +50,11 @@ class Model(Stored):
         """Which concepts can be assigned at all."""
         return np.array(self.by_concept("learned"))
 
-    @property
+    @cached_property
+    def tree(self) -> ConceptTree:
+        return ConceptTree(self.by_concept("concepts"))
+
+    @cached_property
     def matcher(self) -> Matcher:
         """Tells which tags name each concept."""
         return Matcher.from_json(self.by_concept("forms"))

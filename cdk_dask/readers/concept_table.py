@@ -8,7 +8,9 @@ from dataclasses import replace
 
 from cdk_dask.errors import InputError
 from cdk_dask.matching import Concept
+from cdk_dask.matching.concept import LEVELS
 from cdk_dask.matching.text import fold
+from cdk_dask.readers.concept_codes import coded_concepts
 from cdk_dask.readers.concept_lines import as_line, parse_line, split_terms, with_terms
 from cdk_dask.readers.dialects import Dialect, Header, find_header
 from cdk_dask.readers.sources import File, Line
@@ -22,6 +24,10 @@ _NAME_HEADINGS = [
 ] + [re.compile("(keyword|tag|term)s?")]
 _SYNONYM_HEADING = re.compile(r".*(synonym|alias|alternat|variant|includ|also|aka).*")
 _EXCLUDED_HEADING = re.compile(r".*(exclu|except).*")
+_ANY_HEADING = re.compile(
+    "|".join(each.pattern for each in (*_NAME_HEADINGS, _SYNONYM_HEADING, _EXCLUDED_HEADING))
+    + "|description|id|index|notes?|"
+)
 _TITLE = re.compile(r".*\b(concepts|concept list|exported|generated (on|by))\b.*|(\S+ ){6}.*")
 _LIKE_A_CONCEPT = re.compile(r"[^\W\d]+(:\D+)?")
 _COMMENT = re.compile(r"\s#(\s.*)?$")
@@ -34,21 +40,43 @@ def concepts_in_file(file: File, numbered: Iterable[Line]) -> Iterator[tuple[str
     lines, header = _lines_and_header(file, numbered)
     kept = [line for line in lines if not _is_comment(line[1])]
     try:
+        if coded := coded_concepts(file, kept):
+            yield from ((f"{file.label}, line {number}", concept) for number, concept in coded)
+            return
         yield from _rows(file, kept, header) if header else _plain_list(file, kept, {n for n, _ in lines})
     except csv.Error as error:
         raise InputError(f"{file.label}: the concept file is not valid CSV ({error}).") from None
 
 
-def next_line(file: File, concept: Concept) -> str:
-    """`concept` as a further line of `file`: a row of its table, or an item of its list."""
+def laid_out(file: File, concept: Concept, replacing: int | None = None) -> str:
+    """`concept` as a row of the table in `file`, or an item of its list: a further one, or that line's."""
     lines, header = _lines_and_header(file, file.lines())
+    old = dict(lines).get(replacing or 0, "")
     if header:
-        cells = [""] * len(header.names)
-        cells[_name_columns(_headings(header.names))[0]] = as_line(concept)
-        csv.writer(row := io.StringIO(), delimiter=header.delimiter, lineterminator="").writerow(cells)
-        return row.getvalue()
-    mark = _LIST_MARK.match(next((text for _, text in reversed(lines) if not _is_comment(text)), ""))
-    return (re.sub(r"\d+", lambda n: str(int(n[0]) + 1), mark[0]) if mark else "") + as_line(concept)
+        cells = Dialect(header.delimiter).split(old)
+        cells += [""] * (len(header.names) - len(cells))
+        return _row(concept, cells, header)
+    if coded_concepts(file, [line for line in lines if not _is_comment(line[1])]):
+        raise InputError(f"{file.label} lists classes by their codes, so change it yourself.")
+    last = next((text for _, text in reversed(lines) if not _is_comment(text)), "")
+    mark, comment = _LIST_MARK.match(old.lstrip() or last), _COMMENT.search(old)
+    start = re.sub(r"\d+", lambda n: str(int(n[0]) + (not old)), mark[0]) if mark else ""
+    return start + as_line(concept, marks=True) + (f" {comment[0]}" if comment else "")
+
+
+def _row(concept: Concept, cells: list[str], header: Header) -> str:
+    """What has no column of its own joins the name."""
+    headings = _headings(header.names)
+    for at, heading in enumerate(headings):
+        if _EXCLUDED_HEADING.fullmatch(heading):
+            cells[at], concept = ", ".join(concept.excluded), replace(concept, excluded=())
+        elif _SYNONYM_HEADING.fullmatch(heading):
+            cells[at], concept = ", ".join(concept.synonyms), replace(concept, synonyms=())
+        elif heading == "description":
+            cells[at], concept = concept.description, replace(concept, description="")
+    cells[_name_columns(headings)[0]] = as_line(concept, marks=True)
+    csv.writer(row := io.StringIO(), delimiter=header.delimiter, lineterminator="").writerow(cells)
+    return row.getvalue()
 
 
 def _lines_and_header(file: File, numbered: Iterable[Line]) -> tuple[list[Line], Header | None]:
@@ -63,7 +91,14 @@ def _lines_and_header(file: File, numbered: Iterable[Line]) -> tuple[list[Line],
         (n, re.sub("[,;|]", " ", text) if _is_comment(text) else text)
         for n, text in lines[: _TITLE_LINES + 1]
     ]
-    return lines, find_header([line for line in head if ":" not in line[1]], _is_header)
+    return lines, find_header([line for line in head if ":" not in line[1] and not _is_path(line[1])], _is_header)
+
+
+def _is_path(text: str) -> bool:
+    """`Category|Shoes` is a path, but `name|synonyms` is the header of a table."""
+    levels = _headings(text.split(LEVELS))
+    is_plain = len(levels) > 1 and not re.search("[,;\t]", text)
+    return is_plain and sum(bool(_ANY_HEADING.fullmatch(level)) for level in levels) < 2
 
 
 def _headings(names: Sequence[str]) -> list[str]:
@@ -140,6 +175,8 @@ def _content(file: File, number: int, line: str) -> str:
 def _may_be_a_title(lines: list[Line], occupied: set[int]) -> bool:
     """Whether the first line reads like a heading, or is a phrase set apart by an empty line."""
     name, _, terms = fold(lines[0][1]).partition(":")
+    if LEVELS in name or "@" in name or any(fold(text).startswith(name + LEVELS) for _, text in lines):
+        return False
     gaps = [number + 1 not in occupied for number, _ in lines[:-1]]
     stands_apart = " " in name and gaps[0] and not all(gaps)
     return bool(_TITLE.fullmatch(name) or (not terms and (stands_apart or _name_columns([name]))))
