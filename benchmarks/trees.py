@@ -18,10 +18,10 @@ MIRFLICKR = {
 }
 FASHION = {
     "wearer": "boys, girls, men, women",
-    "colour": "beige, black, blue, brown, gold, green, grey, navy blue, orange, pink, purple, red, silver, white, "
-    "yellow",
-    "product": "capris, casual shoes, dresses, flats, flip flops, formal shoes, heels, jeans, sandals, shirts, "
-    "shorts, sports shoes, tops, tshirts",
+    "colour": "beige, black, blue, brown, gold, green, grey, navy blue, orange, pink, purple, red, silver, "
+    "white, yellow",
+    "product": "capris, casual shoes, dresses, flats, flip flops, formal shoes, heels, jeans, sandals, "
+    "shirts, shorts, sports shoes, tops, tshirts",
 }
 BOILERPLATE = [
     "Mouse over image to zoom",

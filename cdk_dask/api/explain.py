@@ -18,7 +18,7 @@ from cdk_dask.collection.view_rows import Images
 from cdk_dask.collection.views import spans
 from cdk_dask.display import as_html, as_text
 from cdk_dask.errors import InputError
-from cdk_dask.matching import Matcher, keywords
+from cdk_dask.matching import keywords
 from cdk_dask.model.decision import Decision
 from cdk_dask.model.model import Model, open_model
 from cdk_dask.readers.alignment import match_rows
@@ -112,7 +112,7 @@ def explain(
         name, image = source.ids[row], source.block(slice(row, row + 1), view_order(model, source))
     scored = model.score(image)
     words = image.tags.flattened().vocabulary
-    naming = Matcher.from_json([model.by_concept("forms")[column]]).match_tags(words)
+    naming = model.matcher.match_tags(words)[:, [column]]
     return Explanation(
         id=name,
         concept=concept,

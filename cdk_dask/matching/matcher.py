@@ -48,7 +48,7 @@ class Matcher:
     """
 
     def __init__(self, entries: Iterable[dict[str, Any]]) -> None:
-        self._entries = deepcopy(list(entries))
+        self._entries = list(entries)
         # Keys have no spaces, so that polar bear, polar_bear and polarbear meet.
         self._meanings: dict[str, list[_Meaning]] = {}
         for concept, entry in enumerate(self._entries):
@@ -96,7 +96,7 @@ class Matcher:
         return [entry["name"] for entry in self._entries]
 
     def match(self, tags: TagLists) -> sparse.csr_array:
-        """Images x concepts: the image's text names the concept or one under it, and nothing excludes that."""
+        """Images x concepts: its text names the concept or one under it, and nothing excludes that."""
         tags = tags.flattened()
         named, excluded = self.mentions(tags.vocabulary)
         positives = tags.incidence @ named

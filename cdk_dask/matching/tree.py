@@ -79,14 +79,18 @@ class ConceptTree:
         follows = yes.astype(answers.dtype) - (no > yes).astype(answers.dtype)
         return sparse.csr_array((follows + 2 * answers).sign())
 
-    def competing(self, probabilities: np.ndarray, none: float = 0.0) -> np.ndarray:
-        """Independent `probabilities`, given that a group has at most one member. `none` is in log odds."""
+    def competing(self, probabilities: np.ndarray, nones: Sequence[float]) -> np.ndarray:
+        """Independent `probabilities`, given at most one member a group. `nones`: the log odds of none."""
         probabilities = self.lifted(probabilities).copy()
-        for group in self.groups:
+        for group, none in zip(self.groups, nones, strict=True):
             own = _highest(probabilities, group).astype(float).clip(1e-12, 1 - 1e-12)
             shares = softmax(np.column_stack([logit(own), np.full(len(own), none)]), axis=1)[:, :-1]
             _scale(probabilities, group, shares / own)
         return probabilities
+
+    def totals(self, probabilities: np.ndarray) -> list[np.ndarray]:
+        """For each group, each image's sum over the branches."""
+        return [_highest(probabilities, group).sum(axis=1) for group in self.groups]
 
     def consistent(self, probabilities: np.ndarray) -> np.ndarray:
         """No parent below its child, and no group that sums to over 1. Done twice, it changes no more."""

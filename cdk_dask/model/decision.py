@@ -39,9 +39,12 @@ class Decision:
     def assign(self, model: Model, scored: Scored) -> np.ndarray:
         scores = scored.scores
         assigned = np.tile(model.learned, (len(scores), 1))
-        if self.top is not None:
-            ranked = np.argsort(np.where(assigned, -scores, np.inf), axis=1, kind="stable")
-            np.put_along_axis(assigned, ranked[:, self.top :], False, axis=1)
         if self.top is None or self.threshold is not None:
             assigned &= scores >= (scored.cutoffs if self.threshold is None else self.threshold)
+        assigned = model.tree.decided(assigned, scores)
+        if self.top is not None:
+            # A parent scores at least as well as its child, and wins a tie, so no child is left without it.
+            depths = np.broadcast_to(model.tree.depths, scores.shape)
+            ranked = np.lexsort((depths, np.where(assigned, -scores, np.inf)))
+            np.put_along_axis(assigned, ranked[:, self.top :], False, axis=1)
         return assigned

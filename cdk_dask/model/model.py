@@ -87,6 +87,19 @@ class Model(Stored):
             each.score(images, neighbours, held_out, answers.matrix(images.keys, each.names).toarray())
             for each in self.sets
         ]
+        scored = self._side_by_side(found)
+        if not self.tree.is_flat:
+            said, scores = (
+                self.tree.implied(answers.matrix(images.keys, self.concepts)).toarray(),
+                scored.scores,
+            )
+            scores[said < 0], scores[said > 0] = self.manifest.sets[0].combination.CERTAIN
+            scores[:] = (
+                self.tree.lifted(scores) if self.manifest.settings.run else self.tree.consistent(scores)
+            )
+        return scored
+
+    def _side_by_side(self, found: list[Scored]) -> Scored:
         if len(found) == 1 and self.concepts == self.sets[0].names:
             return found[0]
         parts = dict.fromkeys(name for each in found for name in each.parts)

@@ -80,7 +80,10 @@ def edit_concept(path: PathLike, name: str | None, concept: Concept | None) -> b
     if not expected:
         raise InputError(f"{file.label} would have no concept left.")
     with suppress(InputError):
-        if resolved(concepts_in_file(file, enumerate(map(bytes.decode, content.splitlines()), 1))) == expected:
+        if (
+            resolved(concepts_in_file(file, enumerate(map(bytes.decode, content.splitlines()), 1)))
+            == expected
+        ):
             return mark + content
     raise InputError(f"{file.label} cannot hold {what} so. Leave out its punctuation, or edit the file.")
 

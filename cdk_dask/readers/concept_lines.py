@@ -43,7 +43,9 @@ def parse_name(text: str, place: str) -> Concept:
 
 def as_line(concept: Concept, marks: bool = False) -> str:
     """With `marks`, it is the line that `parse_line` made this `concept` from."""
-    own = [ONE_OF] * bool(concept.one_of) + [WRITE if concept.write else NO_WRITE] * (concept.write is not None)
+    own = [ONE_OF] * bool(concept.one_of) + [WRITE if concept.write else NO_WRITE] * (
+        concept.write is not None
+    )
     head = " ".join([LEVELS.join(concept.levels), *own * marks]).strip()
     terms = ", ".join([*concept.synonyms, *(f"-{term}" for term in concept.excluded)])
     return head + (terms and f": {terms}") + (concept.description and f" :: {concept.description}")

@@ -91,7 +91,9 @@ def _lines_and_header(file: File, numbered: Iterable[Line]) -> tuple[list[Line],
         (n, re.sub("[,;|]", " ", text) if _is_comment(text) else text)
         for n, text in lines[: _TITLE_LINES + 1]
     ]
-    return lines, find_header([line for line in head if ":" not in line[1] and not _is_path(line[1])], _is_header)
+    return lines, find_header(
+        [line for line in head if ":" not in line[1] and not _is_path(line[1])], _is_header
+    )
 
 
 def _is_path(text: str) -> bool:

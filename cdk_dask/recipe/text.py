@@ -128,7 +128,7 @@ def _run(view: int, concepts: Sequence[Concept], cluster: Cluster, job: Training
 
 
 def _read(view: View, concepts: Sequence[Concept]) -> np.ndarray:
-    words = [((each.name, *each.synonyms), each.description) for each in concepts]
+    words = [(each.phrases, each.description) for each in concepts]
     return text_directions(words, partial(embedding.embed_texts, view.model or "", weights=view.weights))
 
 

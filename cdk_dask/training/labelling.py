@@ -13,7 +13,7 @@ from scipy import sparse
 from cdk_dask.answers.answers import Answers
 from cdk_dask.collection.collection import Collection
 from cdk_dask.errors import InputError
-from cdk_dask.matching import Concept, Matcher, keywords
+from cdk_dask.matching import Concept, ConceptTree, Matcher, keywords
 from cdk_dask.settings import Settings
 from cdk_dask.store import fingerprint, save, save_sparse
 from cdk_dask.tags import TagLists
@@ -73,7 +73,9 @@ class Labelling:
     def digest(self) -> str:
         cells = [part.tolist() for part in sparse.find(self.answered)]
         given = self.given and TagLists(self.matcher.names, self.labels).digest()
-        concepts = [list(map(asdict, self.concepts)), self.matcher.to_json()]
+        flat = {"path": (), "write": None, "one_of": ()}.items()  # as a model of format 2 was made from
+        stated = [dict(item for item in asdict(each).items() if item not in flat) for each in self.concepts]
+        concepts = [stated, self.matcher.to_json()]
         return fingerprint(self.source.manifest.identity, concepts, cells, given)
 
     def start(self, settings: Settings, sizes: Sizes) -> Training:
@@ -108,7 +110,8 @@ def label(
         matches = matcher.match(tags)
     else:
         matcher = Matcher.from_json({"name": c.name, "forms": [], "excluded": []} for c in concepts)
-        matches, known = _checked(given, (len(source), len(concepts))), np.ones(len(source), bool)
+        matches = ConceptTree(concepts).lifted(_checked(given, (len(source), len(concepts))))
+        known = np.ones(len(source), bool)
     answered = answers.matrix(source.keys, matcher.names)
     labels = sparse.csr_array(matches.astype(np.int8) + 2 * answered > 0) if answered.nnz else matches
     words = keywords(tags)
