@@ -65,7 +65,7 @@ class Matcher:
     def from_concepts(cls, concepts: Iterable[Concept]) -> Matcher:
         concepts = list(concepts)
         entries, tree = list(map(_expand, concepts)), ConceptTree(concepts)
-        for column in np.flatnonzero(tree.depths):
+        for column in np.flatnonzero(tree.depths).tolist():
             entries[column][_PARENTS] = [concepts[parent].name for parent in tree.ancestors(column)]
         alone = cls(entries)
         phrases = {
