@@ -30,11 +30,11 @@ class Usage:
         )
 
 
-def command(*arguments, disk="."):
-    """`disk` is a folder on the volume whose growth to watch."""
+def command(*arguments, disk=".", python=sys.executable):
+    """`disk` is a folder on the volume whose growth to watch. Another `python` may hold another release."""
     usage, used, started = Usage(), shutil.disk_usage(disk).used, time.perf_counter()
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        line = [sys.executable, "-m", "cdk_dask", *map(str, arguments)]
+        line = [python, "-P", "-m", "cdk_dask", *map(str, arguments)]
         process = psutil.Popen(line, stdout=output, stderr=errors)
         while process.poll() is None:
             with suppress(psutil.Error):

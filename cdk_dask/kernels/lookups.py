@@ -63,24 +63,16 @@ def halved(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def add_lookups(
-    out: np.ndarray,
-    rows: np.ndarray,
-    tops: np.ndarray,
-    table: np.ndarray,
-    units: np.ndarray,
-    first_machine: int = 0,
+    out: np.ndarray, rows: np.ndarray, tops: np.ndarray, table: np.ndarray, units: np.ndarray
 ) -> None:
-    """Add to `out` (images x machines) what one set's table gives for these rows, in each bin's `units`.
-
-    The machines are the table's from `first_machine` on.
-    """
+    """Add to `out` (images x machines) what one set's table gives for these rows, in each bin's `units`."""
     rows, machines = np.ascontiguousarray(rows), out.shape[1]
     if machines <= _FEW_MACHINES:
-        _look_up_singly(out, rows, tops, np.ascontiguousarray(table), units, first_machine)
+        _look_up_singly(out, rows, tops, np.ascontiguousarray(table), units)
         return
     piece = aligned(np.zeros, (_DEPTH * table.shape[1], _LANES), table.dtype)
     sums = aligned(np.zeros, (-(-machines // _LANES), len(out), _LANES), np.float32)
-    _look_up(sums, piece, rows, tops, np.ascontiguousarray(table), units, first_machine)
+    _look_up(sums, piece, rows, tops, np.ascontiguousarray(table), units)
     for run, first in enumerate(range(0, machines, _LANES)):
         out[:, first : first + _LANES] += sums[run, :, : machines - first]
 
@@ -195,18 +187,13 @@ def _round_rows(whole: np.ndarray, units: np.ndarray, values: np.ndarray) -> Non
 
 @compiled
 def _look_up_singly(
-    out: np.ndarray,
-    rows: np.ndarray,
-    tops: np.ndarray,
-    table: np.ndarray,
-    units: np.ndarray,
-    first_machine: int,
+    out: np.ndarray, rows: np.ndarray, tops: np.ndarray, table: np.ndarray, units: np.ndarray
 ) -> None:
     cells, shares = np.empty(len(tops), np.uint32), np.empty(len(tops), np.float32)
-    flat, width = table.reshape(-1)[first_machine:], np.uint64(table.shape[2])
+    flat, width = table.reshape(-1), np.uint64(table.shape[2])
     for i in range(len(out)):
         _locate(cells, shares, rows[i], tops, table.shape[1], table.shape[2])
-        for m in range(np.uint64(out.shape[1])):
+        for m in range(width):
             total = np.float32(0)
             for d in range(len(cells)):
                 below, above = np.float32(flat[cells[d] + m]), np.float32(flat[cells[d] + m + width])
@@ -222,7 +209,6 @@ def _look_up(
     tops: np.ndarray,
     table: np.ndarray,
     units: np.ndarray,
-    first_machine: int,
 ) -> None:
     """`sums` is runs of machines x images x lanes.
 
@@ -238,8 +224,7 @@ def _look_up(
         _find_lines(lines, pairs.reshape(count, -1), masks, rows, first, tops[first:], wholes, knots)
         _find_ends(ends[0], ends[1], lines)
         for run in range(len(sums)):
-            column = first_machine + run * _LANES
-            _copy_lines(piece, flat[first * knots :], column, ends[0, : len(wholes)], ends[1])
+            _copy_lines(piece, flat[first * knots :], run * _LANES, ends[0, : len(wholes)], ends[1])
             _add_lines(sums[run], piece, lines, pairs, masks, unit)
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice, product
 from typing import Any
@@ -177,6 +177,9 @@ def save(folder: Folder, values: np.ndarray | Sequence[str]) -> None:
     """Store a whole array, or a list of texts."""
     array = values if isinstance(values, np.ndarray) else np.array(list(values), object)
     stored = Array.planned(folder, array.shape, array.dtype)
+    if len(array) > stored.chunks[0]:  # in even chunks, since the last is stored at full size
+        rows = -(-len(array) // -(-len(array) // stored.chunks[0]))
+        stored = replace(stored, chunks=(rows, *stored.chunks[1:]))
     folder.each(operator.call, [stored.declare, partial(stored.__setitem__, slice(None), array)])
 
 

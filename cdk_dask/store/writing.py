@@ -46,7 +46,7 @@ class Work:
     def last_part(self, *inputs: Any) -> Work:
         """The `part` that writes the data. What such a part wrote from other inputs is removed."""
         part = self.part(*inputs)
-        for name in _jobs(self.data) - {part.data.name}:
+        for name in _jobs(self.data.names()) - {part.data.name}:
             (self.scratch / name).remove(only=_OWN_FILES)
             (self.data / name).remove(only=_OWN_FILES)
         return part
@@ -149,15 +149,17 @@ class Writer:
 
 def _remove_jobs(store: Folder, keep: Collection[str] = (), live: Collection[str] = ()) -> None:
     """Remove drafts, and what jobs wrote, except the jobs named in `keep` and the `live` folders."""
-    for job in _jobs(store / SCRATCH).difference(keep):
+    areas = [store, store / DATA, store / SCRATCH]
+    listed = store.each(Folder.names, areas)
+    for job in _jobs(listed[2]).difference(keep):
         # The records go first, or an interruption could leave one whose chunks are gone.
         (store / SCRATCH / job / _RECORDS).remove(only=f"[^/.]+|{PARTIAL}")
         (store / SCRATCH / job).remove(only=_OWN_FILES)
-    for job in _jobs(store / DATA).difference(keep):
+    for job in _jobs(listed[1]).difference(keep):
         if f"{DATA}/{job}" not in live and str(store / DATA / job) not in RETAINED.get():
             (store / DATA / job).remove(only=_OWN_FILES)
-    for area in (store, store / DATA, store / SCRATCH):
-        for name in filter(is_partial, area.names()):
+    for area, names in zip(areas, listed, strict=True):
+        for name in filter(is_partial, names):
             (area / name).remove()
 
 
@@ -212,8 +214,8 @@ def unfinished_bytes(store: Folder) -> int:
 
 def _unfinished(store: Folder, contents: dict[str, Any] | None) -> set[str]:
     live = (contents or {}).get("folders", ())
-    return {job for job in _jobs(store / SCRATCH) if f"{DATA}/{job}" not in live}
+    return {job for job in _jobs((store / SCRATCH).names()) if f"{DATA}/{job}" not in live}
 
 
-def _jobs(area: Folder) -> set[str]:
-    return {name for name in area.names() if re.fullmatch(_JOB, name)}
+def _jobs(names: list[str]) -> set[str]:
+    return {name for name in names if re.fullmatch(_JOB, name)}

@@ -129,7 +129,6 @@ def test_tables_follow_the_support_vectors(machines):
     whole, units = halved(table)
     add_lookups(from_halved, queries, tops, whole, units)
     np.testing.assert_allclose(from_halved, scores, atol=5e-4)
-    for rows, wanted in (slice(1), slice(1, machines)), (slice(None), slice(1, 3)):
-        some = np.zeros_like(scores[rows, wanted])
-        add_lookups(some, queries[rows], tops, table, np.ones_like(tops), wanted.start)
-        np.testing.assert_allclose(some, scores[rows, wanted], atol=5e-4)
+    alone = np.zeros_like(scores[:1])
+    add_lookups(alone, queries[:1], tops, table, np.ones_like(tops))
+    np.testing.assert_allclose(alone, scores[:1], atol=1e-5)
