@@ -331,7 +331,7 @@ def test_undo_follows_a_swap(archive):
 @pytest.fixture
 def released(archive, tmp_path):
     """What two write-backs of 0.2.0 left, of `sky` and `sea`, then of `boat` too."""
-    shutil.unpack_archive(Path(__file__).parents[1] / "fixtures/format-2/archive.zip", tmp_path)
+    shutil.unpack_archive(Path(__file__).parents[1] / "fixtures/archives/format-2.zip", tmp_path)
     return archive
 
 
