@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cdk_dask.answers.answers import Answer, Answers
+from cdk_dask.answers.answers import Answer, Answers, Renaming
 from cdk_dask.answers.log import ANSWERS, RECEIPT, AnswerLog, KeysByName
 from cdk_dask.answers.tables import read_corrections
 from cdk_dask.collection.collection import Collection
@@ -55,7 +55,7 @@ class Inbox:
         yield from work
         self._lines(self.shown)
 
-    def _lines(self, keys_of: KeysByName) -> Mapping[str, Answer]:
+    def _lines(self, keys_of: KeysByName) -> Mapping[str, Answer | Renaming]:
         if not self.folder.is_local:
             return {}
         (log := AnswerLog(str(self.folder / ANSWERS))).bind(keys_of)

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from cdk_dask.answers.answers import Answer
+from cdk_dask.answers.answers import Answer, Renaming
 from cdk_dask.answers.journal import Journal
 from cdk_dask.store import fingerprint
 
@@ -20,46 +20,59 @@ class AnswerLog:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._journal, self._entries_read = Journal(path, _is_entry), 0
-        self._lines: dict[str, Answer] = {}
+        self._lines: dict[str, Answer | Renaming] = {}
 
-    def lines(self) -> Mapping[str, Answer]:
-        """Every answer and withdrawal by its receipt, oldest first."""
+    def lines(self) -> Mapping[str, Answer | Renaming]:
+        """Every answer, withdrawal and renaming by its receipt, oldest first."""
         for entry in self._journal.read()[self._entries_read :]:
             self._entries_read += 1
-            if "id" in entry:
-                receipt = RECEIPT + fingerprint(entry)
-                while receipt in self._lines:  # The same line may be written twice within a second.
-                    receipt = RECEIPT + fingerprint(receipt)
-                key = int(entry.get("key", "0"), 16)
-                self._lines[receipt] = Answer(entry["id"], key, entry["concept"], entry["present"])
+            if "concept" not in entry:
+                self._note_pictures(entry.get("bound", {}), entry.get("renamed", {}))
                 continue
-            # Format 2 had no keys, and noted each picture's new name.
-            names, keys = entry.get("renamed", {}), entry.get("bound", {})
-            replaced = set(names.values()) - names.keys()
-            for receipt, each in list(self._lines.items()):
-                if each.id in replaced:
-                    del self._lines[receipt]
-                elif not each.key:
-                    key = int(keys.get(each.id, "0"), 16)
-                    self._lines[receipt] = each._replace(id=names.get(each.id, each.id), key=key)
+            receipt = RECEIPT + fingerprint(entry)
+            while receipt in self._lines:  # The same line may be written twice within a second.
+                receipt = RECEIPT + fingerprint(receipt)
+            if "id" in entry:
+                said = entry["id"], int(entry.get("key", "0"), 16), entry["concept"], entry["present"]
+                time = str(entry.get("time") or "unknown")
+                self._lines[receipt] = Answer(*said, asked=entry.get("asked") is True, time=time)
+            else:
+                self._lines[receipt] = Renaming(entry["concept"], entry["becomes"])
         return self._lines
 
-    def append(self, id: str, concept: str, present: bool | None, key: int = 0) -> None:
+    def append(self, id: str, concept: str, present: bool | None, key: int = 0, asked: bool = False) -> None:
         """Record whether `concept` is `present` in the picture. None withdraws the answer."""
-        self._journal.append({"id": id, "key": f"{key:016x}", "concept": concept, "present": present})
+        self._journal.append(
+            {"id": id, "key": f"{key:016x}", "concept": concept, "present": present, "asked": asked}
+        )
+
+    def rename(self, concept: str, new: str) -> None:
+        self._journal.append({"concept": concept, "becomes": new})
 
     def bind(self, keys_of: KeysByName) -> None:
         """Note which picture each line with only an id is about, before another can take that name."""
-        names = {each.id for each in self.lines().values() if not each.key}
+        names = {each.id for each in self.lines().values() if isinstance(each, Answer) and not each.key}
         if keys := names and {name: f"{key:016x}" for name, key in keys_of(names).items() if name in names}:
             self._journal.append({"bound": keys})
+
+    def _note_pictures(self, keys: Mapping[str, str], names: Mapping[str, str]) -> None:
+        """Give the lines that have only an id their `keys`. Format 2 noted their new `names` instead."""
+        replaced = set(names.values()) - names.keys()
+        for receipt, each in list(self._lines.items()):
+            if isinstance(each, Answer) and each.id in replaced:
+                del self._lines[receipt]
+            elif isinstance(each, Answer) and not each.key:
+                key = int(keys.get(each.id, "0"), 16)
+                self._lines[receipt] = each._replace(id=names.get(each.id, each.id), key=key)
 
 
 def _is_entry(value: Any) -> bool:
     match value:
         case {"id": str(), "concept": str(), "present": bool() | None}:
             return _is_key(value.get("key", "0"))
-        case {"bound": dict(keys)} | {"renamed": dict(keys)} if "id" not in value:
+        case {"concept": str(), "becomes": str()}:
+            return "id" not in value
+        case {"bound": dict(keys)} | {"renamed": dict(keys)} if "concept" not in value:
             return "renamed" in value or all(map(_is_key, keys.values()))
     return False
 

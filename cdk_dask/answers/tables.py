@@ -11,6 +11,7 @@ from cdk_dask.readers.sources import is_path, label_of
 from cdk_dask.readers.tables import read_rows
 
 ANSWER = "present"  # the heading of the column to fill in
+LIST, QUESTION = "list", "question"  # the heading and the word by which `review` marks a question of ours
 _WORDS: dict[str, bool | None] = {"withdrawn": None}
 _WORDS |= dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(("no", "n", "false", "0"), False)
 
@@ -25,7 +26,11 @@ def read_corrections(given: Any, ids: Iterable[str], concepts: Sequence[str]) ->
 def _answered(table: Any, ids: Container[str], concepts: Container[str]) -> Iterator[Answer]:
     label = label_of(table) if is_path(table) else "the corrections"
     said: dict[tuple[str, str], bool | None] = {}
-    for line, image, concept, text in read_rows(table, ["id", "concept", ANSWER]).itertuples():
+    try:
+        rows = read_rows(table, ["id", "concept", ANSWER, LIST])
+    except InputError:
+        rows = read_rows(table, ["id", "concept", ANSWER]).assign(**{LIST: ""})
+    for line, image, concept, text, kind in rows.itertuples():
         word, place = text.strip().lower().removesuffix(".0"), f"{label}, row {line}"
         if not word:
             continue
@@ -38,4 +43,4 @@ def _answered(table: Any, ids: Container[str], concepts: Container[str]) -> Iter
         concept = concept if concept in concepts else concept.removeprefix("'")
         if said.setdefault((image, concept), _WORDS[word]) != _WORDS[word]:
             raise InputError(f"{place}: an earlier row says the opposite of {image!r} and {concept!r}")
-        yield Answer(image, 0, concept, _WORDS[word])
+        yield Answer(image, 0, concept, _WORDS[word], asked=kind.lower() == QUESTION)

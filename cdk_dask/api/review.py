@@ -11,12 +11,15 @@ import pandas as pd
 from scipy import sparse
 
 from cdk_dask.annotations import Annotations, Blockwise, concept_column
-from cdk_dask.answers.questions import Questions
-from cdk_dask.answers.tables import ANSWER
+from cdk_dask.answers.tables import ANSWER, QUESTION
 from cdk_dask.api.annotate import annotation_blocks
-from cdk_dask.api.review_result import JUDGED, LISTS, QUESTION, Review
+from cdk_dask.api.asking import questions
+from cdk_dask.api.query import view_order
+from cdk_dask.api.review_result import JUDGED, LISTS, Review
+from cdk_dask.cluster import check_keywords
 from cdk_dask.collection.collection import Collection
 from cdk_dask.collection.truth_blocks import TruthBlocks, open_truth
+from cdk_dask.collection.views import spans
 from cdk_dask.errors import InputError
 from cdk_dask.model.decision import Decision
 from cdk_dask.model.model import Model, open_model
@@ -25,7 +28,6 @@ from cdk_dask.writers import check_apart, check_output, table_format
 
 _SIGNS = {"top": 1, "missing": 1, "wrong": -1}  # the lower its score, the likelier that a tag is wrong
 Eligible = tuple[Annotations, dict[str, np.ndarray]]  # a block, and its cells that each list may take
-_ASKED_CELLS = 30_000_000  # of more images x concepts, the questions come from an even sample of the images
 
 
 def review(
@@ -49,6 +51,7 @@ def review(
     `cluster`: the arguments of `connect`.
     """
     model, source = open_model(model), Collection(collection)
+    check_keywords(cluster)
     if ask is not None and (limit is not None or truth is not None):
         raise InputError("--limit and --truth belong to the two lists, and have no effect with --ask")
     limit = 100 if limit is None else limit
@@ -66,13 +69,14 @@ def review(
             listed = stack.enter_context(open_truth(truth, source.rows.ids_at, len(source)))
             listed.fit.check()
             known = listed.about(model.concepts)
-        blocks, counts = stack.enter_context(closing(_annotated(model, source, cluster))), {}
+        counts = {}
         if ask is None:
+            blocks = stack.enter_context(closing(_annotated(model, source, cluster)))
             cells = best_cells(_doubts(blocks, model, source), max(limit, JUDGED))
             parts = [cells[name].head(limit).assign(list=name, **{ANSWER: ""}) for name in LISTS]
             counts = {name: _judged(name, cells[name], known) for name in LISTS} if known else {}
         else:
-            parts = [_questions(blocks, model, source, ask).assign(list=QUESTION, **{ANSWER: ""})]
+            parts = [_questions(model, source, ask).assign(list=QUESTION, **{ANSWER: ""})]
     table = pd.concat([*parts, _earlier_answers(model, source)], ignore_index=True)
     named = _named(table, model, source).assign(tags=source.rows.tags_at(table["row"].to_numpy()).to_lists())
     result = Review(named[["list", "id", "concept", "score", ANSWER, "tags"]], counts)
@@ -145,15 +149,15 @@ def _annotated(model: Model, source: Collection, cluster: dict[str, Any]) -> Gen
     return annotation_blocks(model, source, Decision(), None, cluster)
 
 
-def _questions(blocks: Iterable[Annotations], model: Model, source: Collection, count: int) -> pd.DataFrame:
-    step, start, kept = -(-len(source) * len(model.concepts) // _ASKED_CELLS), 0, []
-    for block in blocks:
-        kept.append([part[-start % step :: step].copy() for part in (block.scores, block.assigned)])
-        start += len(block)
-    scores, assigned = map(np.vstack, zip(*kept, strict=True))
-    asked = Questions(model, source, scores, assigned, np.arange(0, len(source), step)).next(count)
-    row, column = np.array(asked, int).reshape(-1, 2).T
-    return pd.DataFrame({"row": row * step, "column": column, "score": scores[row, column]})
+def _questions(model: Model, source: Collection, count: int) -> pd.DataFrame:
+    (rows, columns), order, scores = questions(model, source, count), view_order(model, source), []
+    for span in spans(len(rows), 1024):
+        scores += (
+            model.score(source.images(rows[span], order))
+            .scores[range(len(rows[span])), columns[span]]
+            .tolist()
+        )
+    return pd.DataFrame({"row": rows, "column": columns, "score": np.array(scores, np.float32)})
 
 
 def _doubts(blocks: Iterable[Annotations], model: Model, source: Collection) -> Iterator[Eligible]:

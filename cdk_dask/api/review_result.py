@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from cdk_dask.answers.tables import QUESTION
 from cdk_dask.display import as_html, as_text
 from cdk_dask.readers.sources import PathLike
 from cdk_dask.writers import format_of, write_table
 
 LISTS = ("missing", "wrong")
-QUESTION = "question"
 JUDGED = 50
 _SHOWN = 10
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"

@@ -15,14 +15,16 @@ from msgspec.structs import replace
 from cdk_dask.answers.answers import Answers
 from cdk_dask.answers.inbox import Inbox
 from cdk_dask.answers.tables import read_corrections
+from cdk_dask.api.asking import with_questions_marked
 from cdk_dask.cluster import check_keywords, connect
 from cdk_dask.cluster.plan import Plan
 from cdk_dask.collection.collection import Collection
 from cdk_dask.collection.screening import screen_features
 from cdk_dask.collection.stored import is_finished
 from cdk_dask.errors import DamagedStoreError, InputError
-from cdk_dask.matching import Concept
-from cdk_dask.model.known_images import KnownImages, corrected_by_answers
+from cdk_dask.matching import Concept, ConceptTree
+from cdk_dask.model.correcting import as_labels, corrected
+from cdk_dask.model.known_images import KnownImages
 from cdk_dask.model.model import Model, commit_model
 from cdk_dask.model.model_manifest import ModelManifest, SetEntry
 from cdk_dask.paper.linking import chosen_graphs, graphs_digest
@@ -85,34 +87,37 @@ def train(
     with nullcontext() if dry_run else writing(store, Model.kind) as writer, ExitStack() as stack:
         if base and base.version != Model(model).version:
             raise InputError(f"{store} changed while this command was starting; run it again")
-        held = (
-            _held_answers(store)
-            if not forget_answers and (base or (writer and writer.contents))
-            else Answers()
+        keeps = not forget_answers and bool(base or (writer and writer.contents))
+        every = list(
+            {each.name: each for each in [*(base.by_concept("concepts") if base else ()), *listed]}.values()
         )
-        names = [concept.name for concept in listed] + (base.concepts if base else [])
-        if isinstance(corrections, Inbox):
-            answers = corrections.emptied_into(held, source, names, forget_answers)
-        else:
-            answers = held.updated(source, read_corrections(corrections, source.rows, names), held.receipts)
-        _report_answers(answers, names)
-        if base and not (listed := _to_train(base, listed, answers, overwrite)):
+        names = [concept.name for concept in every]
+        answers = _answers(store if keeps else None, source, names, corrections, forget_answers)
+        implied = answers.implied(ConceptTree(every), names)
+        if base and not (listed := _to_train(base, listed, implied, overwrite)):
             log.info("%s already has these concepts", store)
             if writer:
                 commit_model(writer, base.manifest, answers)
             return Model(model)
 
         known = None if truth is None else KnownImages(truth, source, [concept.name for concept in listed])
+        taught = implied if settings.run or labels is not None else as_labels(implied, source, listed)
         learned, typical = source, None
         if len(source) > sample.LARGEST_WHOLE and not settings.run and labels is None:
             workers, cluster = stack.enter_context(connect(**cluster)), {}
             place = Folder.at(f"{store}-{fingerprint('sample', dry_run)}.work")
-            drawn = sample.draw_sample(workers, source, listed, answers, settings.seed, place)
+            drawn = sample.draw_sample(workers, source, listed, taught, settings.seed, place)
             learned, typical = stack.enter_context(drawn)
-        labelling = label(learned, listed, settings, answers, labels, typical)
+        labelling = label(learned, listed, settings, taught, labels, typical)
         inputs = [labelling.digest(), asdict(settings) | {"threshold": None}, graphs_digest(graphs)]
         made_from = fingerprint(inputs, settings.threshold, answers.digest(), known and known.digest())
         if writer and not base and is_finished(writer, made_from, overwrite, reuse):
+            return Model(model)
+        learned_from = None if base or known else fingerprint(inputs, settings.threshold)
+        if writer and reuse and learned_from and learned_from == (writer.contents or {}).get("learned_from"):
+            manifest = Model(model).manifest
+            sets = manifest.sets if settings.run else [corrected(store, manifest.sets[0], source, implied)]
+            commit_model(writer, replace(manifest, sets=sets, made_from=made_from), answers)
             return Model(model)
         course = (
             partial(paper_run, labelling.required(), settings, graphs=graphs)
@@ -129,15 +134,14 @@ def train(
             work = writer.begin(inputs, asdict(job.sizes), add)
             job = run_course(workers, job, steps, work, base.manifest.shared if base else {})
         entry = _entry(job, labelling)
-        if labelling.answered.nnz and not settings.run:
-            entry = corrected_by_answers(store, entry, labelling)
+        if implied.all and not settings.run:
+            entry = corrected(store, entry, source, implied)
         if known:
             entry = replace(entry, cutoffs=known.refined_cutoffs(store, entry))
         seconds = workers.seconds | {"other": time.perf_counter() - started - sum(workers.seconds.values())}
         manifest = _with_set(base.manifest if base else _empty_manifest(job, source), entry)
-        commit_model(
-            writer, replace(manifest, seconds=seconds, made_from=None if base else made_from), answers
-        )
+        origin = {"made_from": None if base else made_from, "learned_from": learned_from}
+        commit_model(writer, replace(manifest, seconds=seconds, **origin), answers)
     return _with_warning(Model(model), listed, source)
 
 
@@ -154,7 +158,9 @@ def drop_concepts(model: Model | PathLike, names: str | Iterable[str]) -> Model:
         kept = [place for place in old.manifest.concepts if place[0] not in dropped]
         if not kept:
             raise InputError(f"{old.store} would have no concept left")
-        commit_model(writer, replace(old.manifest, concepts=kept, made_from=None), old.answers)
+        commit_model(
+            writer, replace(old.manifest, concepts=kept, made_from=None, learned_from=None), old.answers
+        )
     return Model(model)
 
 
@@ -177,6 +183,23 @@ def _refuse_idle(chosen: dict[str, Any], settings: Settings, source: Collection)
             f"--{idle[0]} has no effect on the default recipe, since {source.store} holds only embeddings; "
             "leave it out"
         )
+
+
+def _answers(
+    store: Folder | None, source: Collection, names: list[str], corrections: Any, forget: bool
+) -> Answers:
+    """Those of the model in `store`, if they are kept, and then the new ones."""
+    held = Answers() if store is None else _held_answers(store)
+    if isinstance(corrections, Inbox):
+        answers = corrections.emptied_into(held, source, names, forget)
+    else:
+        answers = held.updated(source, read_corrections(corrections, source.rows, names), held.receipts)
+    _report_answers(answers, names)
+    return (
+        answers
+        if store is None
+        else with_questions_marked(answers, Model(str(store), remember=False), source)
+    )
 
 
 def _held_answers(store: Folder) -> Answers:
@@ -202,8 +225,9 @@ def _to_train(base: Model, listed: Sequence[Concept], answers: Answers, overwrit
             raise InputError(
                 f"{base.store} has {concept.name!r} with another definition; --overwrite retrains it"
             )
-    said = [{(each.key, each.concept, each.present) for each in side.all} for side in (answers, base.answers)]
-    answered = {concept for _, concept, _ in said[0] ^ said[1]}
+    sides = answers, base.answers.implied(base.tree, base.concepts)
+    said = [{(each.concept, each.key, each.present, each.asked) for each in side.all} for side in sides]
+    answered = {concept for concept, *_ in said[0] ^ said[1]}
     return [c for c in listed if present.get(c.name) != c or c.name in answered]
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from cdk_dask.annotations import Annotations
 from cdk_dask.collection.view_rows import Images
 from cdk_dask.errors import InputError
+from cdk_dask.matching import ConceptTree
 from cdk_dask.model.concept_set import Scored
 from cdk_dask.model.model import Model
 from cdk_dask.settings import check_threshold
@@ -37,14 +38,19 @@ class Decision:
         return Annotations(ids, model.concepts, scored.scores, assigned, int((~scored.has_context).sum()))
 
     def assign(self, model: Model, scored: Scored) -> np.ndarray:
-        scores = scored.scores
-        assigned = np.tile(model.learned, (len(scores), 1))
+        return self.among(scored.scores, scored.cutoffs, model.learned, model.tree)
+
+    def among(
+        self, scores: np.ndarray, cutoffs: np.ndarray, learned: np.ndarray, tree: ConceptTree
+    ) -> np.ndarray:
+        """The decisions for the concepts in a `tree`."""
+        assigned = np.tile(learned, (len(scores), 1))
         if self.top is None or self.threshold is not None:
-            assigned &= scores >= (scored.cutoffs if self.threshold is None else self.threshold)
-        assigned = model.tree.decided(assigned, scores)
+            assigned &= scores >= (cutoffs if self.threshold is None else self.threshold)
+        assigned = tree.decided(assigned, scores)
         if self.top is not None:
             # A parent scores at least as well as its child, and wins a tie, so no child is left without it.
-            depths = np.broadcast_to(model.tree.depths, scores.shape)
+            depths = np.broadcast_to(tree.depths, scores.shape)
             ranked = np.lexsort((depths, np.where(assigned, -scores, np.inf)))
             np.put_along_axis(assigned, ranked[:, self.top :], False, axis=1)
         return assigned

@@ -82,22 +82,23 @@ class Model(Stored):
 
     def score(self, images: Images, neighbours: bool = False, held_out: bool = True) -> Scored:
         """With `held_out`, an answer or the fold that never saw it scores a training image."""
-        answers = self.answers if held_out else Answers()
+        answers = self._implied if held_out else Answers()
         found = [
             each.score(images, neighbours, held_out, answers.matrix(images.keys, each.names).toarray())
             for each in self.sets
         ]
         scored = self._side_by_side(found)
         if not self.tree.is_flat:
-            said, scores = (
-                self.tree.implied(answers.matrix(images.keys, self.concepts)).toarray(),
-                scored.scores,
-            )
-            scores[said < 0], scores[said > 0] = self.manifest.sets[0].combination.CERTAIN
-            scores[:] = (
-                self.tree.lifted(scores) if self.manifest.settings.run else self.tree.consistent(scores)
-            )
+            scored.scores[:] = self.in_tree(scored.scores, self.tree)
         return scored
+
+    def in_tree(self, scores: np.ndarray, tree: ConceptTree) -> np.ndarray:
+        """The `scores` of the concepts in a `tree`, made to agree with it."""
+        return tree.lifted(scores) if self.manifest.settings.run else tree.consistent(scores)
+
+    @cached_property
+    def _implied(self) -> Answers:
+        return self.answers.implied(self.tree, self.concepts)
 
     def _side_by_side(self, found: list[Scored]) -> Scored:
         if len(found) == 1 and self.concepts == self.sets[0].names:

@@ -29,7 +29,8 @@ class SetEntry(Struct, frozen=True):
     combination: Margin | Probability
     cutoffs: list[tuple[float, float]]  # of each concept, for untagged and for tagged images
     eased: bool  # whether an image whose concepts are all in doubt gets lower cut-offs
-    corrected: bool = False  # whether people's answers have corrected its scores
+    corrected: bool = False  # whether it holds a correction of format 2
+    correction: str | None = None  # the path of its correction by answers
 
     @property
     def learned(self) -> list[bool]:
@@ -48,6 +49,7 @@ class ModelManifest(Manifest, frozen=True, kw_only=True):
     concepts: list[tuple[str, str]] = []  # each name, and the folder of its set
     sets: list[SetEntry] = []
     answers: str | None = None  # the path of the review answers
+    learned_from: str | None = None  # as `made_from`, but without the answers that only correct it
 
     def __post_init__(self) -> None:
         held = {(concept.name, entry.folder) for entry in self.sets for concept in entry.concepts}
@@ -55,4 +57,5 @@ class ModelManifest(Manifest, frozen=True, kw_only=True):
             raise ValueError("it lists a concept that none of its sets holds")
 
     def paths(self) -> list[str]:
-        return [*super().paths(), *(entry.folder for entry in self.sets), *filter(None, [self.answers])]
+        own = [self.answers, *(path for entry in self.sets for path in (entry.folder, entry.correction))]
+        return [*super().paths(), *filter(None, own)]
