@@ -5,7 +5,8 @@ from enum import Enum, auto
 import numpy as np
 import regex
 
-from cdk_dask.drafting.things import THINGS
+from cdk_dask.drafting.things import thing_forms
+from cdk_dask.drafting.word_lists import PRAISE
 from cdk_dask.matching import keywords
 from cdk_dask.matching.forms import forms
 from cdk_dask.matching.text import fold, words
@@ -48,7 +49,7 @@ def frequent_keywords(tags: TagLists, limit: int) -> dict[str, Wording]:
         # A word can reach the fewest images through its forms, but hardly if each occurs once.
         if images < FEWEST_IMAGES - 1 or len(found) == limit:
             break
-        if _could_be_seen(keyword) and "".join(words(keyword)) not in seen:
+        if could_be_seen(keyword) and "".join(words(keyword)) not in seen:
             seen |= {form.replace(" ", "") for form in forms(keyword)}
             name = spellings.get(keyword, "")
             name = name if _PLAIN.fullmatch(name) else keyword
@@ -56,12 +57,16 @@ def frequent_keywords(tags: TagLists, limit: int) -> dict[str, Wording]:
     return found
 
 
+def commonest(tags: TagLists) -> list[str]:
+    return [tag for tag, _ in _by_frequency(tags)]
+
+
 def _by_frequency(tags: TagLists) -> list[tuple[str, int]]:
     counts = np.bincount(tags.incidence.indices, minlength=len(tags.vocabulary)).tolist()
     return sorted(zip(tags.vocabulary, counts, strict=True), key=lambda pair: (-pair[1], pair[0]))
 
 
-def _could_be_seen(keyword: str) -> bool:
+def could_be_seen(keyword: str) -> bool:
     parts = words(keyword)
     return bool(
         len(keyword) <= 60
@@ -75,18 +80,27 @@ def _could_be_seen(keyword: str) -> bool:
 def _wording(name: str) -> Wording:
     parts = words(fold(name))
     word = parts[-1]
-    if all(map(_parts_of_speech, parts)):
-        kinds = _parts_of_speech(word)
+    if all(map(parts_of_speech, parts)):
+        kinds = parts_of_speech(word)
         return Wording.NOUN if "NOUN" in kinds and "ADJ" not in kinds else Wording.QUALITY
     lengths = range(_SHORTEST_PART, len(word) - 2)
     pieces = [word[-length:] for length in lengths] + [word[:length] for length in lengths[:-1]]
-    if len(parts) == 1 and not name.istitle() and any(map(_parts_of_speech, pieces)):
+    if len(parts) == 1 and not name.istitle() and any(map(parts_of_speech, pieces)):
         return Wording.RUN_TOGETHER
     return Wording.OTHER
 
 
-def _parts_of_speech(word: str) -> set[str]:
+def is_doubtful(name: str, wording: Wording) -> bool:
+    """Among English tags, whether a word that no dictionary has may name an award, a group or an account."""
+    word = fold(name)
+    if wording in (Wording.NOUN, Wording.QUALITY) or not word.isalpha():
+        return False
+    ends_in_thing = any(word[start:] in thing_forms() for start in range(3, len(word) - 2))
+    return any(part in word for part in PRAISE) or (wording is Wording.RUN_TOGETHER and not ends_in_thing)
+
+
+def parts_of_speech(word: str) -> set[str]:
     """Empty unless the word is English."""
     import lemminflect
 
-    return {"NOUN"} if word in THINGS or word in STOP_WORDS else set(lemminflect.getAllLemmas(word))
+    return {"NOUN"} if word in thing_forms() or word in STOP_WORDS else set(lemminflect.getAllLemmas(word))

@@ -2,15 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 from scipy.special import softmax
 from sklearn.preprocessing import normalize
 
+from cdk_dask.collection.collection import Collection
+from cdk_dask.descriptors.embedding import embed_texts, reads_text
+from cdk_dask.matching.forms import forms
+
 Embedder = Callable[[Sequence[str]], np.ndarray]  # texts to unit rows
 
 _THINGS = """
-    man woman child baby crowd portrait couple wedding party concert dancing parade
+    people crowd portrait couple wedding party concert dancing parade
     dog cat horse cow sheep goat pig rabbit deer bear monkey elephant giraffe zebra lion tiger squirrel bird
     duck chicken owl fish whale turtle lizard snake frog butterfly insect spider
     flower tree leaf grass plant mushroom forest garden park field mountain rock desert cave beach sea lake
@@ -29,8 +34,21 @@ _THINGS = """
 """
 THINGS = tuple(word.replace("_", " ") for word in _THINGS.split())
 
-_BASELINE = THINGS[::5]  # What texts of any things have in common is measured on these.
+BASELINE = THINGS[::5]  # What texts of any things have in common is measured on these.
 _SHARPNESS = 100  # about the factor from cosines to log odds with which these models are trained
+
+
+@cache
+def thing_forms() -> frozenset[str]:
+    return frozenset(form for thing in THINGS for form in forms(thing))
+
+
+def text_tower(collection: Collection) -> tuple[str, Embedder] | None:
+    """The name of the `collection`'s view by an image-text model, and that model's embedding of texts."""
+    for view in collection.views:
+        if view.model and reads_text(view.model, view.weights):
+            return view.name, partial(embed_texts, view.model, weights=view.weights)
+    return None
 
 
 @dataclass(frozen=True)
@@ -42,7 +60,7 @@ class ImageTextView:
 
     def meanings(self, names: Sequence[str]) -> np.ndarray:
         """A unit row for each of `names`. They get no prompt, whose English would set translations apart."""
-        rows = self.embed([*names, *_BASELINE])
+        rows = self.embed([*names, *BASELINE])
         return normalize(rows[: len(names)] - rows[len(names) :].mean(axis=0))
 
     def things(self) -> list[str]:
