@@ -2,6 +2,7 @@
 
 import errno
 import io
+import math
 import struct
 import warnings
 from collections.abc import Iterator
@@ -12,12 +13,13 @@ from typing import IO
 import numpy as np
 from PIL import ExifTags, Image, ImageCms, ImageFile, TiffImagePlugin, UnidentifiedImageError
 
+from cdk_dask.archive import jpeg_xl
 from cdk_dask.archive.jpeg import START, Jpeg
 from cdk_dask.errors import InputError
 
 EXTENSIONS = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".gif", ".bmp", ".tif", ".tiff", ".webp"),
-    *(".avif", ".heic", ".heif", ".hif", ".jp2", ".pbm", ".pgm", ".ppm"),
+    *(".avif", ".heic", ".heif", ".hif", ".jxl", ".jp2", ".pbm", ".pgm", ".ppm"),
 )
 # Pixels that we decode. A JPEG is decoded at up to an eighth of its side, so it may have more.
 MAX_PIXELS, MAX_JPEG_PIXELS = 64_000_000, 256_000_000
@@ -25,7 +27,7 @@ MAX_PIXELS, MAX_JPEG_PIXELS = 64_000_000, 256_000_000
 MAX_SIDE = 65_535
 
 # Content decides the format, whatever the extension. The list keeps out EPS, which would run Ghostscript.
-_FORMATS = ("PNG", "GIF", "BMP", "TIFF", "WEBP", "AVIF", "HEIF", "JPEG2000", "PPM")
+_FORMATS = ("PNG", "GIF", "BMP", "TIFF", "WEBP", "AVIF", "HEIF", "JXL", "JPEG2000", "PPM")
 _HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypmif1", b"ftypmsf1")
 BROKEN = (
     *(OSError, ValueError, SyntaxError, EOFError, RuntimeError),
@@ -57,9 +59,11 @@ def open_image(file: IO[bytes]) -> Iterator[ImageFile.ImageFile]:
     with blaming_the_image(file):
         formats = _formats()
         file.seek(0)
-        is_jpeg = file.read(3) == START
+        start = file.read(12)
+        if start.startswith(jpeg_xl.STARTS) and math.prod(jpeg_xl.claimed_size(file)) > MAX_PIXELS:
+            raise UnreadableImage(_TOO_LARGE)
         file.seek(0)
-        with Jpeg(file) if is_jpeg else Image.open(file, formats=formats) as image:
+        with Jpeg(file) if start.startswith(START) else Image.open(file, formats=formats) as image:
             _check_claim(image, file)
             yield image
 
@@ -122,6 +126,10 @@ def _formats() -> tuple[str, ...]:
         import pillow_heif
 
         pillow_heif.register_heif_opener(decode_threads=1)
+    with suppress(ImportError):
+        from pillow_jxl import JpegXLImagePlugin
+
+        JpegXLImagePlugin.DECODE_THREADS = 0
     # MAX_PIXELS takes the place of this warning.
     warnings.simplefilter("ignore", Image.DecompressionBombWarning)
     Image.init()
@@ -155,6 +163,8 @@ def _why_unidentified(file: IO[bytes]) -> str:
         return "the file is empty"
     if start[4:] in _HEIC_BRANDS and "HEIF" not in _formats():
         return "HEIC needs the heic extra: pip install pillow-heif"
+    if start.startswith(jpeg_xl.STARTS) and "JXL" not in _formats():
+        return "JPEG XL needs the jxl extra: pip install pillow-jxl-plugin"
     with suppress(*BROKEN):
         tags = tiff_tags(file)
         bits, kind = tags[ExifTags.Base.BitsPerSample][0], tags.get(ExifTags.Base.SampleFormat, (1,))[0]

@@ -1,55 +1,110 @@
-"""What a data set says about a picture in the `.txt`, `.json` and `.cls` files beside it."""
+"""What a data set or an export says about a picture in the files beside it, such as `.txt` and `.json`."""
 
 import json
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 from cdk_dask.archive.embedded import decoded
-from cdk_dask.archive.photos import PhotoFile, read_small, root_of
+from cdk_dask.archive.listing import LABEL_EXTENSIONS
+from cdk_dask.archive.metadata_tables import is_metadata, metadata_labels
+from cdk_dask.archive.photos import CLASS_NAMES, PhotoFile, read_small, root_of
 from cdk_dask.errors import InputError
-from cdk_dask.readers.columns import as_text, holds_captions, holds_one_tag, plain, tag_columns
+from cdk_dask.readers.bookkeeping import is_filler
+from cdk_dask.readers.catalogues import keyword_columns, record_keywords
+from cdk_dask.readers.columns import as_text, holds_captions, holds_one_tag, label_field, plain, tag_columns
 from cdk_dask.readers.sources import PathLike, label_of, locate
 
-CLASS_NAMES = "classnames.txt"
 MAX_LABEL_BYTES = 2**20
 
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
+_BOXES = re.compile(r"(\d+( +-?[\d.]+(e-\d+)?){4,} *(\r?\n|$))+")  # YOLO's lines: a class, then its outline
+_BITS = re.compile(r"\[?-?[01]([\s,;]+-?[01])+\]?")
+_PEOPLE = ("personinimage", "people", "persons", "regionname", "regionpersondisplayname")
+_PLACES = ("city", "state", "provincestate", "country", "countryprimarylocationname", "location", "sublocation")
+
+Record = dict[str, Any]
 
 
-def read_labels(folder: PathLike, photo: PhotoFile) -> tuple[list[str], list[str]]:
-    """The tags and the captions of the `photo` below `folder`. A broken or oversized file gives none."""
-    tags: list[str] = []
-    codes: list[str] = []
-    captions = []
-    for file in photo.companions:
-        content = read_small(folder, file, MAX_LABEL_BYTES) if file.is_a((".txt", ".json", ".cls")) else None
-        if not content or len(content) > MAX_LABEL_BYTES:
-            continue
-        fields = _fields(file, decoded(content).removeprefix("\ufeff"))
-        names = list(fields)
-        captions += [text for name in filter(holds_captions, names) for text in _texts(fields[name])]
+class Labels:
+    """What the files beside the `photo` below `folder` hold. A broken or oversized file gives nothing."""
+
+    def __init__(self, folder: PathLike, photo: PhotoFile) -> None:
+        self.tags: list[str] = []
+        self.paths: list[tuple[str, ...]] = []
+        self.captions: list[str] = []
+        self.people: list[str] = []
+        self.places: list[str] = []
+        self._codes: list[str] = []
+        for file in photo.companions:
+            if is_metadata(file):
+                tags, captions = metadata_labels(root_of(folder), file, photo)
+                self.tags += tags
+                self.captions += captions
+            elif file.is_a(LABEL_EXTENSIONS):
+                content = read_small(folder, file, MAX_LABEL_BYTES)
+                if content and len(content) <= MAX_LABEL_BYTES:
+                    for record in _records(file, decoded(content).removeprefix("\ufeff").strip()):
+                        self._add(record)
+        self.tags += _class_names(folder, photo, self._codes, needed=not (self.tags or self.captions))
+
+    def _add(self, record: Record) -> None:
+        names = list(record)
+        # An export repeats what the camera wrote. In a data set, `Canon 5D` may be a product's true title.
+        is_export = not {"SourceFile", "photoTakenTime", "creationTime"}.isdisjoint(names)
+        for name in filter(holds_captions, names):
+            is_suspect = is_export or name in ("title", "description")
+            self.captions += [text for text in _texts(record[name]) if not (is_suspect and is_filler(text))]
+        self.people += [text for name in names if plain(name) in _PEOPLE for text in _texts(record[name])]
+        self.places += [text for name in names if plain(name) in _PLACES for text in _texts(record[name])]
+        if exported := [names[at] for at in keyword_columns(names)]:
+            flat, paths = record_keywords((name, _texts(record[name])) for name in exported) or ([], [])
+            self.tags += flat
+            self.paths += paths
+            return
         for name in (names[at] for at in tag_columns(names) if not holds_captions(names[at])):
-            listed = isinstance(fields[name], str) and not holds_one_tag(name)
-            for word in _texts(re.split("[,;]", fields[name]) if listed else fields[name]):
+            listed = isinstance(record[name], str) and not holds_one_tag(name)
+            for word in _texts(re.split("[,;\n]", record[name]) if listed else record[name]):
                 is_code = _NUMBER.fullmatch(word) and not plain(name).startswith(("tag", "keyword"))
-                (codes if is_code else tags).append(word)
-    return tags + _class_names(folder, photo, codes, needed=not (tags or captions)), captions
+                (self._codes if is_code else self.tags).append(word)
 
 
-def _fields(file: PhotoFile, text: str) -> dict[str, Any]:
-    if not file.is_a(".json"):
-        return {"caption" if file.is_a(".txt") else "class": text}
-    with suppress(ValueError, RecursionError):
-        if isinstance(fields := json.loads(text), dict):
-            # Google Takeout gives the file's name as its title.
-            return {name: value for name, value in fields.items() if value != file.stem.rpartition("/")[2]}
-    return {}
+def _records(file: PhotoFile, text: str) -> Iterator[Record]:
+    if file.is_a(".json"):
+        yield from _json_records(text)
+    elif _BITS.fullmatch(text):
+        raise InputError(
+            f"{file.id} holds a row of 0 and 1, and no names for them. Give --tags: a table with a column "
+            "of ids and a column for each concept."
+        )
+    elif _BOXES.fullmatch(text):
+        yield {"class": [line.split()[0] for line in text.splitlines()]}
+    else:
+        field = file.id.rpartition("/")[2].partition(".")[2]
+        yield {label_field(field) or "caption": text}
+
+
+def _json_records(value: Any) -> Iterator[Record]:
+    """exiftool and osxphotos write a list of one record, with or without a group before each name."""
+    if isinstance(value, str):
+        with suppress(ValueError, RecursionError):
+            value = json.loads(value)
+    if isinstance(record := value[0] if isinstance(value, list) and len(value) == 1 else value, dict):
+        merged: Record = {}
+        for name, field in record.items():
+            if label_field(name) == "json":  # A converted shard has a column for each file of a sample.
+                yield from _json_records(field)
+            else:
+                name = label_field(bare := name.rpartition(":")[2]) or bare
+                merged[name] = _texts(merged[name]) + _texts(field) if name in merged else field
+        yield merged
 
 
 def _texts(value: Any) -> list[str]:
     values = value if isinstance(value, list) else [value]
+    values = [one.get("name") if isinstance(one, dict) else one for one in values]  # as Takeout lists people
     texts = (as_text(one).strip() for one in values if isinstance(one, str | int | float))
     return [text.encode(errors="replace").decode() for text in texts if text]
 
@@ -62,24 +117,20 @@ def _class_names(folder: PathLike, photo: PhotoFile, codes: list[str], needed: b
     if needed and (unknown := [code for code in codes if code not in names]):
         raise InputError(
             f"{photo.id} has the class number {unknown[0]}, and no name for it. Put the names in "
-            f"{label_of(root_of(folder))}/{CLASS_NAMES}, one a line from class 0, or give --tags."
+            f"{label_of(root_of(folder))}/{CLASS_NAMES[0]}, one a line from class 0, or give --tags."
         )
     return [names[code] for code in codes if code in names]
 
 
 def _numbered_names(root: str) -> dict[str, str]:
     fs, path = locate(root)
-    try:
-        return _read_names(root, fs.checksum(f"{path}/{CLASS_NAMES}"))
-    except FileNotFoundError:
-        return {}
+    for name in CLASS_NAMES:
+        with suppress(FileNotFoundError):
+            return _read_names(root, name, fs.checksum(f"{path}/{name}"))
+    return {}
 
 
 @lru_cache(maxsize=1)
-def _read_names(root: str, version: int) -> dict[str, str]:
-    lines = (
-        (read_small(root, CLASS_NAMES, 16 * MAX_LABEL_BYTES) or b"")
-        .decode("utf-8-sig", "replace")
-        .splitlines()
-    )
+def _read_names(root: str, name: str, version: int) -> dict[str, str]:
+    lines = (read_small(root, name, 16 * MAX_LABEL_BYTES) or b"").decode("utf-8-sig", "replace").splitlines()
     return {str(number): line.strip() for number, line in enumerate(lines) if line.strip()}

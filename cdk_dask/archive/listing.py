@@ -11,13 +11,16 @@ from typing import Any, NamedTuple
 
 from fsspec.implementations.local import LocalFileSystem
 
+from cdk_dask.archive import takeout
 from cdk_dask.archive.decoding import EXTENSIONS
 from cdk_dask.archive.raw import RAW_EXTENSIONS
 from cdk_dask.errors import InputError
 from cdk_dask.readers.sources import PathLike, label_of, locate, reaching
 
 LOOP = "a link that leads back to itself"
-PHOTO_EXTENSIONS = (*EXTENSIONS, *RAW_EXTENSIONS, ".xmp", ".txt", ".json", ".cls")  # with the companions'
+PICTURE_EXTENSIONS = (*EXTENSIONS, *RAW_EXTENSIONS)
+LABEL_EXTENSIONS = (".txt", ".text", ".caption", ".tags", ".json", ".cls")
+NOTE_EXTENSIONS = (".xmp", *LABEL_EXTENSIONS)  # of what may belong to a picture
 
 # Hidden files, and where systems, network drives and Lightroom keep thumbnails, bins and snapshots.
 _LEFT_OUT = re.compile(
@@ -51,7 +54,7 @@ class PhotoFile(NamedTuple):
 
 
 def list_files(folder: PathLike, extensions: tuple[str, ...]) -> list[PhotoFile]:
-    """The files below `folder` that have one of the lower-case `extensions`, sorted by id."""
+    """The files below `folder`, sorted by id. Only those with one of the `extensions` need a size and a time."""
     fs, root = locate(folder)
     shown, local = label_of(folder), isinstance(fs, LocalFileSystem)
     with reaching(folder):
@@ -60,7 +63,7 @@ def list_files(folder: PathLike, extensions: tuple[str, ...]) -> list[PhotoFile]
                 if local and loops(root):
                     raise InputError(f"{shown}: {LOOP}")
                 raise NoImages(f"{shown}: no such folder of images")
-            return sorted(_local_files(root, extensions) if local else _remote_files(fs, root, extensions))
+            return sorted(_local_files(root, extensions) if local else _remote_files(fs, root))
         except PermissionError as error:
             raise InputError(f"{error.filename or shown}: no permission to list this folder") from None
 
@@ -76,11 +79,14 @@ def as_photos(files: Iterable[PhotoFile]) -> list[PhotoFile]:
     """The photos among `files`, in their order, each with its companions."""
     pictures, by_stem, notes = [], defaultdict(list), defaultdict(list)
     for file in files:
-        if file.is_a(EXTENSIONS + RAW_EXTENSIONS):
+        if file.is_a(PICTURE_EXTENSIONS):
             pictures.append(file)
             by_stem[file.stem].append(file)
-        else:
+        elif file.is_a(NOTE_EXTENSIONS):
             notes[file.stem].append(file)
+    owned = by_stem.keys() | {picture.id for picture in pictures}
+    strays = (file for stem in notes.keys() - owned for file in notes[stem] if file.is_a(".json"))
+    of_takeout = {name: file for file in strays for name in (file.id, takeout.uncut(file.id))}
     photos = []
     for picture in pictures:
         twins = []
@@ -92,6 +98,8 @@ def as_photos(files: Iterable[PhotoFile]) -> list[PhotoFile]:
                 continue
         stems = [picture.id, *(twin.id for twin in twins), picture.stem]
         companions = (*twins, *(note for stem in stems for note in notes.get(stem, ())))
+        if of_takeout and (name := next(filter(of_takeout.get, takeout.json_names(picture.id)), None)):
+            companions += (of_takeout[name],)
         photos.append(picture._replace(companions=companions))
     return photos
 
@@ -128,6 +136,8 @@ def _local_files(root: str, extensions: tuple[str, ...]) -> Iterator[PhotoFile]:
                     pending.append((entry.path, f"{prefix}{entry.name}/"))
             elif entry.name.lower().endswith(extensions):
                 yield _local_file(entry, prefix + entry.name)
+            else:
+                yield PhotoFile(prefix + entry.name, 0, 0.0)
 
 
 def _local_file(entry: os.DirEntry[str], id: str) -> PhotoFile:
@@ -138,11 +148,11 @@ def _local_file(entry: os.DirEntry[str], id: str) -> PhotoFile:
     return PhotoFile(id, status.st_size, status.st_mtime, changed=status.st_ctime)
 
 
-def _remote_files(fs: Any, root: str, extensions: tuple[str, ...]) -> Iterator[PhotoFile]:
+def _remote_files(fs: Any, root: str) -> Iterator[PhotoFile]:
     fs.invalidate_cache()  # A cached listing would hide images added since the last call.
     for path, info in fs.find(root, detail=True).items():
         id = path.removeprefix(root).lstrip("/")
-        if id.lower().endswith(extensions) and not is_left_out(id):
+        if id and not id.endswith("/") and not is_left_out(id):
             yield PhotoFile(id, info["size"] or 0, modified_at(info))
 
 

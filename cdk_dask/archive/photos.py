@@ -1,132 +1,123 @@
 """Find the images of a folder and load them as small RGB arrays."""
 
 import io
-import logging
 import os
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import lru_cache, partial
+from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 from fsspec.implementations.local import LocalFileSystem
 from PIL import Image
 
+from cdk_dask.archive import left_out as left
 from cdk_dask.archive.decoding import EXTENSIONS, UnreadableImage, open_image, to_rgb
+from cdk_dask.archive.left_out import LeftOut
 from cdk_dask.archive.listing import (
     LOOP,
-    PHOTO_EXTENSIONS,
+    NOTE_EXTENSIONS,
+    PICTURE_EXTENSIONS,
     NoImages,
     PhotoFile,
     as_photos,
     file_at,
-    is_left_out,
     list_files,
     loops,
 )
+from cdk_dask.archive.metadata_tables import NAMES, is_metadata, with_metadata
 from cdk_dask.archive.raw import RAW_EXTENSIONS, open_preview
+from cdk_dask.archive.shard_patterns import PACKED_EXTENSIONS, named_shards, root_of, split_source
 from cdk_dask.archive.shards import SHARD_EXTENSIONS, read_member, shard_index, shard_of, shard_photos
 from cdk_dask.errors import InputError
-from cdk_dask.readers.parts import WILDCARD, fixed_folder, matching
 from cdk_dask.readers.sources import PathLike, label_of, locate, reaching
 
 __all__ = ["NoImages", "PhotoFile", "UnreadableImage", "batches", "list_images", "load_image", "root_of"]
 
-log = logging.getLogger("cdk_dask")
-_RANGE = re.compile(r"\{(\d{1,6})\.\.(\d{1,6})\}")  # WebDataset's way to name shards: {000..099}
-_PACKED_SHARDS = (".tar.gz", ".tgz")
+CLASS_NAMES = ("classnames.txt", "classes.txt")
+_LISTED = (*PICTURE_EXTENSIONS, *NOTE_EXTENSIONS, *SHARD_EXTENSIONS, *NAMES)
 
 
-def root_of(source: PathLike) -> str:
-    """The folder that ids start from. `source` is a folder, a shard, or a pattern of shards."""
-    text = os.fspath(source)
-    if not (WILDCARD.search(text) or _RANGE.search(text) or text.lower().endswith(SHARD_EXTENSIONS)):
-        return text
-    return _remote_root(text) if "://" in text else _pattern_root(text)
+class Listing(NamedTuple):
+    """What a source holds: loose `photos`, or else `shards`, whose ids start from the folder `root`."""
+
+    root: str
+    photos: list[PhotoFile]
+    shards: list[PhotoFile]
+    left_out: LeftOut
 
 
-def _pattern_root(text: str) -> str:
-    fs, path = locate(text)
-    with reaching(text):
-        if fs.isdir(path):
-            return text
-        below = path.removeprefix(fixed_folder(fs, _RANGE.sub("*", path))).lstrip("/")
-    return text.removesuffix(below).rstrip("/") or "."
+def list_source(source: PathLike) -> Listing:
+    """`source` is a folder of pictures or of shards, one shard, or a pattern of shards. None is opened."""
+    root, pattern = split_source(source)
+    files = named_shards(source) if pattern else list_files(root, _LISTED)
+    photos, shards = as_photos(files), []
+    left_out: LeftOut = {}
+    if tables := [file for file in files if photos and is_metadata(file)]:
+        photos = with_metadata(root, photos, tables, left_out)
+    used = {*CLASS_NAMES, *(file.id for photo in photos for file in (photo, *photo.companions))}
+    for file in (file for file in files if file.id not in used and not (tables and is_metadata(file))):
+        if file.is_a(PACKED_EXTENSIONS):
+            left.note(left_out, left.PACKED_SHARDS, file.id)
+        elif not file.is_a(SHARD_EXTENSIONS):
+            if not file.id.endswith("_stats.json"):  # img2dataset's log of a shard
+                left.note_file(left_out, file.id)
+        elif photos:
+            left.note(left_out, left.UNREAD_SHARDS, file.id)
+        else:
+            shards.append(file)
+    if not (photos or shards):
+        raise no_images(source, left_out)
+    _check_names(root, [*photos, *shards])
+    return Listing(root, photos, shards, left_out)
 
 
-_remote_root = lru_cache(_pattern_root)  # Every picture asks, and each answer would cost requests.
+def list_shard(root: str, shard: Sequence) -> tuple[list[PhotoFile], LeftOut]:
+    """The photos in one `shard` of a `Listing` with this `root`, and what it leaves out."""
+    with reaching(f"{root}/{shard[0]}"):
+        return shard_photos(root, _from_json(shard))
 
 
-def list_images(source: PathLike, each: Callable[..., Iterable] = map) -> list[PhotoFile]:
-    """Every photo of `source`, a path or an fsspec URL, in the order of the ids. No picture is opened.
+def list_images(source: PathLike, each: Callable[..., Iterable] = map, report: bool = False) -> list[PhotoFile]:
+    """Every photo of `source`, as `list_source` takes it, in the order of the ids. No picture is opened.
 
-    `source` is a folder of pictures or of shards, one shard, or a pattern of shards. `each` is like `map`,
-    and may list the shards elsewhere.
+    `each` is like `map`, and may list the shards elsewhere. With `report`, what is left out is logged.
     """
-    root, shown = root_of(source), label_of(source)
-    if root == os.fspath(source):
-        files = list_files(root, PHOTO_EXTENSIONS + SHARD_EXTENSIONS + _PACKED_SHARDS)
-    else:
-        files = _named_shards(source, root)
-    photos = as_photos(files)
-    shards = [file for file in files if file.is_a(SHARD_EXTENSIONS)]
+    root, photos, shards, left_out = list_source(source)
+    for found, more in each(partial(list_shard, root), shards):
+        photos += map(_from_json, found)
+        left_out = left.added([left_out, more])
     if not photos:
-        photos = [_from_json(photo) for found in each(partial(_list_shard, root), shards) for photo in found]
-    elif sum(shard.size for shard in shards) > 10 * sum(photo.size for photo in photos):
-        log.warning(
-            "%s holds loose pictures, so shards such as %s are not read. Name them by a pattern",
-            shown,
-            shards[0].id,
-        )
-    if not photos:
-        if packed := [file.id for file in files if file.is_a(_PACKED_SHARDS)]:
-            raise InputError(f"{shown}: a compressed shard cannot be read in place; gunzip {packed[0]} first")
-        raise NoImages(
-            f"{shown}: no images in this folder or below it (looked for {' '.join(EXTENSIONS)}, "
-            "camera raw files, and pictures in .tar and .parquet files)"
-        )
-    for photo in photos:
-        try:
-            photo.id.encode()
-        except UnicodeEncodeError:
-            name = os.fsencode(f"{label_of(root)}/{photo.id}")
-            raise InputError(
-                f"{name!r}: this name is not UTF-8 and cannot be an id; rename the file"
-            ) from None
+        raise no_images(source, left_out)
+    if report:
+        left.report(left_out, label_of(source))
     return photos
 
 
-def _named_shards(source: PathLike, root: str) -> list[PhotoFile]:
-    fs, top = locate(root)
-    pattern = os.fspath(source).removeprefix(f"{root}/")
-    with reaching(source):
-        if numbers := _RANGE.search(pattern):
-            first, last = numbers.groups()
-            names = [
-                pattern.replace(numbers[0], f"{n:0{len(first)}}") for n in range(int(first), int(last) + 1)
-            ]
-        elif WILDCARD.search(pattern) and not fs.exists(f"{top}/{pattern}"):
-            names = sorted(path[len(top) :].lstrip("/") for path in matching(fs, top, pattern))
-        else:
-            names = [pattern]
-    shards = []
-    for name in names:
-        if name.lower().endswith(SHARD_EXTENSIONS + _PACKED_SHARDS) and not is_left_out(name):
-            with reaching(f"{root}/{name}"):
-                shards.append(file_at(root, name))
-    if not shards:
-        raise InputError(
-            f"{label_of(source)}: no such folder of images, and no .tar or .parquet shard fits it"
-        )
-    return shards
+def no_images(source: PathLike, left_out: LeftOut) -> InputError:
+    """The error for a `source` of which everything was `left_out`."""
+    shown = label_of(source)
+    if left.PACKED_SHARDS in left_out:
+        name = left_out[left.PACKED_SHARDS][1]
+        return InputError(f"{shown}: a compressed shard cannot be read in place; unpack {name} to a .tar first")
+    others = f". It has {said}" if (said := left.summary(left_out)) else ""
+    return NoImages(
+        f"{shown}: no images in this folder or below it (looked for {' '.join(EXTENSIONS)}, "
+        f"camera raw files, and pictures in .tar and .parquet files){others}"
+    )
 
 
-def _list_shard(root: str, shard: Sequence) -> list[PhotoFile]:
-    with reaching(f"{root}/{shard[0]}"):
-        return shard_photos(root, _from_json(shard))
+def _check_names(root: str, files: Iterable[PhotoFile]) -> None:
+    for file in files:
+        try:
+            file.id.encode()
+        except UnicodeEncodeError:
+            name = os.fsencode(f"{label_of(root)}/{file.id}")
+            raise InputError(
+                f"{name!r}: this name is not UTF-8 and cannot be an id; rename the file"
+            ) from None
 
 
 def _from_json(photo: Sequence) -> PhotoFile:

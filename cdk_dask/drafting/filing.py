@@ -11,16 +11,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from cdk_dask.archive.label_files import PhotoFiling, photo_filing
+from cdk_dask.archive.photo_text import PhotoFiling, photo_filing
 from cdk_dask.archive.photos import list_source
 from cdk_dask.collection.collection import Collection
 from cdk_dask.drafting.candidates import FEWEST_IMAGES
 from cdk_dask.errors import InputError
 from cdk_dask.matching.text import fold
+from cdk_dask.readers.bookkeeping import Levels
 from cdk_dask.readers.sources import reaching
 from cdk_dask.tags import TagLists
-
-Levels = tuple[str, ...]
 
 _PHOTOS_A_KEYWORD = 4
 _MOST_PHOTOS = 4000

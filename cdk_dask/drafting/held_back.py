@@ -8,12 +8,13 @@ import numpy as np
 
 from cdk_dask.collection.collection import Collection
 from cdk_dask.drafting import word_lists
-from cdk_dask.drafting.filing import Filing, Levels, read_filing
+from cdk_dask.drafting.filing import Filing, read_filing
 from cdk_dask.drafting.kinds import Kind, Kinds, is_given_name
 from cdk_dask.drafting.things import Embedder, text_tower, thing_forms
 from cdk_dask.errors import InputError
 from cdk_dask.matching import Concept
 from cdk_dask.matching.text import fold, words
+from cdk_dask.readers.bookkeeping import Levels
 from cdk_dask.tags import TagLists
 
 _NAMING = (Kind.NAME, Kind.PLACE)

@@ -29,7 +29,7 @@ RAW_EXTENSIONS = (
     *(".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dcr", ".dng", ".erf", ".iiq", ".kdc", ".mef", ".mos"),
     *(".mrw", ".nef", ".nrw", ".orf", ".pef", ".raf", ".rw2", ".rwl", ".sr2", ".srf", ".srw", ".x3f"),
 )
-_PICTURES = "jpg jpeg jpe jfif jp2 png gif bmp tif tiff webp heic heif hif avif pbm pgm ppm"
+_PICTURES = "jpg jpeg jpe jfif jp2 png gif bmp tif tiff webp heic heif hif avif jxl pbm pgm ppm"
 _EXTENSIONS = {f".{name}" for name in _PICTURES.split()}.union(RAW_EXTENSIONS)
 _ROUNDED_NUMBER = re.compile(r"\d[.,]\d+E\+\d\d")
 

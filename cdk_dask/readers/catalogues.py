@@ -1,12 +1,14 @@
 """The keywords in exiftool's tables, where a list has commas and a hierarchy has its own separator."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 
 import pyarrow as pa
 
 from cdk_dask.errors import InputError
 from cdk_dask.readers import tag_cells
+from cdk_dask.readers.bookkeeping import Levels, without_bookkeeping
 from cdk_dask.readers.columns import plain
 from cdk_dask.readers.sheets import Sheet
 from cdk_dask.tags import TagLists
@@ -15,12 +17,12 @@ _FLAT = ("subject", "keywords", "xpkeywords")
 _LEVEL_MARKS = {"hierarchicalsubject": "|", "catalogsets": "|", "tagslist": "/", "lastkeywordxmp": "/"}
 
 
-def keyword_columns(sheet: Sheet) -> list[int]:
-    """The columns of keywords if this is such a table, and otherwise none."""
-    names = [plain(name) for name in sheet.names]
-    if "sourcefile" not in names and _LEVEL_MARKS.keys().isdisjoint(names):
+def keyword_columns(names: Iterable[str]) -> list[int]:
+    """The columns of keywords if these are the `names` of such a table, and otherwise none."""
+    found = [plain(name) for name in names]
+    if "sourcefile" not in found and _LEVEL_MARKS.keys().isdisjoint(found):
         return []
-    return [column for column, name in enumerate(names) if name in _FLAT or name in _LEVEL_MARKS]
+    return [column for column, name in enumerate(found) if name in _FLAT or name in _LEVEL_MARKS]
 
 
 def without_groups(sheet: Sheet) -> Sheet:
@@ -44,21 +46,31 @@ def without_groups(sheet: Sheet) -> Sheet:
 
 def keywords_by_row(sheet: Sheet, columns: list[int]) -> TagLists:
     """Each row's keywords, with a tag for each level of a hierarchy, less those that we wrote."""
-    from cdk_dask.archive.keywords import KEYWORD_ROOT, people_tags
-
-    marks = [_LEVEL_MARKS.get(plain(sheet.names[column])) for column in columns]
-    cells = [_entries(sheet, column) for column in columns]
+    names, cells = [sheet.names[column] for column in columns], [_entries(sheet, column) for column in columns]
     lists = []
     for row, entries in enumerate(zip(*cells, strict=True)):
-        flat = [word for mark, words in zip(marks, entries, strict=True) if not mark for word in words]
-        paths = [
-            word.split(mark) for mark, words in zip(marks, entries, strict=True) if mark for word in words
-        ]
-        paths = [[level.strip() for level in path if level.strip()] for path in paths]
-        if KEYWORD_ROOT in "".join(flat) and not any(KEYWORD_ROOT in path[:-1] for path in paths):
+        if (keywords := record_keywords(zip(names, entries, strict=True))) is None:
             raise _cannot_tell(sheet.place(row))
-        lists.append(people_tags(flat, paths))
+        flat, paths = without_bookkeeping(*keywords)
+        lists.append([*flat, *(level for path in paths for level in path)])
     return TagLists.from_lists(lists)
+
+
+def record_keywords(fields: Iterable[tuple[str, list[str]]]) -> tuple[list[str], list[Levels]] | None:
+    """People's plain keywords and paths in the `fields` of one record. None if ours cannot be told apart."""
+    from cdk_dask.archive.keywords import KEYWORD_ROOT, sort_keywords
+
+    flat: list[str] = []
+    paths: list[Levels] = []
+    for name, words in fields:
+        if mark := _LEVEL_MARKS.get(plain(name)):
+            paths += [tuple(filter(None, map(str.strip, word.split(mark)))) for word in words]
+        else:
+            flat += words
+    if KEYWORD_ROOT in "".join(flat) and not any(KEYWORD_ROOT in path[:-1] for path in paths):
+        return None
+    keywords = sort_keywords(flat, paths)
+    return keywords.flat, keywords.paths
 
 
 def refuse_our_keywords(tags: TagLists, label: str) -> None:

@@ -12,17 +12,17 @@ from cdk_dask.errors import InputError
 _ID = (
     *("id", "ids", "imageid", "imageids", "imgid", "photoid", "iid", "filename", "filenames", "filepath"),
     *("imagepath", "imagename", "imagefile", "sourcefile", "file", "path", "image", "img", "photo", "name"),
-    "originalfilename",
+    *("originalfilename", "sampleid"),
 )
 _KEY = "key"  # img2dataset's ids. It is also a plain word, so it comes last.
 _INDEX = re.compile(r"|index|unnamed\d+|indexlevel\d+")  # how pandas, R or a spreadsheet heads the row names
 _TAGS = re.compile(r"(user|xp)?(tag|keyword|subject)s?\d*|hierarchicalsubject|tagslist")
 _CLASS_NAMES = re.compile(r"(label|class|category)names?")
-_TRUTH = re.compile(r"(true)?(concept|label)s?\d*|(ground)?truth|class(es)?|categor(y|ies)")
+_TRUTH = re.compile(r"(true)?(concept|label)s?\d*|(ground)?truth|class(es)?|cls|categor(y|ies)")
 _CAPTIONS = re.compile(
-    r"(caption|description|title|text|alt|alttext)s?\d*|imagedescription|captionabstract|objectname|headline|xptitle"
+    r"(caption|description|title|text|txt|alt|alttext)s?\d*|imagedescription|captionabstract|objectname|headline|xptitle"
 )
-_ONE_TAG = re.compile(r"(tag|keyword|concept|label|class|category)(name|\d*)")
+_ONE_TAG = re.compile(r"(tag|keyword|concept|label|class|cls|category)(name|\d*)")
 _NO_FEATURE = re.compile(r"(label|class|target|category)(s|es|id)?|split|fold|tags?|keywords?|caption")
 
 
@@ -60,6 +60,19 @@ def holds_captions(name: str) -> bool:
 
 def holds_one_tag(name: str) -> bool:
     return bool(_ONE_TAG.fullmatch(plain(name)))
+
+
+def label_field(name: str) -> str:
+    """What a sample's file or column of this `name` holds: a name for labels, `json`, or nothing.
+
+    >>> [label_field(name) for name in ("txt", "tags.txt", "blip.caption", "info.json", "url.txt", "width")]
+    ['txt', 'tags', 'caption', 'json', '', '']
+    """
+    *inner, last = name.split(".")
+    if last.lower() == "json":
+        return "json"
+    part = inner[-1] if inner and last.lower() in ("txt", "text") else last
+    return part if tag_columns([part]) else ""
 
 
 def id_columns(names: Sequence[object]) -> list[int]:

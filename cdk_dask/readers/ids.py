@@ -10,6 +10,7 @@ import numpy as np
 from cdk_dask.errors import InputError
 from cdk_dask.readers import sheets
 from cdk_dask.readers.columns import id_columns, names_id, plain
+from cdk_dask.readers.parts import TABLE_SUFFIXES
 from cdk_dask.readers.sources import File, is_path
 
 # Below the first line, `image` or `photo` is more likely an id than a header.
@@ -24,35 +25,44 @@ _TABLE = sheets.Layout(
 
 def read_ids(source: Any) -> list[str]:
     """From a list with an id a line, a table with an id column, or a sequence."""
-    if sheets.is_frame(source) or is_path(source):
+    file = File.at(source, TABLE_SUFFIXES) if is_path(source) else None
+    if file:
         try:
-            sheet = sheets.read_sheet(source, _TABLE)
+            sheet = sheets.read_sheet(file, _layout(file))
         except sheets.NoHeader:
-            found, label = list(_listed(File.at(source))), File.at(source).label
-            return check_distinct([image for _, image in found], label, [number for number, _ in found])
+            found = list(_listed(file))
+            return check_distinct([image for _, image in found], file.label, [number for number, _ in found])
+    elif sheets.is_frame(source):
+        sheet = sheets.from_frame(source)
     elif isinstance(source, Set) or not isinstance(source, Iterable):
         raise InputError(
             f"Give the ids as a file or a list, in the rows' order, not as this {type(source).__name__}."
         )
     else:
         sheet = sheets.from_columns("the ids", [("id", list(source))])
-    return check_distinct(_id_column(sheet), sheet.label, sheet.rows, "rows")
+    return check_distinct(_id_column(sheet, file), sheet.label, sheet.rows, "rows")
 
 
 def id_runs(file: File) -> Iterator[list[str]]:
     """The ids in one `file`, some thousands at a time. Nothing here looks for repeats."""
     try:
-        yield from map(_id_column, sheets.read_pieces(file, _TABLE))
+        yield from (_id_column(sheet, file) for sheet in sheets.read_pieces(file, _layout(file)))
     except sheets.NoHeader:
         found = _listed(file)
         while run := [image for _, image in islice(found, _RUN)]:
             yield run
 
 
-def _id_column(sheet: sheets.Sheet) -> list[str]:
+def _layout(file: File) -> sheets.Layout:
+    return sheets.Layout(file.part, lambda names: plain(file.part) in map(plain, names)) if file.part else _TABLE
+
+
+def _id_column(sheet: sheets.Sheet, file: File | None) -> list[str]:
+    if file and file.part:
+        return sheet.ids(sheet.column(file.part)).to_pylist()
     keys = [0] if len(sheet.names) == 1 else id_columns(sheet.names)
     if not keys:
-        raise sheet.lacks("a column named 'id'")
+        raise sheet.lacks("a column named 'id'", f"To name another, give {file.label}#COLUMN" if file else "")
     return sheet.ids(keys[0]).to_pylist()
 
 
@@ -72,6 +82,8 @@ def check_distinct(
 
 def _listed(file: File) -> Iterator[tuple[int, str]]:
     """Each id of a plain list, after its line's number."""
+    if file.part:
+        raise InputError(f"{file.label}: no header names a column {file.part!r}.")
     found = ((number, image) for number, line in file.lines() if (image := _only_cell(line)))
     head, header = list(islice(found, _RUN)), None
     for position, (_, text) in enumerate(head[:10]):

@@ -1,4 +1,4 @@
-"""Tables in JSON: lines or an array of records, one object from ids to tags, or COCO's annotations."""
+"""Tables in JSON: lines or an array of records, one object from ids to tags, COCO's or FiftyOne's."""
 
 import json
 import re
@@ -10,6 +10,7 @@ from cdk_dask.readers.columns import names_id
 from cdk_dask.readers.sources import LONGEST_LINE, File
 
 LONGEST_JSON_LINE = 512 << 20  # A .json file is often one line.
+_COCO_KEYS = ("annotations", "categories", "licenses", "info")
 _NOT_SPACE = re.compile(r"\S")
 
 
@@ -21,6 +22,10 @@ def json_columns(file: File) -> dict[str, list[Any]]:
     elif len(records) == 1 and isinstance(whole, dict):
         if isinstance(notes := whole.get("annotations"), list) and notes and isinstance(notes[0], dict):
             return _coco_columns(file, whole)
+        if whole.keys() <= {"classes", "labels"} and isinstance(whole.get("labels"), dict):
+            return _fiftyone_columns(whole)
+        if isinstance(whole.get("images"), list) and not whole.keys().isdisjoint(_COCO_KEYS):
+            raise InputError(f"{file.label} is COCO JSON with no annotations, so it labels no image.")
         if not any(map(names_id, whole)):
             return {"id": list(whole), "tags": list(whole.values())}
     for number, record in enumerate(records, 1):
@@ -60,6 +65,18 @@ def _record(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if "category_id" in record:  # COCO's outlines would take most of the memory.
         record.pop("segmentation", None)
     return record
+
+
+def _fiftyone_columns(data: dict[str, Any]) -> dict[str, list[Any]]:
+    """A label is a name, a number in `classes`, or a record of one; an image has one, several or none."""
+    classes = {str(number): name for number, name in enumerate(data.get("classes") or ())}
+
+    def name(label: Any) -> Any:
+        label = label.get("label") if isinstance(label, dict) else label
+        return classes.get(label, label) if isinstance(label, str) else label
+
+    rows = (labels if isinstance(labels, list) else [labels] for labels in data["labels"].values())
+    return {"id": list(data["labels"]), "labels": [list(map(name, row)) for row in rows]}
 
 
 def _coco_columns(file: File, data: dict[str, Any]) -> dict[str, list[Any]]:

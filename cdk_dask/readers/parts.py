@@ -58,7 +58,8 @@ def _of_one_series(folder: File, parts: list[File]) -> list[File]:
     series = {(re.split(r"[\d=]", p.location[below:])[0], posixpath.splitext(p.name)[1]): p for p in parts}
     if len(series) > 1:
         one, other, *_ = (part.location[below + 1 :] for part in series.values())
-        pattern = f"{folder.label.rstrip('/')}/" + re.sub(r"\d.*(?=\.)", "*", one)
+        pattern = f"{folder.whole.rstrip('/')}/" + re.sub(r"\d.*(?=\.)", "*", one)
+        pattern += folder.label.removeprefix(folder.whole)
         raise InputError(
             f"{folder.label} holds {one} and {other}, which do not look like parts of one whole. "
             f"Name one file, or a pattern in quotes such as '{pattern}'"

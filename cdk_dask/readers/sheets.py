@@ -1,5 +1,6 @@
 """A user's table, whatever its format, as Arrow columns with row numbers for messages."""
 
+import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -85,8 +86,15 @@ class Sheet:
                 values = pa.chunked_array([[as_text(value) for value in values.to_pylist()]], pa.string())
             return pc.utf8_trim_whitespace(values.cast(pa.string())).fill_null("")
         except pa.ArrowException:
-            name = self.names[column]
-            raise InputError(f"{self.label}: the column {name!r} holds {values.type}, not text.") from None
+            raise self.not_text(column) from None
+
+    def not_text(self, column: int) -> InputError:
+        kind, name = str(self.table.column(column).type), self.names[column]
+        held = "nested records" if re.search("struct|map", kind) else "lists" if "list" in kind else "bytes"
+        return InputError(
+            f"{self.label}: the column {name!r} holds {held}, not text. Give an image a row of plain "
+            'values or lists of them, such as {"id": "a.jpg", "tags": ["cat"]}.'
+        )
 
     def ids(self, column: int) -> pa.ChunkedArray:
         ids = self.text(column)

@@ -117,13 +117,18 @@ class File:
 
     @classmethod
     def at(cls, path: PathLike, suffixes: tuple[str, ...] = ()) -> File:
-        """A "#" in `path` starts a part only after one of `suffixes` or a folder: names may hold one too."""
+        """A "#" in `path` starts a part only after one of `suffixes`, or parts: names may hold one too."""
         text = os.fspath(path)
         location, _, part = text.rpartition("#")
-        is_known = suffixes and (name_of(location).endswith(suffixes) or os.path.isdir(location))  # noqa: PTH112
+        is_known = location and suffixes and (name_of(location).endswith(suffixes) or _holds_parts(location))
         if not is_known or os.path.lexists(text):
             location, part = text, ""
         return cls(location if "://" in location else locate(location)[1], label_of(text), part or None)
+
+    @property
+    def whole(self) -> str:
+        """The label without its part."""
+        return self.label.removesuffix(f"#{self.part}") if self.part else self.label
 
     @property
     def is_local(self) -> bool:
@@ -238,6 +243,15 @@ class File:
             example = f"zip://{names[0] if names else 'FILE'}::{self.label}"
             raise InputError(f"{self.label} holds {len(names)} files. Name one, as in {example}")
         return names[0]
+
+
+def _holds_parts(location: str) -> bool:
+    """Whether it is a folder, or a pattern that ends in a wildcard."""
+    if location.startswith(("http://", "https://")):
+        return False
+    filesystem, path = locate(location)
+    with reaching(location):
+        return location.endswith("*") or bool(filesystem.isdir(path))
 
 
 def _is_from_network(error: Exception) -> bool:

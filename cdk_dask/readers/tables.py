@@ -93,7 +93,7 @@ def read_table(source: Any, wanted: Wanted) -> TagTable:
         if "gnd" in name or all(
             set(DELIMITERS).isdisjoint(text) for _, text in first_lines(file, file.lines())
         ):
-            return TagTable(*word_lines.read_word_lists(file), file.label)
+            return TagTable(*word_lines.read_word_lists(file, wanted == "truth"), file.label)
         raise
 
 

@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from cdk_dask.errors import InputError
 from cdk_dask.readers import columns
 from cdk_dask.readers.sheets import Sheet
 from cdk_dask.tags import TagLists
@@ -51,7 +50,7 @@ def tag_lists(sheet: Sheet, column: int, whole: bool = False) -> pa.ChunkedArray
         try:
             return values.cast(pa.list_(pa.string()))
         except pa.ArrowException:
-            raise InputError(f"{sheet.label}: the column {name!r} holds {values.type}, not tags.") from None
+            raise sheet.not_text(column) from None
     chunks = [_split(cells, name, whole) for cells in sheet.text(column).chunks]
     return pa.chunked_array(chunks, pa.list_(pa.string()))
 

@@ -59,7 +59,7 @@ def tags_by_row(sheet: Sheet, keys: Sequence[int], wanted: Wanted) -> tuple[TagL
 
 
 def _tags(sheet: Sheet, chosen: list[int], others: list[int], wanted: Wanted) -> TagLists:
-    if set(chosen) & set(keywords := catalogues.keyword_columns(sheet)):
+    if set(chosen) & set(keywords := catalogues.keyword_columns(sheet.names)):
         return catalogues.keywords_by_row(sheet, sorted({*chosen, *keywords}))
     name = sheet.names[chosen[0]]
     _refuse_denials(sheet, [column for column in others if column not in chosen], name)
@@ -106,7 +106,7 @@ def class_names(schema: pa.Schema, column: str) -> dict[str, str]:
 def _refuse_codes(sheet: Sheet, tags: TagLists, name: str) -> None:
     """Class numbers and rows of 0 and 1 name no concept. Years may be a person's own tags."""
     words = tags.vocabulary
-    if len(tags) > 1 and all(map(_NUMBERS.fullmatch, words)) and not all(map(_YEAR.fullmatch, words)):
+    if words and len(tags) > 1 and all(map(_NUMBERS.fullmatch, words)) and not all(map(_YEAR.fullmatch, words)):
         raise InputError(
             f"{sheet.label}: the column {name!r} holds only numbers or flags, such as {words[0][:40]!r}, "
             "which look like codes. Put the names in their place, or give each concept a column of 0 and 1."

@@ -1,22 +1,37 @@
 """Tags as words between spaces, a line an image: ImageCLEF's truth, keywords and scored words."""
 
+import re
 from collections.abc import Iterator
-from itertools import islice, starmap
+from itertools import chain, islice, starmap
 
 import numpy as np
 import pyarrow as pa
 
 from cdk_dask.readers.columns import names_id
+from cdk_dask.readers.dialects import HEAD_LINES
 from cdk_dask.readers.ids import check_distinct
 from cdk_dask.readers.sources import File
 from cdk_dask.readers.tag_cells import collect
 from cdk_dask.tags import TagLists
 
+_FLAGS = frozenset(("0", "1", "-1", "0.0", "1.0"))
+_CODE = re.compile(r"(?!(18|19|20)\d\d$)[-+]?\d+(\.\d+)?")  # Years may be a person's own tags.
 
-def read_word_lists(file: File) -> tuple[list[str], TagLists]:
+
+def read_word_lists(file: File, truth: bool = False) -> tuple[list[str], TagLists]:
     """Lines of `id word word ...`."""
     rows = ((n, words) for n, words in numbered_words(file) if words and not (n == 1 and names_id(words[0])))
-    return _with_ids(file, rows)
+    head = list(islice(rows, HEAD_LINES))
+    coded = [(number, words) for number, words in head if words[1:] and all(map(_CODE.fullmatch, words[1:]))]
+    # In truth, a concept's name may be a number, but a row of 0 and 1 is no list of names.
+    are_flags = all(_FLAGS.issuperset(words[1:]) for _, words in coded) and any(w[2:] for _, w in coded)
+    if 2 * len(coded) > sum(len(words) > 1 for _, words in head) and (are_flags or not truth):
+        raise file.error(
+            coded[0][0],
+            f"{' '.join(coded[0][1][1:])[:40]!r} after the id looks like codes, not tags. Put the names in "
+            "their place, or save it as CSV with a column of 0 and 1 for each concept, as in id,cat,dog",
+        )
+    return _with_ids(file, chain(head, rows))
 
 
 def read_scored_words(file: File) -> tuple[list[str], TagLists]:

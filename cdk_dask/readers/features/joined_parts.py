@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import combinations
 
@@ -62,10 +61,14 @@ def join_parts(
 ) -> FeatureSource:
     parts, rows = [], 0
     for file in files:
-        with suppress(NoRows):  # Spark and Dask write their empty partitions too.
+        try:
             part = open_file(file)
-            rows += part.rows
-            parts.append(part if rows <= most_ids else replace(part, ids=None, unread_ids=part.has_ids))
+        except NoRows:  # Spark and Dask write their empty partitions too.
+            continue
+        except InputError as error:  # Advice to write FILE#... is for the whole, or one part would stand for it.
+            raise InputError(str(error).replace(f"{file.label}#", f"{whole.whole}#")) from None
+        rows += part.rows
+        parts.append(part if rows <= most_ids else replace(part, ids=None, unread_ids=part.has_ids))
     if not parts:
         raise InputError(f"{whole.label}: holds no features.")
     width, first = max(part.width for part in parts), parts[0]
@@ -100,10 +103,11 @@ def refuse_parts_as_views(sources: Sequence[FeatureSource]) -> None:
             and one.width == other.width
             and not _same_images(one, other)
         ):
-            pattern = os.path.commonprefix([one.label, other.label]).rstrip("0123456789")
+            start = os.path.commonprefix([one.label, other.label]).rstrip("0123456789")
+            end = os.path.commonprefix([one.label[::-1], other.label[::-1]])[::-1].lstrip("0123456789")
             raise InputError(
                 f"{one.label} and {other.label} look like parts of one view. Give them as one pattern "
-                f"in quotes, such as '{pattern}*'. If they are two views, name each as NAME=FILE."
+                f"in quotes, such as '{start}*{end}'. If they are two views, name each as NAME=FILE."
             )
 
 

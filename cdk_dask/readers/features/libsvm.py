@@ -15,6 +15,7 @@ import numpy as np
 from cdk_dask.readers.features.source import MAX_WIDTH, FeatureSource, StreamedSource, batches, matrix_shape
 from cdk_dask.readers.sources import File, Line
 
+_SHAPE_LINE = re.compile(r"(\d+) (\d+) \d+\s*")  # rows, features and labels, as extreme classification has it
 _LABELS = re.compile(r"\s*(?:(?:[^\s:,]++,\s*)*[^\s:,]++(?!:))?")
 
 
@@ -42,13 +43,18 @@ def open_libsvm(file: File) -> FeatureSource:
         rows += len(batch)
         width = max(width, int(indices.max(initial=0)) + 1)
         uses_zero |= bool((indices == 0).any())
+    if shape := _SHAPE_LINE.fullmatch(next(file.lines(), (1, ""))[1]):
+        if int(shape[1]) != rows:
+            raise file.error(1, f"announces {int(shape[1]):,} rows, but {rows:,} follow")
+        width = max(width, int(shape[2]))
     matrix_shape(file, (rows, width))
     return LibsvmSource(file=file, rows=rows, width=width, uses_zero=uses_zero)
 
 
 def _rows(file: File) -> Iterator[Line]:
     # scikit-learn writes a row with neither labels nor values as one space.
-    return (line for line in file.lines() if line[1] == " " or line[1].lstrip()[:1] not in ("", "#"))
+    lines = (line for line in file.lines() if line[0] > 1 or not _SHAPE_LINE.fullmatch(line[1]))
+    return (line for line in lines if line[1] == " " or line[1].lstrip()[:1] not in ("", "#"))
 
 
 def _parse(file: File, batch: list[Line]) -> Any:

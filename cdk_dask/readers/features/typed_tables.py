@@ -21,6 +21,8 @@ from cdk_dask.readers.features.source import (
 )
 from cdk_dask.readers.sources import File
 
+_FRAME = "the DataFrame"
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ParquetSource(StreamedSource):
@@ -33,7 +35,8 @@ class ParquetSource(StreamedSource):
         with self.file.open() as stream:
             first = 0
             for batch in pq.ParquetFile(stream).iter_batches(columns=[self.id_column], use_threads=False):
-                yield column_ids(self.label, "id", batch[0].to_pylist(), first) or []
+                cells = batch[0].field(0) if pa.types.is_struct(batch[0].type) else batch[0]
+                yield column_ids(self.label, "id", cells.to_pylist(), first) or []
                 first += len(batch)
 
     def _pieces(self, size: int) -> Iterator[np.ndarray]:
@@ -57,7 +60,11 @@ def open_parquet(file: File) -> FeatureSource:
         schema = table.schema_arrow
         rows, _ = matrix_shape(file, (table.metadata.num_rows, len(schema)))
         names, kinds = schema.names, [_arrow_kind(field.type) for field in schema]
-        key = feature_id_column(names, [kind == "other" for kind in kinds])
+        # Of Hugging Face's `{bytes, path}`, the path may be the id. Other bytes and records never are.
+        paths = {field.name: _picture_paths(table, field) for field in schema if _is_opaque(field.type)}
+        able = [column for column, name in enumerate(names) if paths.get(name, True)]
+        key = feature_id_column([names[at] for at in able], [kinds[at] == "other" for at in able])
+        key = None if key is None else able[key]
         index = [name for name in (schema.pandas_metadata or {}).get("index_columns", []) if name in names]
         key = names.index(index[0]) if key is None and index else key
         if file.part is None:
@@ -70,7 +77,7 @@ def open_parquet(file: File) -> FeatureSource:
         width, headings = len(used), joined(used)
         if kinds[columns[0]] == "list":
             width, headings = len(next(table.iter_batches(1, columns=used))[0][0].as_py() or ()), ""
-        name = None if key is None else names[key]
+        name = None if key is None else paths.get(names[key], names[key])
         if name is not None and names_index(name):  # which may only count the rows
             name = name if column_ids(file.label, name, table.read([name])[0].to_pylist()) else None
     return ParquetSource(
@@ -87,7 +94,7 @@ def open_parquet(file: File) -> FeatureSource:
 def open_frame(frame: Any) -> FeatureSource:
     import pandas as pd
 
-    frame, label = pd.DataFrame(frame.compute() if hasattr(frame, "compute") else frame), "the DataFrame"
+    frame, label = pd.DataFrame(frame.compute() if hasattr(frame, "compute") else frame), _FRAME
     names, kinds = list(frame.columns), [_pandas_kind(column) for _, column in frame.items()]
     key = feature_id_column(names, [kind == "other" for kind in kinds])
     ids = None if key is None else column_ids(label, names[key], frame.iloc[:, key].tolist())
@@ -110,7 +117,8 @@ def _value_columns(label: str, names: Sequence[object], kinds: Sequence[str], ke
     lists = [column for column in candidates if kinds[column] == "list"]
     if len(lists) > 1:
         listed = ", ".join(str(names[column]) for column in lists)
-        raise InputError(f"{label}: has several columns of vectors ({listed}). Pick one, as in FILE#COLUMN.")
+        advice = "Select one" if label == _FRAME else f"Pick one, as in {label}#{names[lists[0]]}"
+        raise InputError(f"{label}: has several columns of vectors ({listed}). {advice}")
     for column in [] if lists else candidates:
         if kinds[column] != "number":
             raise InputError(
@@ -120,6 +128,18 @@ def _value_columns(label: str, names: Sequence[object], kinds: Sequence[str], ke
     if not candidates:
         raise InputError(f"{label}: has no column of features.")
     return lists or candidates
+
+
+def _is_opaque(kind: pa.DataType) -> bool:
+    return pa.types.is_struct(kind) or kind in (pa.binary(), pa.large_binary())
+
+
+def _picture_paths(table: pq.ParquetFile, field: pa.Field) -> str | None:
+    """The column of the paths of the pictures in `field`, if they have any."""
+    if not (pa.types.is_struct(field.type) and "path" in field.type.names):
+        return None
+    first = next(table.iter_batches(1, columns=[f"{field.name}.path"], use_threads=False))
+    return f"{field.name}.path" if first[0].field(0)[0].as_py() else None
 
 
 def _arrow_kind(kind: pa.DataType) -> str:
