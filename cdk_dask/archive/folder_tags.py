@@ -37,12 +37,16 @@ def hint(ids: Iterable[str]) -> None:
     counts = Counter(name for id in ids for name in _names(posixpath.dirname(id)))
     if len(counts) > 1:
         names = ", ".join(repr(name) for name, _ in counts.most_common(_NAMES_SHOWN))
-        log.warning("No image has a keyword or a caption. --folder-tags takes folder names as tags: %s", names)
+        log.warning(
+            "No image has a keyword or a caption. --folder-tags takes folder names as tags: %s", names
+        )
 
 
 @lru_cache(maxsize=4096)
 def _names(folder: str) -> tuple[str, ...]:
-    names = [_NUMBERING.sub("", name).strip() for name in folder.split("/") if not _MEANINGLESS.fullmatch(name)]
+    names = [
+        _NUMBERING.sub("", name).strip() for name in folder.split("/") if not _MEANINGLESS.fullmatch(name)
+    ]
     names = [name for name in names if not _MEANINGLESS.fullmatch(name)]
     # Above other folders, `train` is a data set's split. As the last, it may be a class.
     return (*(name for name in names[:-1] if not _SPLIT.fullmatch(name)), *names[-1:])

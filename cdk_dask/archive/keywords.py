@@ -1,23 +1,19 @@
 """What people wrote about a photo, inside it and beside it, apart from the keywords that we added."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from lxml import etree
+
 from cdk_dask.archive import xmp_fields as xmp
 from cdk_dask.archive.embedded import embedded_fields
-from cdk_dask.archive.label_files import read_labels
 from cdk_dask.archive.ledger import recorded_keywords, sidecar_keywords
 from cdk_dask.archive.photos import PhotoFile, read_small
 from cdk_dask.archive.raw import RAW_EXTENSIONS
 from cdk_dask.archive.xmp_fields import KEYWORD_ROOT, Fields, Levels
 from cdk_dask.readers.sources import PathLike
-
-
-class PhotoText(NamedTuple):
-    tags: list[str]
-    caption: str  # the distinct titles and captions, a line each
 
 
 class Keywords(NamedTuple):
@@ -39,21 +35,7 @@ class KeywordSource(NamedTuple):
     file: PhotoFile
     fields: Fields
     keywords: Keywords
-
-
-def photo_text(folder: PathLike, photo: PhotoFile) -> PhotoText:
-    """People's keywords and captions for the `photo` below `folder`. Whatever is broken contributes none."""
-    sources, (tags, captions) = read_sources(folder, photo), read_labels(folder, photo)
-    tags += [tag for source in sources for tag in source.keywords.tags]
-    captions += [
-        text for source in sources for field in xmp.CAPTIONS for text in source.fields.get(field, ())
-    ]
-    return PhotoText(list(dict.fromkeys(tags)), "\n".join(dict.fromkeys(captions)))
-
-
-def people_tags(flat: Sequence[str], paths: Iterable[Sequence[str]]) -> list[str]:
-    """The tags for a table's row with these `flat` keywords and hierarchical `paths`, less our own."""
-    return sort_keywords(flat, [tuple(path) for path in paths]).tags
+    root: etree._Element | None
 
 
 def read_sources(folder: PathLike, photo: PhotoFile) -> list[KeywordSource]:
@@ -61,16 +43,17 @@ def read_sources(folder: PathLike, photo: PhotoFile) -> list[KeywordSource]:
     sources = []
     for file in (photo, *photo.companions):
         if in_picture := file is photo or file.is_a(RAW_EXTENSIONS):
-            fields = embedded_fields(folder, file)
+            fields, root = embedded_fields(folder, file), None
         elif file.is_a(".xmp"):
-            fields = xmp.originals(xmp.read_fields(xmp.parse_xmp(read_sidecar(folder, file) or b"")))
+            root = xmp.parse_xmp(read_sidecar(folder, file) or b"")
+            fields = xmp.originals(xmp.read_fields(root))
         else:
             continue
         paths = [field.levels(value) for field in xmp.HIERARCHIES for value in fields.get(field, ())]
         recorded = partial(recorded_keywords, folder, photo, in_picture)
         written = tuple if in_picture else partial(sidecar_keywords, folder, photo, file)
         keywords = sort_keywords(fields.get(xmp.SUBJECT, []), paths, recorded, written)
-        sources.append(KeywordSource(file, fields, keywords))
+        sources.append(KeywordSource(file, fields, keywords, root))
     return sources
 
 

@@ -23,7 +23,15 @@ _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 _BOXES = re.compile(r"(\d+( +-?[\d.]+(e-\d+)?){4,} *(\r?\n|$))+")  # YOLO's lines: a class, then its outline
 _BITS = re.compile(r"\[?-?[01]([\s,;]+-?[01])+\]?")
 _PEOPLE = ("personinimage", "people", "persons", "regionname", "regionpersondisplayname")
-_PLACES = ("city", "state", "provincestate", "country", "countryprimarylocationname", "location", "sublocation")
+_PLACES = (
+    "city",
+    "state",
+    "provincestate",
+    "country",
+    "countryprimarylocationname",
+    "location",
+    "sublocation",
+)
 
 Record = dict[str, Any]
 

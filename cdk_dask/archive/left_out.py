@@ -53,7 +53,11 @@ def note_file(left_out: LeftOut, id: str) -> None:
             note(left_out, LABEL_FILES, id)
     elif not name.endswith(_UNREMARKABLE):
         extension = posixpath.splitext(name)[1]
-        note(left_out, f"{extension} files" if extension[1:].isalnum() and not extension[6:] else "other files", id)
+        note(
+            left_out,
+            f"{extension} files" if extension[1:].isalnum() and not extension[6:] else "other files",
+            id,
+        )
 
 
 def added(parts: Iterable[LeftOut]) -> LeftOut:
@@ -66,7 +70,9 @@ def added(parts: Iterable[LeftOut]) -> LeftOut:
 
 def summary(left_out: LeftOut) -> str:
     """The commonest kinds, videos first, apart from labels."""
-    kinds = sorted(left_out.keys() - _ADVICE.keys(), key=lambda kind: (kind != VIDEOS, -left_out[kind][0], kind))
+    kinds = sorted(
+        left_out.keys() - _ADVICE.keys(), key=lambda kind: (kind != VIDEOS, -left_out[kind][0], kind)
+    )
     said = [f"{kind}: {left_out[kind][0]:,} (such as {left_out[kind][1]})" for kind in kinds[:_KINDS_SHOWN]]
     if rest := sum(left_out[kind][0] for kind in kinds[_KINDS_SHOWN:]):
         said.append(f"of other kinds: {rest:,}")

@@ -59,7 +59,9 @@ def metadata_labels(root: str, file: PhotoFile, photo: PhotoFile) -> tuple[list[
     for row in table.rows.get(photo.id, ()) if table else ():
         assert table is not None
         incidence, texts = table.labels.incidence, table.labels.captions
-        tags += [table.labels.vocabulary[t] for t in incidence.indices[slice(*incidence.indptr[row : row + 2])]]
+        tags += [
+            table.labels.vocabulary[t] for t in incidence.indices[slice(*incidence.indptr[row : row + 2])]
+        ]
         captions += filter(None, texts[row].split("\n")) if texts else ()
     return tags, captions
 

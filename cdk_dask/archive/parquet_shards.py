@@ -32,7 +32,9 @@ def parquet_photos(file: IO[bytes], shard: PhotoFile, left_out: LeftOut) -> list
     for other in columns[1:]:
         note(left_out, FURTHER_PICTURES, f"the column {other!r} of {shard.id}", rows)
     if not any(map(label_field, names)):
-        for other in (name for name in names if name not in columns and plain(name) not in (*_KEY_COLUMNS, "url")):
+        for other in (
+            name for name in names if name not in columns and plain(name) not in (*_KEY_COLUMNS, "url")
+        ):
             note(left_out, LABEL_FIELDS, f"the column {other!r} of {shard.id}")
     paths, photos = _paths(table, column), []
     for row, name in enumerate(_row_names(table, paths)):
@@ -64,13 +66,17 @@ def parquet_member(
         setattr(_thread, kind, (version, rows, values))
     value = values[row - rows.start]
     if member.size == _TEXT:
-        return json.dumps(value, default=lambda v: v.decode(errors="replace") if type(v) is bytes else str(v)).encode()
+        return json.dumps(
+            value, default=lambda v: v.decode(errors="replace") if type(v) is bytes else str(v)
+        ).encode()
     value = value[member.size] if isinstance(value, pa.ListScalar) else value
     picture = value.as_py()
     if content := picture["bytes"] if isinstance(picture, dict) else picture:
         return bytes(content)
     if isinstance(picture, dict) and picture.get("path"):
-        raise UnreadableImage("the row holds no picture, only its path; give the pictures' folder as --images")
+        raise UnreadableImage(
+            "the row holds no picture, only its path; give the pictures' folder as --images"
+        )
     raise UnreadableImage("the row holds no picture")
 
 

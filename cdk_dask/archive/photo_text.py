@@ -66,7 +66,8 @@ def photo_filing(folder: PathLike, photo: PhotoFile) -> PhotoFiling:
     flat, paths = without_bookkeeping(*(everything := _keywords(sources, labels)))
     roots = [source.root for source in sources if source.root is not None]
     people, places = (
-        [value for root in roots for text in find(root) if (value := text.strip())] for find in (_PEOPLE, _PLACES)
+        [value for root in roots for text in find(root) if (value := text.strip())]
+        for find in (_PEOPLE, _PLACES)
     )
     books = set(_words(*everything)) - set(_words(flat, paths))
     return PhotoFiling(list(dict.fromkeys(paths)), people + labels.people, places + labels.places, books)

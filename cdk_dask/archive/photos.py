@@ -80,7 +80,9 @@ def list_shard(root: str, shard: Sequence) -> tuple[list[PhotoFile], LeftOut]:
         return shard_photos(root, _from_json(shard))
 
 
-def list_images(source: PathLike, each: Callable[..., Iterable] = map, report: bool = False) -> list[PhotoFile]:
+def list_images(
+    source: PathLike, each: Callable[..., Iterable] = map, report: bool = False
+) -> list[PhotoFile]:
     """Every photo of `source`, as `list_source` takes it, in the order of the ids. No picture is opened.
 
     `each` is like `map`, and may list the shards elsewhere. With `report`, what is left out is logged.
@@ -101,7 +103,9 @@ def no_images(source: PathLike, left_out: LeftOut) -> InputError:
     shown = label_of(source)
     if left.PACKED_SHARDS in left_out:
         name = left_out[left.PACKED_SHARDS][1]
-        return InputError(f"{shown}: a compressed shard cannot be read in place; unpack {name} to a .tar first")
+        return InputError(
+            f"{shown}: a compressed shard cannot be read in place; unpack {name} to a .tar first"
+        )
     others = f". It has {said}" if (said := left.summary(left_out)) else ""
     return NoImages(
         f"{shown}: no images in this folder or below it (looked for {' '.join(EXTENSIONS)}, "

@@ -13,7 +13,7 @@ import numpy as np
 from cdk_dask import descriptors
 from cdk_dask.archive.digest import picture_digest
 from cdk_dask.archive.identity import load_with_look
-from cdk_dask.archive.keywords import PhotoText, photo_text
+from cdk_dask.archive.photo_text import PhotoText, photo_text
 from cdk_dask.archive.photos import PhotoFile, UnreadableImage, batches
 from cdk_dask.collection.inputs import model_address
 from cdk_dask.collection.stored import Pixels, Stored

@@ -9,14 +9,14 @@ from cdk_dask.collection.view_rows import ViewArray
 from cdk_dask.collection.views import CHUNK_ROWS, spans
 from cdk_dask.descriptors.embedding import DEFAULT_MODEL
 from cdk_dask.drafting.candidates import FEWEST_IMAGES
+from cdk_dask.drafting.held_back import Judge, report
+from cdk_dask.drafting.kinds import Kind
 from cdk_dask.drafting.predictability import pixel_kernel
 from cdk_dask.drafting.ranking import keyword_concepts
 from cdk_dask.drafting.things import ImageTextView, text_tower
-from cdk_dask.drafting.held_back import Judge, report
-from cdk_dask.drafting.kinds import Kind
-from cdk_dask.matching.twins import has_word
 from cdk_dask.errors import InputError
 from cdk_dask.matching import Concept, Matcher
+from cdk_dask.matching.twins import has_word
 
 SAMPLE = 4000
 _MOST_CHUNKS = 32  # A sampled row costs the reading of its whole chunk.
@@ -35,7 +35,9 @@ def draft_concepts(collection: Collection, count: int) -> list[Concept]:
         tags = collection.rows.tags_at(rows)
         judge, view = Judge.of(collection, rows, tags), _image_text_view(collection, rows)
         drafted, held = keyword_concepts(tags, kernel, count, view, judge)
-        covered = np.mean(Matcher.from_concepts(drafted).match(tags).sum(axis=1) > 0) * tagged / len(collection)
+        covered = (
+            np.mean(Matcher.from_concepts(drafted).match(tags).sum(axis=1) > 0) * tagged / len(collection)
+        )
     is_thin = len(drafted) < count and covered < _WELL_TAGGED
     if is_thin and (view := _image_text_view(collection, _sample(np.arange(len(collection))))):
         things = [thing for thing in view.things() if not has_word(held, thing)]

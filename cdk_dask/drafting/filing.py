@@ -53,7 +53,10 @@ class Filing:
                     below[level].add(column[child])
         images = tags.incidence.T.tocsr()
         for level, children in below.items():
-            if len(np.setdiff1d(images[[column[level]]].indices, images[list(children)].indices)) < FEWEST_IMAGES:
+            if (
+                len(np.setdiff1d(images[[column[level]]].indices, images[list(children)].indices))
+                < FEWEST_IMAGES
+            ):
                 filing.headings.add(level)
         return filing
 

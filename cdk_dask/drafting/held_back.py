@@ -38,7 +38,9 @@ class Judge:
                 self._children[path[: end - 1]][path[end - 1]] = None
 
     @classmethod
-    def of(cls, collection: Collection, rows: np.ndarray, tags: TagLists, paths: Iterable[Levels] = ()) -> "Judge":
+    def of(
+        cls, collection: Collection, rows: np.ndarray, tags: TagLists, paths: Iterable[Levels] = ()
+    ) -> "Judge":
         """For the `collection`, going by the images at these `rows`, which have these `tags`."""
         tower = text_tower(collection)
         return cls(tags, read_filing(collection, rows, tags), tower and tower[1], paths)
@@ -82,7 +84,10 @@ class Judge:
     def _branch_kind(self, branch: Levels, kinds: Mapping[str, Kind | None]) -> Kind | None:
         """By its name in a known language, by being a name itself, or by what most of its keywords are."""
         title = words(fold(branch[-1]))
-        for kind, titles in ((Kind.NAME, word_lists.PEOPLE_BRANCHES), (Kind.PLACE, word_lists.PLACE_BRANCHES)):
+        for kind, titles in (
+            (Kind.NAME, word_lists.PEOPLE_BRANCHES),
+            (Kind.PLACE, word_lists.PLACE_BRANCHES),
+        ):
             if " ".join(title) in titles or any(word in titles and len(word) > 3 for word in title[:1]):
                 return kind
         if kinds[branch[-1]] in (*_NAMING, Kind.PERSON, Kind.BOOKKEEPING):

@@ -14,7 +14,9 @@ from cdk_dask.matching.twins import has_word
 from cdk_dask.tags import TagLists
 
 _CANDIDATES = 1500
-_PLAIN_LEVEL = re.compile(r"\w[^:：,;，；、|@#\t\n]{0,99}(?<![\"'])")  # with nothing that a concept file reads
+_PLAIN_LEVEL = re.compile(
+    r"\w[^:：,;，；、|@#\t\n]{0,99}(?<![\"'])"
+)  # with nothing that a concept file reads
 _SHORTLIST = 2  # keywords looked at closely, for each concept asked for
 
 # A keyword's merit is its area under the curve beyond a bar, times a weight and the root of its images.
@@ -43,11 +45,15 @@ def keyword_concepts(
     """
     candidates = frequent_keywords(tags, max(_CANDIDATES, count))
     if judge.kinds.writes_english:
-        candidates = {name: w for name, w in candidates.items() if judge.path_of(name) or not is_doubtful(name, w)}
+        candidates = {
+            name: w for name, w in candidates.items() if judge.path_of(name) or not is_doubtful(name, w)
+        }
     labels = Matcher.from_concepts(map(Concept, candidates)).match(tags).toarray()
     scores = left_out_scores(kernel, labels)
     areas = areas_under_curve(scores, labels)
-    best, held = _shortlist(_by_merit(areas, labels, list(candidates.values())), list(candidates), count, judge)
+    best, held = _shortlist(
+        _by_merit(areas, labels, list(candidates.values())), list(candidates), count, judge
+    )
     if not best:
         return [], held
     names = np.array(list(candidates))[best].tolist()

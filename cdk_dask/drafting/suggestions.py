@@ -52,7 +52,9 @@ def suggest(collection: Collection, concepts: Sequence[Concept], seen: Seen | No
             if not (reason or has_word([*offered, *named], tag)):
                 named.append(tag)
         if named:
-            said = (f"{'|'.join(judge.path_of(tag)) or tag} ({frequent[tag]:,})" for tag in named[:_MOST_NAMED])
+            said = (
+                f"{'|'.join(judge.path_of(tag)) or tag} ({frequent[tag]:,})" for tag in named[:_MOST_NAMED]
+            )
             log.info("New frequent keywords that the concept list lacks: %s", ", ".join(said))
     counts |= {fold(tag): frequent[tag] for tag in new if tag not in named}  # The rest wait for the next run.
     return Seen(sorted(offered | set(map(fold, named[:_MOST_NAMED]))), counts)

@@ -39,6 +39,7 @@ def _spellings(word: str) -> frozenset[str]:
     found |= {
         other
         for other in others
-        if min(len(other), len(key)) >= _SHORTEST_STEM and not (is_english and lemminflect.getAllLemmas(other))
+        if min(len(other), len(key)) >= _SHORTEST_STEM
+        and not (is_english and lemminflect.getAllLemmas(other))
     }
     return frozenset(found | {key})

@@ -20,7 +20,24 @@ _MAKERS = """
     samsung sanyo sigma sony toshiba traveler vivitar xiaomi dsc dcf dcim exif digimax
 """
 _GEAR = frozenset(_MAKERS.split())
-_PADDING = frozenset("digital still camera picture pictures image csc jpeg media techwin phone ver co ltd".split())
+_PADDING = frozenset(
+    [
+        "digital",
+        "still",
+        "camera",
+        "picture",
+        "pictures",
+        "image",
+        "csc",
+        "jpeg",
+        "media",
+        "techwin",
+        "phone",
+        "ver",
+        "co",
+        "ltd",
+    ]
+)
 _FILLER = re.compile(
     r"[\W_]*|default|untitled|(digital |my beautiful )(still )?(camera|picture)|dcim[\\/].*|maker:\w+,date:.*"
     r"|(created|processed|edited|made) (with|by|using) (the )?(gimp|vsco|snapseed|moldiv|picasa|acd).*"

@@ -46,7 +46,10 @@ def without_groups(sheet: Sheet) -> Sheet:
 
 def keywords_by_row(sheet: Sheet, columns: list[int]) -> TagLists:
     """Each row's keywords, with a tag for each level of a hierarchy, less those that we wrote."""
-    names, cells = [sheet.names[column] for column in columns], [_entries(sheet, column) for column in columns]
+    names, cells = (
+        [sheet.names[column] for column in columns],
+        [_entries(sheet, column) for column in columns],
+    )
     lists = []
     for row, entries in enumerate(zip(*cells, strict=True)):
         if (keywords := record_keywords(zip(names, entries, strict=True))) is None:

@@ -54,7 +54,9 @@ def id_runs(file: File) -> Iterator[list[str]]:
 
 
 def _layout(file: File) -> sheets.Layout:
-    return sheets.Layout(file.part, lambda names: plain(file.part) in map(plain, names)) if file.part else _TABLE
+    return (
+        sheets.Layout(file.part, lambda names: plain(file.part) in map(plain, names)) if file.part else _TABLE
+    )
 
 
 def _id_column(sheet: sheets.Sheet, file: File | None) -> list[str]:

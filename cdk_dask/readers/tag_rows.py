@@ -106,7 +106,12 @@ def class_names(schema: pa.Schema, column: str) -> dict[str, str]:
 def _refuse_codes(sheet: Sheet, tags: TagLists, name: str) -> None:
     """Class numbers and rows of 0 and 1 name no concept. Years may be a person's own tags."""
     words = tags.vocabulary
-    if words and len(tags) > 1 and all(map(_NUMBERS.fullmatch, words)) and not all(map(_YEAR.fullmatch, words)):
+    if (
+        words
+        and len(tags) > 1
+        and all(map(_NUMBERS.fullmatch, words))
+        and not all(map(_YEAR.fullmatch, words))
+    ):
         raise InputError(
             f"{sheet.label}: the column {name!r} holds only numbers or flags, such as {words[0][:40]!r}, "
             "which look like codes. Put the names in their place, or give each concept a column of 0 and 1."

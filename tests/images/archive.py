@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from cdk_dask.archive.identity import sight
-from cdk_dask.archive.keywords import photo_text
+from cdk_dask.archive.photo_text import photo_text
 from cdk_dask.archive.photos import list_images
 from cdk_dask.archive.sidecar_changes import Assignment, undo_keywords, write_keywords
 from cdk_dask.store import Folder

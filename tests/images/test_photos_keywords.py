@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import ExifTags, Image, PngImagePlugin
 
-from cdk_dask.archive.keywords import photo_text
+from cdk_dask.archive.photo_text import photo_text
 from cdk_dask.archive.photos import list_images
 from cdk_dask.archive.sidecar import merged
 from cdk_dask.archive.xmp_fields import KEYWORD_ROOT

@@ -13,7 +13,7 @@ from PIL import Image
 READ_UNDER_A_CAP = """
 import json, resource, sys, psutil
 from cdk_dask.archive.photos import UnreadableImage, list_images, load_image
-from cdk_dask.archive.keywords import photo_text
+from cdk_dask.archive.photo_text import photo_text
 
 load_image(sys.argv[1], "plain.png", 8)
 cap = psutil.Process().memory_info().vms + 200 * 2**20

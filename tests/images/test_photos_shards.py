@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import cdk_dask
-from cdk_dask.archive.keywords import photo_text
+from cdk_dask.archive.photo_text import photo_text
 from cdk_dask.archive.photos import UnreadableImage, batches, list_images, load_image
 from cdk_dask.errors import InputError
 from tests.images.archive import jpeg

@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from cdk_dask.annotations import Annotations
-from cdk_dask.archive.keywords import photo_text
+from cdk_dask.archive.photo_text import photo_text
 from cdk_dask.archive.photos import PhotoFile
 from cdk_dask.errors import InputError, StoreError
 from cdk_dask.readers.annotation_files import open_annotations

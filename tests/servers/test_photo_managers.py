@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from cdk_dask.archive.digest import picture_digest
-from cdk_dask.archive.keywords import photo_text
+from cdk_dask.archive.photo_text import photo_text
 from cdk_dask.archive.photos import list_images
 from cdk_dask.archive.xmp_fields import KEYWORD_ROOT
 from tests.images.archive import Archive, dng, picture, tags

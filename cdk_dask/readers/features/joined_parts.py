@@ -65,7 +65,9 @@ def join_parts(
             part = open_file(file)
         except NoRows:  # Spark and Dask write their empty partitions too.
             continue
-        except InputError as error:  # Advice to write FILE#... is for the whole, or one part would stand for it.
+        except (
+            InputError
+        ) as error:  # Advice to write FILE#... is for the whole, or one part would stand for it.
             raise InputError(str(error).replace(f"{file.label}#", f"{whole.whole}#")) from None
         rows += part.rows
         parts.append(part if rows <= most_ids else replace(part, ids=None, unread_ids=part.has_ids))
