@@ -25,7 +25,7 @@ ROWS = [
     ("mirflickr-15k", "dinov2.npy", "tags"),
     ("coco", "siglip2.npy", "captions"),
 ]
-# Parts of the names of cameras and of Flickr's awards. Only this check knows the awards.
+# Parts of the names of cameras and of Flickr's awards.
 _UNWANTED = """
     nikon canon fave anawesomeshot supershot award winner flickr explore interesting impressed aplus bravo
     specanimal finest elite excellence bestof diamond ribbon watcher
@@ -49,8 +49,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--show", action="store_true", help="print the lists too")
+    parser.add_argument("--sets", nargs="+", default=[row[0] for row in ROWS], metavar="NAME")
     options = parser.parse_args()
-    for name, features, text in ROWS:
+    for name, features, text in (row for row in ROWS if row[0] in options.sets):
         data = options.data / name
         table = {text: data / f"{text}.csv"} if text else {}
         model = DEFAULT_MODEL if features == "siglip2.npy" else None

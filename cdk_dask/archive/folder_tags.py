@@ -13,7 +13,8 @@ from cdk_dask.tags import TagLists
 _NUMBERING = re.compile(r"^[\d\W_]*\d[\W_]+|[\W_]+\d[\d\W_]*$")
 # What cameras, programs and habit call a folder, whatever is in it.
 _MEANINGLESS = re.compile(
-    r"[\d\W_]*|dcim|\d{3}[a-z_]{5}|\d{3}_\w{4}|camera( roll| uploads)?|(my |google |icloud )?(ph|f)otos( from| von)?"
+    r"[\d\W_]*|dcim|\d{3}[a-z_]{5}|\d{3}_\w{4}|camera( roll| uploads)?"
+    r"|(my |google |icloud )?(ph|f)otos( from| von)?"
     r"|(my )?(pictures|pics|images|bilder)|img|takeout|originals?|masters|exports?|raw|jpe?g|edited"
     r"|(new|untitled) folder|unsorted|misc|.*\.(tar|parquet)",
     re.IGNORECASE,

@@ -16,6 +16,7 @@ STRAY_ROWS = "metadata rows that name no picture"
 # These may hold labels, and matter only if the labels are not given in a table.
 LABEL_FILES = "files"
 LABEL_FIELDS = "fields of shards"
+CLASS_NUMBERS = "class numbers"
 METADATA = "metadata tables"
 
 VIDEO_EXTENSIONS = (
@@ -31,6 +32,7 @@ _UNREMARKABLE = (".xmp", ".aae", ".thm", ".lrv", ".db", ".ini", ".pp3", ".dop", 
 _ADVICE = {
     LABEL_FILES: "Give a table of ids and labels as --tags or --captions",
     LABEL_FIELDS: "Only those named like tags, label, caption or txt are read",
+    CLASS_NUMBERS: "Put their names in classnames.txt, one a line from class 0",
     METADATA: "",
 }
 _KINDS_SHOWN = 8

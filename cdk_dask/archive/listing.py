@@ -54,7 +54,7 @@ class PhotoFile(NamedTuple):
 
 
 def list_files(folder: PathLike, extensions: tuple[str, ...]) -> list[PhotoFile]:
-    """The files below `folder`, sorted by id. Only those with one of the `extensions` need a size and a time."""
+    """The files below `folder`, by id. Those without one of the `extensions` may have no size or time."""
     fs, root = locate(folder)
     shown, local = label_of(folder), isinstance(fs, LocalFileSystem)
     with reaching(folder):

@@ -30,7 +30,8 @@ def _values_of(fields: str) -> etree.XPath:
 
 
 _PEOPLE = _values_of(
-    "regions:Name windows:PersonDisplayName acdsee:Name extension:PersonInImage extension:PersonName mediapro:People"
+    "regions:Name windows:PersonDisplayName acdsee:Name extension:PersonInImage "
+    "extension:PersonName mediapro:People"
 )
 _PLACES = _values_of(
     "photoshop:City photoshop:State photoshop:Country core:Location extension:City extension:Sublocation "

@@ -71,13 +71,16 @@ def list_source(source: PathLike) -> Listing:
     if not (photos or shards):
         raise no_images(source, left_out)
     _check_names(root, [*photos, *shards])
+    _note_unnamed_classes(root, photos, left_out)
     return Listing(root, photos, shards, left_out)
 
 
 def list_shard(root: str, shard: Sequence) -> tuple[list[PhotoFile], LeftOut]:
     """The photos in one `shard` of a `Listing` with this `root`, and what it leaves out."""
     with reaching(f"{root}/{shard[0]}"):
-        return shard_photos(root, _from_json(shard))
+        photos, left_out = shard_photos(root, _from_json(shard))
+        _note_unnamed_classes(root, photos, left_out)
+    return photos, left_out
 
 
 def list_images(
@@ -111,6 +114,14 @@ def no_images(source: PathLike, left_out: LeftOut) -> InputError:
         f"{shown}: no images in this folder or below it (looked for {' '.join(EXTENSIONS)}, "
         f"camera raw files, and pictures in .tar and .parquet files){others}"
     )
+
+
+def _note_unnamed_classes(root: str, photos: list[PhotoFile], left_out: LeftOut) -> None:
+    files = [file for photo in photos for file in photo.companions if file.is_a(".cls")]
+    if files and (read_small(root, files[0], 20) or b"").strip().isdigit():
+        fs, path = locate(root)
+        if not any(fs.exists(f"{path}/{name}") for name in CLASS_NAMES):
+            left.note(left_out, left.CLASS_NUMBERS, files[0].id, len(files))
 
 
 def _check_names(root: str, files: Iterable[PhotoFile]) -> None:

@@ -65,7 +65,7 @@ def _obstacle(tagged: int, any_held: bool) -> str:
         )
     if any_held:
         return (
-            "the keywords that the images' features predict are names, places and others that cannot be seen. "
+            "the only keywords that the features predict are names, places and others that cannot be seen. "
             f"Write a list for --concepts, or use an image-text model: {model}"
         )
     return (

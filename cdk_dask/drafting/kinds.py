@@ -91,7 +91,7 @@ def _certain(keyword: str) -> Kind | None:
 
 
 def _listed(keyword: str, even_common: bool = False) -> Kind | None:
-    """The whole `keyword`, or a word of it as in `Anna Berg`. Most common words name a town or a child too."""
+    """The whole `keyword`, or a word of it as in `Anna Berg`. Many a noun names a town or a child too."""
     known, parts = gazetteer(), words(fold(keyword))
     for text in dict.fromkeys([" ".join(parts), *parts]):
         is_common = text in word_lists.ALSO_THINGS or not {"NOUN", "ADJ"}.isdisjoint(parts_of_speech(text))

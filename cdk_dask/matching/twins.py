@@ -33,9 +33,10 @@ def _spellings(word: str) -> frozenset[str]:
     import lemminflect
 
     key, found = _key(word), set(map(_key, forms(word)))
-    others = {key + ending for ending in _PLURAL_ENDINGS} | {key.removesuffix(e) for e in _PLURAL_ENDINGS}
-    # Where the lexicon knows both, it has decided: a fisher is no plural of fish.
+    # Where the lexicon knows both, it has decided: care is no plural of car. Nor is a surfer of surf.
     is_english = bool(lemminflect.getAllLemmas(key))
+    endings = [ending for ending in _PLURAL_ENDINGS if not (is_english and ending == "er")]
+    others = {key + ending for ending in endings} | {key.removesuffix(ending) for ending in endings}
     found |= {
         other
         for other in others

@@ -9,8 +9,8 @@ Levels = tuple[str, ...]
 _BRANCHES = ("darktable", "_digikam_internal_tags_", "_digikam_root_tag_")
 # What is left of darktable's branch in an export that has dropped the hierarchy.
 _DARKTABLE = re.compile(
-    r"darktable|format|changed|exported|printed|tagged|style|local-copy|jpe?g|tiff?|png|heic|dng|cr[23w]|nef|arw"
-    r"|raf|orf|rw2|pef"
+    r"darktable|format|changed|exported|printed|tagged|style|local-copy|jpe?g|tiff?|png|heic|dng|cr[23w]"
+    r"|nef|arw|raf|orf|rw2|pef"
 )
 _MACHINE_TAG = re.compile(r"[a-z]\w*:[a-z]\w*=.+|geotagged", re.IGNORECASE)  # such as geo:lat=48.1
 

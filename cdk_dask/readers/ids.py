@@ -96,7 +96,9 @@ def _listed(file: File) -> Iterator[tuple[int, str]]:
     is_split = is_csv and all(re.search("[,;]", image) for _, image in head if image != header)
     for number, image in chain(head, found):
         if is_split or "\t" in image:
-            raise file.error(number, "more than one column. Add a header that names one 'id'")
+            raise file.error(
+                number, f"more than one column. Head one 'id', or name it as {file.label}#COLUMN"
+            )
         if image != header:
             yield number, image
 

@@ -39,7 +39,7 @@ def check_paired(views: Iterable[FeatureSource], ids: Any) -> None:
 
 
 def _numbers(parts: list[_Part]) -> list[tuple[int, ...]] | None:
-    """The numbers in each part's path, less those that all share. None if they do not tell the parts apart."""
+    """The numbers in each part's path, less those that all share. None if they do not tell parts apart."""
     found = [tuple(map(int, re.findall(r"\d+", _numbered(part.label)))) for part in parts]
     if len(set(map(len, found))) > 1 or len(set(found)) < len(found):
         return None

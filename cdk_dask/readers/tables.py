@@ -87,14 +87,12 @@ def read_table(source: Any, wanted: Wanted) -> TagTable:
         return TagTable(*word_lines.read_scored_words(file), file.label)
     try:
         return from_sheet(sheets.read_sheet(file, tag_layout(file.part)), file, wanted)
-    except NoHeader:
-        if not name.endswith(".txt") or wanted == "captions":
-            raise
-        if "gnd" in name or all(
-            set(DELIMITERS).isdisjoint(text) for _, text in first_lines(file, file.lines())
-        ):
-            return TagTable(*word_lines.read_word_lists(file, wanted == "truth"), file.label)
-        raise
+    except NoHeader as error:
+        if name.endswith(".txt") and wanted != "captions":
+            lines = first_lines(file, file.lines())
+            if "gnd" in name or all(set(DELIMITERS).isdisjoint(text) for _, text in lines):
+                return TagTable(*word_lines.read_word_lists(file, wanted == "truth"), file.label)
+        raise NoHeader(f"{error} If that is a header, name its ids as {file.whole}#COLUMN") from None
 
 
 def read_rows(source: Any, names: Sequence[str]) -> pd.DataFrame:

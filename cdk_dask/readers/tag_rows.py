@@ -40,7 +40,7 @@ def tags_by_row(sheet: Sheet, keys: Sequence[int], wanted: Wanted) -> tuple[TagL
     elif not chosen and len(others) > 1 and all(holds_ticks(sheet, column) for column in others):
         # Beside other ticks, `text` or `sign` is a concept, not a column of captions.
         ticked = ((np.flatnonzero(_matches(sheet, column, _YES)), names[column]) for column in others)
-        pieces = ((found, pa.repeat(pa.scalar([name]), len(found))) for found, name in ticked)
+        pieces = ((found, pa.repeat(pa.scalar([name]), len(found))) for found, name in ticked if len(found))
         return tag_cells.collect(pieces, rows), [names[column] for column in others]
     elif not (chosen or texts):
         if len(others) != 1 or len(keys) > 1 or holds_ticks(sheet, others[0]):

@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 import cdk_dask
 from cdk_dask.cli import main
 from cdk_dask.descriptors import embedding
-from cdk_dask.drafting import draft
+from cdk_dask.drafting import draft, kinds, things
 from cdk_dask.drafting.predictability import areas_under_curve, left_out_scores, pixel_kernel
 from cdk_dask.drafting.things import THINGS
 from cdk_dask.errors import InputError
@@ -17,7 +17,7 @@ from cdk_dask.readers.concept_file import read_concepts
 
 SUBJECTS = np.repeat(np.arange(4), 50)
 TEXTS = {text: np.random.default_rng(n).normal(size=256) for n, text in enumerate(THINGS)}
-SHOWN = np.array([TEXTS[thing] for thing in ("cat", "boat", "woman", "tower")])[SUBJECTS]
+SHOWN = np.array([TEXTS[thing] for thing in ("cat", "boat", "people", "tower")])[SUBJECTS]
 FEATURES = SHOWN + np.random.default_rng(999).normal(size=SHOWN.shape)
 
 
@@ -34,19 +34,20 @@ TAGS = table(
     [["cat"], ["Cats", "gato"], ["cat"], ["gato"]],
     [["boat", "2019", "Canon EOS", "nikond"], ["boat", "geo:lat=x", "concept", "-x", "a, b"]],
     [["Anna"], []],
-    [["tower", "Turm"]],
+    [["tower", "wieża"]],
 )
 
 
 @pytest.fixture
 def image_text_model(monkeypatch):
     def embed_texts(_model, texts, weights):
-        known = TEXTS | {"gato": TEXTS["cat"], "Turm": TEXTS["tower"], "Anna": TEXTS["woman"][::-1]}
+        known = TEXTS | {"gato": TEXTS["cat"], "wieża": TEXTS["tower"], "Anna": TEXTS["people"][::-1]}
         return np.array([known[text] / np.linalg.norm(known[text]) for text in texts])
 
     monkeypatch.setattr(embedding, "weights_digest", lambda _model: "digest")
-    monkeypatch.setattr(draft, "reads_text", lambda *_: True)
-    monkeypatch.setattr(draft, "embed_texts", embed_texts)
+    monkeypatch.setattr(things, "reads_text", lambda *_: True)
+    monkeypatch.setattr(things, "embed_texts", embed_texts)
+    monkeypatch.setattr(kinds, "_leads", lambda _, words: np.full((len(words), 4), 0.0))  # it has no opinion
     return {"features": FEATURES, "embedded_by": "a/model"}
 
 
@@ -67,25 +68,26 @@ def test_left_out_scores_equal_refitting():
 @pytest.mark.parametrize("features", [FEATURES, np.exp(FEATURES / 2)], ids=["signed", "counts"])
 def test_only_what_the_features_show_is_listed(features, tmp_path):
     lines = cdk_dask.concepts(out=tmp_path / "list.txt", features=features, tags=TAGS)
-    assert sorted(lines) == ["Anna", "boat", "cat", "gato", "tower: Turm"]
+    assert sorted(lines) == ["boat", "cat", "gato", "tower: wieża"]
     assert read_concepts(tmp_path / "list.txt") == read_concepts(lines)
 
 
-def test_a_run_together_word_needs_more_images_than_a_name():
-    tags = {str(n): ["Anna", "goldenphotographer"] * (n < 8) for n in range(200)}
-    tags |= {str(n): ["bluewhale"] for n in range(50, 100)}
-    assert sorted(cdk_dask.concepts(features=FEATURES, tags=tags)) == ["Anna", "bluewhale"]
+def test_among_english_tags_a_run_together_word_must_end_in_a_thing():
+    tags = table(
+        [["cat", "abigfave", "goldenphotographer"]], [["bluewhale"]], [["self", "france"]], [["tower"]]
+    )
+    assert sorted(cdk_dask.concepts(features=FEATURES, tags=tags)) == ["bluewhale", "cat", "tower"]
 
 
 def test_an_image_text_model_joins_translations(image_text_model):
     lines = cdk_dask.concepts(tags=TAGS, **image_text_model)
-    assert sorted(lines) == ["Anna", "boat", "cat: gato", "tower: Turm"]
+    assert sorted(lines) == ["boat", "cat: gato", "tower: wieża"]
 
 
 def test_common_things_fill_in_for_missing_tags(image_text_model):
-    assert sorted(cdk_dask.concepts(**image_text_model)) == ["boat", "cat", "tower", "woman"]
+    assert sorted(cdk_dask.concepts(**image_text_model)) == ["boat", "cat", "people", "tower"]
     first, *rest = cdk_dask.concepts(tags=table([["cat"], []], [[]], [[]], [[]]), **image_text_model)
-    assert (first, sorted(rest)) == ("cat", ["boat", "tower", "woman"])
+    assert (first, sorted(rest)) == ("cat", ["boat", "people", "tower"])
 
 
 @pytest.mark.parametrize("tags", [None, table(*[[[]]] * 4), {str(n): ["2020"] for n in range(200)}])
