@@ -1,6 +1,7 @@
 """What a data set or an export says about a picture in the files beside it, such as `.txt` and `.json`."""
 
 import json
+import logging
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -34,6 +35,7 @@ _PLACES = (
 )
 
 Record = dict[str, Any]
+log = logging.getLogger("cdk_dask")
 
 
 class Labels:
@@ -81,7 +83,10 @@ class Labels:
 
 def _records(file: PhotoFile, text: str) -> Iterator[Record]:
     if file.is_a(".json"):
-        yield from _json_records(text)
+        try:
+            yield from _json_records(json.loads(text))
+        except (ValueError, RecursionError):
+            log.warning("%s is not valid JSON, so no labels are read from it", file.id)
     elif _BITS.fullmatch(text):
         raise InputError(
             f"{file.id} holds a row of 0 and 1, and no names for them. Give --tags: a table with a column "

@@ -11,7 +11,7 @@ from cdk_dask.archive.left_out import LABEL_FILES, METADATA, STRAY_ROWS, LeftOut
 from cdk_dask.archive.listing import PhotoFile
 from cdk_dask.errors import InputError
 from cdk_dask.readers import sheets, tag_cells
-from cdk_dask.readers.columns import holds_captions
+from cdk_dask.readers.columns import holds_captions, plain
 from cdk_dask.readers.tag_rows import tags_by_row
 from cdk_dask.tags import TagLists
 
@@ -67,7 +67,7 @@ def metadata_labels(root: str, file: PhotoFile, photo: PhotoFile) -> tuple[list[
 
 
 def _names_files(name: str) -> bool:
-    return f"_{name}".endswith(("_file_name", "_file_names"))
+    return plain(name).endswith(("filename", "filenames"))
 
 
 @lru_cache(maxsize=4)
