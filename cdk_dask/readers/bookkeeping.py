@@ -16,8 +16,8 @@ _MACHINE_TAG = re.compile(r"[a-z]\w*:[a-z]\w*=.+|geotagged", re.IGNORECASE)  # s
 
 _MAKERS = """
     agfa agfaphoto benq canon casio dji epson fuji fujifilm ge gopro hp huawei jenoptik jvc kenox kodak konica
-    kyocera leica lg medion minolta motorola nikon nokia olympus panasonic pentax polaroid praktica ricoh rollei
-    samsung sanyo sigma sony toshiba traveler vivitar xiaomi dsc dcf dcim exif digimax
+    kyocera leica lg medion minolta motorola nikon nokia olympus panasonic pentax polaroid praktica ricoh
+    rollei samsung sanyo sigma sony toshiba traveler vivitar xiaomi dsc dcf dcim exif digimax
 """
 _GEAR = frozenset(_MAKERS.split())
 _PADDING = frozenset(
