@@ -106,11 +106,14 @@ def corel5k(data: Path, embedding: bool = False) -> DataSet:
     return DataSet(name, images, read_concepts(folder / "concepts.txt"), [split], folder / "test/truth.csv")
 
 
-def embedded(data: Path, name: str) -> DataSet:
-    """A set's own images with their SigLIP 2 embedding or, failing that, DINOv2's."""
+def embedded(data: Path, name: str, captions: bool = True) -> DataSet:
+    """A set's own images with their SigLIP 2 embedding or, failing that, DINOv2's.
+
+    Of a set that has both `captions` and tags, one is used.
+    """
     folder = data / name
     siglip = (folder / "siglip2.npy").exists()
-    images = _read_images(folder, [folder / ("siglip2.npy" if siglip else "dinov2.npy")])
+    images = _read_images(folder, [folder / ("siglip2.npy" if siglip else "dinov2.npy")], captions)
     rows = scored = np.arange(len(images.ids))
     if (folder / "score-on.txt").exists():  # the others were chosen by their labels
         scored = np.flatnonzero(np.isin(images.ids, (folder / "score-on.txt").read_text().split()))
@@ -124,12 +127,12 @@ def _views(folder: Path, embedding: bool) -> list[Path]:
     return sorted((folder / "features").iterdir()) + [folder / "dinov2.npy"] * embedding
 
 
-def _read_images(folder: Path, files: list[Path]) -> Images:
+def _read_images(folder: Path, files: list[Path], captions: bool = True) -> Images:
     ids = (folder / "ids.txt").read_text().split()
-    tags, captioned = {}, (folder / "captions.csv").exists()
+    tags, captioned = {}, captions and (folder / "captions.csv").exists()
     if captioned:
         tags = {name: [text] for name, text in pd.read_csv(folder / "captions.csv").to_numpy()}
-    if (folder / "tags.csv").exists():
+    elif (folder / "tags.csv").exists():
         table = read_tags(folder / "tags.csv")
         tags = dict(zip(table.ids, table.tags.to_lists(), strict=True))
     return Images(

@@ -1,4 +1,4 @@
-"""The structure that the real sets' concepts have, and boilerplate for their captions."""
+"""Variants of the real sets: their concepts as trees, and their text made worse."""
 
 from dataclasses import replace
 
@@ -23,6 +23,7 @@ FASHION = {
     "product": "capris, casual shoes, dresses, flats, flip flops, formal shoes, heels, jeans, sandals, "
     "shirts, shorts, sports shoes, tops, tshirts",
 }
+NUSWIDE = {"animal": "bear, birds, cat, dog, fish, horses, tiger, whales, zebra"}
 BOILERPLATE = [
     "Mouse over image to zoom",
     "Click to book your table online today",
@@ -37,6 +38,21 @@ def with_tree(data: DataSet, branches: dict[str, str], one_of: bool = False) -> 
     placed = [replace(c, path=(above[c.name], c.name)) if c.name in above else c for c in data.concepts]
     headings: list[str | Concept] = [f"{parent} @one-of" for parent in branches if one_of]
     return replace(data, concepts=read_concepts(headings + placed))
+
+
+def with_simulated_tags(data: DataSet) -> DataSet:
+    """Each true label is kept with chance 0.3, and one tag in ten is then replaced by a wrong one."""
+    random, names = np.random.default_rng(1), np.array(data.names)
+    kept = (names[row & (random.random(len(row)) < 0.3)].tolist() for row in data.truth())
+    tags = [[name if random.random() > 0.1 else str(random.choice(names)) for name in row] for row in kept]
+    return replace(data, images=replace(data.images, tags=tags, captioned=False))
+
+
+def with_other_words(data: DataSet) -> DataSet:
+    """Every image gains three simulated tags that mean nothing."""
+    random = np.random.default_rng(0)
+    tags = [[*each, *(f"word{n}" for n in random.integers(300, size=3))] for each in data.images.tags]
+    return replace(data, images=replace(data.images, tags=tags))
 
 
 def with_boilerplate(data: DataSet, share: float = 0.15, texts: list[str] = BOILERPLATE) -> DataSet:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -20,6 +21,15 @@ def as_html(*parts: str | pd.DataFrame) -> str:
 
 def as_text(*parts: str | pd.DataFrame) -> str:
     return "\n".join(part if isinstance(part, str) else _cells(part).to_string(index=False) for part in parts)
+
+
+def some_of(names: Sequence[str], most: int = 5) -> str:
+    """For a message that must stay short however many `names` there are.
+
+    >>> some_of("abcd", 2)
+    'a, b and 2 more'
+    """
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if names[most:] else "")
 
 
 def without_maths(markup: str) -> str:

@@ -25,6 +25,7 @@ from cdk_dask.readers.alignment import match_rows
 from cdk_dask.readers.features import open_features
 from cdk_dask.readers.sources import PathLike
 from cdk_dask.readers.tables import TagTable
+from cdk_dask.recipe.shared_text import texts_in, without_texts
 from cdk_dask.tags import TagLists
 
 _ROUNDING = 1e-5  # a keyword that moves the score by less is unknown to the model
@@ -111,7 +112,8 @@ def explain(
         row = _row_of(id, source.ids, str(source.store))
         name, image = source.ids[row], source.block(slice(row, row + 1), view_order(model, source))
     scored = model.score(image)
-    words = image.tags.flattened().vocabulary
+    counted = replace(image, tags=without_texts(image.tags, [text for text, _ in model.shared_texts]))
+    words = counted.tags.flattened().vocabulary
     naming = model.matcher.match_tags(words)[:, [column]]
     return Explanation(
         id=name,
@@ -120,7 +122,7 @@ def explain(
         cutoff=float(scored.cutoffs[0, column]),
         assigned=bool(Decision().assign(model, scored)[0, column]),
         parts={part: float(values[0, column]) for part, values in scored.parts.items()},
-        keywords=_keyword_weights(model, image, column).head(top),
+        keywords=_keyword_weights(model, counted, column).head(top),
         matched=[words[tag] for tag in naming.nonzero()[0]],
         note=_note(model, image, column),
     )
@@ -145,7 +147,10 @@ def _note(model: Model, image: Images, column: int) -> str | None:
         return "No training image was tagged with it, so it has the lowest score whatever the parts."
     if answer := model.answers.matrix(image.keys, model.concepts)[0, column]:
         return f"A correction says that it is {'there' if answer > 0 else 'not there'}, and sets the score."
-    return None
+    notes = [model.text_off.get(model.concepts[column], "")]
+    if ignored := texts_in(image.tags, [text for text, _ in model.shared_texts]):
+        notes.append(f"Its text {ignored[0]!r} counts for nothing, since unrelated pictures share it.")
+    return " ".join(notes).strip() or None
 
 
 def _from_inputs(model: Model, inputs: Inputs, id: str | int | None) -> tuple[str, Images]:

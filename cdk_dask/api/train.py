@@ -21,9 +21,11 @@ from cdk_dask.cluster.plan import Plan
 from cdk_dask.collection.collection import Collection
 from cdk_dask.collection.screening import screen_features
 from cdk_dask.collection.stored import is_finished
+from cdk_dask.display import some_of
 from cdk_dask.errors import DamagedStoreError, InputError
 from cdk_dask.matching import Concept, ConceptTree
 from cdk_dask.model.correcting import as_labels, corrected
+from cdk_dask.model.groups import with_groups_fitted
 from cdk_dask.model.known_images import KnownImages
 from cdk_dask.model.model import Model, commit_model
 from cdk_dask.model.model_manifest import ModelManifest, SetEntry
@@ -33,6 +35,7 @@ from cdk_dask.readers.concept_file import read_concepts
 from cdk_dask.readers.sources import PathLike
 from cdk_dask.recipe import sample
 from cdk_dask.recipe.course import recipe
+from cdk_dask.recipe.shared_text import without_shared_text
 from cdk_dask.settings import Settings
 from cdk_dask.store import Folder, fingerprint, writing
 from cdk_dask.training.labelling import Labelling, label
@@ -119,6 +122,8 @@ def train(
             sets = manifest.sets if settings.run else [corrected(store, manifest.sets[0], source, implied)]
             commit_model(writer, replace(manifest, sets=sets, made_from=made_from), answers)
             return Model(model)
+        if not (settings.run or labelling.given or dry_run):
+            labelling = without_shared_text(labelling)
         course = (
             partial(paper_run, labelling.required(), settings, graphs=graphs)
             if settings.run
@@ -133,7 +138,7 @@ def train(
             plan.check()
             work = writer.begin(inputs, asdict(job.sizes), add)
             job = run_course(workers, job, steps, work, base.manifest.shared if base else {})
-        entry = _entry(job, labelling)
+        entry = with_groups_fitted(store, _entry(job, labelling), labelling)
         if implied.all and not settings.run:
             entry = corrected(store, entry, source, implied)
         if known:
@@ -215,7 +220,7 @@ def _report_answers(answers: Answers, concepts: Sequence[str]) -> None:
     if answers.all:
         log.info("The model holds %s answers", f"{len(answers.all):,}")
     if others := sorted({each.concept for each in answers.all} - set(concepts)):
-        log.warning("The answers about other concepts are kept, and not used: %s", ", ".join(others[:20]))
+        log.warning("The answers about other concepts are kept, and not used: %s", some_of(others))
 
 
 def _to_train(base: Model, listed: Sequence[Concept], answers: Answers, overwrite: bool) -> list[Concept]:
@@ -243,6 +248,7 @@ def _entry(job: Training, labelling: Labelling) -> SetEntry:
         combination=job.combination,
         cutoffs=list(job.cutoffs) if threshold is None else [(threshold, threshold)] * job.concepts,
         eased=job.eased and threshold is None,
+        shared_texts=list(labelling.shared_texts),
     )
 
 
@@ -261,5 +267,7 @@ def _with_warning(model: Model, listed: Sequence[Concept], source: Collection) -
     learned = dict(zip(model.concepts, model.learned, strict=True))
     if empty := [concept.name for concept in listed if not learned[concept.name]]:
         message = "No tag in %s matches %d of the %d concepts, which will never be assigned: %s"
-        log.warning(message, source.store, len(empty), len(listed), ", ".join(empty))
+        log.warning(message, source.store, len(empty), len(listed), some_of(empty))
+    if off := sorted(model.text_off.keys() & {concept.name for concept in listed}):
+        log.info("The text model disagrees with their tags, and is off, for: %s", some_of(off))
     return model

@@ -70,6 +70,10 @@ class ConceptTree:
             values[:, parent] = values[:, [parent, *children]].max(axis=1)
         return values
 
+    def narrowest(self, present: sparse.csr_array) -> sparse.csr_array:
+        """What is `present`, less the parents that it implies."""
+        return present > present @ self._ancestry
+
     def implied(self, answers: sparse.csr_array) -> sparse.csr_array:
         """These `answers`, of +1 and -1, and those that follow from them. None is overwritten."""
         if self.is_flat or not answers.nnz:
@@ -79,10 +83,12 @@ class ConceptTree:
         follows = yes.astype(answers.dtype) - (no > yes).astype(answers.dtype)
         return sparse.csr_array((follows + 2 * answers).sign())
 
-    def competing(self, probabilities: np.ndarray, nones: Sequence[float]) -> np.ndarray:
+    def competing(self, probabilities: np.ndarray, nones: Sequence[float] = ()) -> np.ndarray:
         """Independent `probabilities`, given at most one member a group. `nones`: the log odds of none."""
+        if self.is_flat:
+            return probabilities
         probabilities = self.lifted(probabilities).copy()
-        for group, none in zip(self.groups, nones, strict=True):
+        for group, none in zip(self.groups, nones or [0] * len(self.groups), strict=True):
             own = _highest(probabilities, group).astype(float).clip(1e-12, 1 - 1e-12)
             shares = softmax(np.column_stack([logit(own), np.full(len(own), none)]), axis=1)[:, :-1]
             _scale(probabilities, group, shares / own)

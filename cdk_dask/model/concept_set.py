@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,11 +11,12 @@ import numpy as np
 from cdk_dask.answers.correction import Correction, Likeness, Seen, load_corrections, log_odds, shifted
 from cdk_dask.collection.view_rows import Images
 from cdk_dask.collection.views import View
-from cdk_dask.matching import Matcher, keywords
+from cdk_dask.matching import ConceptTree, Matcher, keywords
 from cdk_dask.model import format_2
 from cdk_dask.model.model_manifest import SetEntry
 from cdk_dask.recipe.cutoffs import easing
 from cdk_dask.recipe.embeddings import embeddings
+from cdk_dask.recipe.shared_text import without_texts
 from cdk_dask.store import Folder, load
 from cdk_dask.store.array_cache import ArrayCache
 from cdk_dask.training.combination import Margin
@@ -40,7 +41,7 @@ class ConceptSet:
         self._store, self.entry, self.views = store, entry, views
         self.arrays = ArrayCache(store / entry.folder, remember)
         self.names = [concept.name for concept in entry.concepts]
-        self.matcher = Matcher.from_json(entry.forms)
+        self.tree, self.matcher = ConceptTree(entry.concepts), Matcher.from_json(entry.forms)
 
     def score(
         self,
@@ -82,7 +83,7 @@ class ConceptSet:
         return _MARGIN_ODDS * scores if isinstance(self.entry.combination, Margin) else log_odds(scores)
 
     def match(self, images: Images) -> np.ndarray:
-        return self.matcher.match(images.tags).toarray()
+        return self.matcher.match(self._counted(images).tags).toarray()
 
     def regions(self, scored: Scored) -> np.ndarray:
         return (
@@ -119,15 +120,19 @@ class ConceptSet:
     def _corrections(self) -> tuple[Likeness, dict[int, Correction]]:
         return load_corrections(self._store / str(self.entry.correction))
 
+    def _counted(self, images: Images) -> Images:
+        return replace(images, tags=without_texts(images.tags, [text for text, _ in self.entry.shared_texts]))
+
     def _observe(self, images: Images, neighbours: bool, held_out: bool) -> Observed:
+        images = self._counted(images)
         words = keywords(images.tags)
         known = words.over(self._keyword_columns).astype(np.float32)
         rows = self._training_rows(images.fingerprints) if held_out else np.full(len(images.keys), -1)
         same = rows >= 0
         same[same] = self.arrays.get("held_out/keyword_keys")[rows[same]] == keyword_keys(known[same])
         counts = np.diff(words.incidence.indptr)
-        concepts = self.entry.concepts
-        return Observed(images, self.views, concepts, self.matcher, known, counts, rows, same, neighbours)
+        concepts = self.entry.concepts, self.tree, self.matcher
+        return Observed(images, self.views, *concepts, known, counts, rows, same, neighbours)
 
     def _training_rows(self, keys: np.ndarray) -> np.ndarray:
         order, ordered = self._sorted_keys

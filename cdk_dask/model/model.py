@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
     from cdk_dask.annotations import Annotations
 
+_TEXT_OFF = "The text model is off for it: that does not see its words in the images that are tagged with it."
+
 
 class Model(Stored):
     """What `train` wrote at `path`. Its arrays stay in memory once read, unless not `remember`."""
@@ -58,6 +60,21 @@ class Model(Stored):
     def matcher(self) -> Matcher:
         """Tells which tags name each concept."""
         return Matcher.from_json(self.by_concept("forms"))
+
+    @property
+    def shared_texts(self) -> list[tuple[str, int]]:
+        """The texts that it ignores, since unrelated pictures shared them, with their numbers of images."""
+        return list(dict(text for entry in self.manifest.sets for text in entry.shared_texts).items())
+
+    @property
+    def text_off(self) -> dict[str, str]:
+        """The concepts that it learned from their tags and not from their words, each with the reason."""
+        off = {
+            (entry.concepts[column].name, entry.folder)
+            for entry in self.manifest.sets
+            for column in getattr(entry.combination, "text_off", ())
+        }
+        return {place[0]: _TEXT_OFF for place in self.manifest.concepts if place in off}
 
     @property
     def svms(self) -> FoldSvms | None:
@@ -130,6 +147,8 @@ class Model(Stored):
             "recipe": f"run {settings.run}" if settings.run else "default",
             "concepts": self.concepts,
             "without positives": np.array(self.concepts, object)[~self.learned].tolist(),
+            **({"text model off": list(self.text_off)} if self.text_off else {}),
+            **({"ignored texts": list(dict(self.shared_texts))} if self.shared_texts else {}),
             "training images": self.manifest.sets[0].images,
             "answers": len(self.answers.all),
             "folds": settings.folds,

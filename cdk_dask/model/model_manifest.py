@@ -31,6 +31,7 @@ class SetEntry(Struct, frozen=True):
     eased: bool  # whether an image whose concepts are all in doubt gets lower cut-offs
     corrected: bool = False  # whether it holds a correction of format 2
     correction: str | None = None  # the path of its correction by answers
+    shared_texts: list[tuple[str, int]] = []  # those that count for nothing, each with its number of images
 
     @property
     def learned(self) -> list[bool]:

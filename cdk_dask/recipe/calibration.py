@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 from msgspec import Struct
-from scipy.special import expit, log_expit
+from scipy.special import expit, log_expit, logit
 
 from cdk_dask.training.combination import Combined
 from cdk_dask.training.evidence import Observed
@@ -15,6 +15,7 @@ from cdk_dask.training.evidence import Observed
 EFFORT = 0.5  # the odds that a concept is tagged grow as this power of the image's number of keywords
 PLAIN_TAGGED = 1.5  # the log odds of a concept that a plain picture's tags name
 PLAIN_PENALTY = 6.0  # what any other concept of a plain picture loses
+_TINY = 1e-12
 
 
 class Signals(NamedTuple):
@@ -76,6 +77,8 @@ class Probability(Struct, frozen=True, tag=True, tag_field="kind"):
     slopes: dict[str, list[list[float]]]
     rate: list[float]
     bonus: list[float]
+    nones: list[float] = []  # for each @one-of group, the log odds that an image has none of it
+    text_off: list[int] = []  # the concepts whose tags disagree with the text model
 
     def combine(self, found: dict[str, np.ndarray], observed: Observed) -> Combined:
         match = observed.matcher.match(observed.images.tags).toarray()
@@ -95,7 +98,11 @@ class Probability(Struct, frozen=True, tag=True, tag_field="kind"):
             "context": terms.get("keywords", none),
             "tag match": terms["tag match"],
         }
-        return Combined(probabilities(parts.values()), parts, tagged)
+        scores = probabilities(parts.values())
+        if not observed.tree.is_flat:
+            alone, scores = scores, observed.tree.competing(scores, self.nones)
+            parts["tree"] = logit(scores.clip(_TINY, 1 - _TINY)) - logit(alone.clip(_TINY, 1 - _TINY))
+        return Combined(scores, parts, tagged)
 
 
 def probabilities(parts: Iterable[np.ndarray]) -> np.ndarray:

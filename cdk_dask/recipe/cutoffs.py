@@ -7,46 +7,61 @@ That holds for an image as for a concept, so an image whose concepts are all in 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 from scipy.special import expit, logit
 
-from cdk_dask.measures import mf_samples
-from cdk_dask.recipe.calibration import Calibration, Signals, probabilities
-
 MAX_IMAGES = 20_000  # whose scores choose the cut-offs
-SIMULATED_CELLS = 1_000_000  # images x concepts, for which a truth is drawn to choose the common level
+TRIED_CELLS = 2_000_000  # images x concepts, on which the common level is chosen
 LEVELS = np.geomspace(0.03, 1.2, 20)  # the common levels that are tried
-NEARLY_AS_GOOD = 0.001  # in F measure
+NEARLY_AS_GOOD = 0.0005  # a level whose F measure is this much lower weighs 1 / e as much
+LEAST_OWN = 0.75  # the least share of a concept's own cut-off that the common level leaves
 LOWEST = 0.1  # no cut-off is lower before easing
 MOST_EASED = 0.5  # the least share of a cut-off that easing leaves
 # With little evidence, the best F measure comes from giving a concept to every image, which helps nobody. So
 # a cut-off is at least this many times the mean score of the images with no tag match.
 LEAST_LIFT = 1.25
+MOST_LIFTED = 0.55  # but that raises none above this
 UNSEEN_CUTOFFS = (0.95, 0.6)  # for a concept that the pixels do not show
 TRUST = 20  # the true examples at which a concept's own best cut-off counts as much as the common shift
 SHIFTS = np.array(sorted(np.linspace(-4, 4, 33), key=abs))  # those that true labels try, in log odds
 
 
-def fit_cutoffs(
-    calibration: Calibration, signals: Signals, unseen: np.ndarray, levels: Sequence[float] | None = None
-) -> tuple[np.ndarray, list[float]]:
-    """The cut-offs, and the two `levels` common to all concepts, to be passed back when adding concepts.
+def own_cutoffs(scores: np.ndarray, match: np.ndarray, unseen: np.ndarray, tagged: bool) -> np.ndarray:
+    """2 x concepts: the cut-off with each concept's best expected F measure, and the least that it may have.
 
-    A cut-off is the concept's own best on the scores that the `calibration` gives to these `signals`, drawn
-    towards a common level that gives the best F measure by image. `unseen` concepts get higher ones.
+    `scores` and the tag `match` are of `tagged` images, or of untagged ones. `unseen` runs from 0 to 1.
     """
-    some = signals.take(np.sort(np.random.default_rng(0).permutation(len(signals.counts))[:MAX_IMAGES]))
-    cutoffs, found = [], []
-    for column, known in enumerate((some.without_tags(), some)):
-        scores = probabilities(calibration.parts(known).values())
-        own = _best_expected_f(scores) / 2
-        found.append(levels[column] if levels else _best_level(own, scores))
-        usual = np.sum(scores, axis=0, where=~known.match) / (~known.match).sum(axis=0).clip(1)
-        least = np.maximum(np.minimum(LEAST_LIFT * usual, 0.55), unseen * UNSEEN_CUTOFFS[column])
-        cutoffs.append(np.maximum(_towards(own, found[-1]), least))
-    return np.column_stack(cutoffs), found
+    usual = np.sum(scores, axis=0, where=~match) / (~match).sum(axis=0).clip(1)
+    least = np.maximum(np.minimum(LEAST_LIFT * usual, MOST_LIFTED), unseen * UNSEEN_CUTOFFS[tagged])
+    return np.array([_best_expected_f(scores) / 2, least])
+
+
+def common_level(own: np.ndarray, scores: np.ndarray) -> float:
+    """The level to draw the `own` cut-offs towards, for the best F measure by image.
+
+    The F measure is the one to expect if the `scores` of some images are true and independent probabilities.
+    """
+    eased, shown = scores / easing(scores), (1 - np.prod(1 - scores, axis=1, dtype=float)).sum()
+    sums, variances = scores.sum(axis=1), (scores * (1 - scores)).sum(axis=1)
+    merits = np.zeros(len(LEVELS))
+    for n, level in enumerate(LEVELS):
+        assigned = eased >= towards(own, level)
+        rows, chances = assigned.nonzero()[0], scores[assigned]
+        # A hit adds 2 / (assigned + true), whose mean is taken to second order in the other true concepts.
+        size, variance = (
+            (assigned.sum(axis=1) + sums + 1)[rows] - chances,
+            variances[rows] - chances * (1 - chances),
+        )
+        merits[n] = 2 * chances @ (1 / size + variance / size**3) / max(shown, 1e-9)
+    # The top is flat, so the single best level would jump about. Take a mean, which leans high.
+    weights = np.exp((merits - merits.max()) / NEARLY_AS_GOOD) * LEVELS
+    return float(np.exp(np.average(np.log(LEVELS), weights=weights)))
+
+
+def towards(own: np.ndarray, level: float) -> np.ndarray:
+    """The `own` cut-offs, drawn towards the common `level`."""
+    # The F measure by image ignores images that show no concept, so with few concepts it would give them all.
+    return np.maximum(np.sqrt(own * level), np.maximum(LEAST_OWN * own, LOWEST))
 
 
 def easing(scores: np.ndarray) -> np.ndarray:
@@ -84,23 +99,3 @@ def refine_cutoffs(
 def _best_expected_f(scores: np.ndarray) -> np.ndarray:
     right = np.sort(scores, axis=0)[::-1].cumsum(axis=0)
     return (2 * right / (np.arange(1, len(scores) + 1)[:, None] + right[-1])).max(axis=0)
-
-
-def _towards(own: np.ndarray, level: float) -> np.ndarray:
-    # The F measure by image ignores images that show no concept, so with few concepts it would give them all.
-    return np.maximum(np.sqrt(own * level), np.maximum(0.75 * own, LOWEST))
-
-
-def _best_level(own: np.ndarray, scores: np.ndarray) -> float:
-    """Try each level against truths drawn from the scores themselves."""
-    generator = np.random.default_rng(0)
-    drawn = scores[
-        generator.integers(len(scores), size=min(SIMULATED_CELLS // len(own) + 1, 50 * len(scores)))
-    ]
-    truth = generator.random(drawn.shape) < drawn
-    if not truth.any():
-        return float(LEVELS[-1])
-    eased = drawn / easing(drawn)
-    merits = np.array([mf_samples(eased >= _towards(own, level), truth) for level in LEVELS])
-    # The top is flat, so the single best level is a matter of chance. Of the good ones, assign the least.
-    return float(LEVELS[merits >= merits.max() - NEARLY_AS_GOOD].max())

@@ -18,7 +18,7 @@ from cdk_dask.cluster import Cluster
 from cdk_dask.cluster.plan import Cost
 from cdk_dask.collection.views import View, spans
 from cdk_dask.paper.nystrom import landmark_basis
-from cdk_dask.store import Array, load, load_sparse, save
+from cdk_dask.store import load, load_sparse, save
 from cdk_dask.store.array_cache import ArrayCache
 from cdk_dask.training.evidence import Evidence, Observed
 from cdk_dask.training.labelling import INNER_FOLDS
@@ -109,19 +109,39 @@ def choose_ridge(gram: np.ndarray, labels: np.ndarray) -> float:
 def solve_ridge(square: np.ndarray, moments: np.ndarray, basis: np.ndarray, ridge: float) -> np.ndarray:
     """Landmarks x concepts coefficients, from `square` (F' F), `moments` (F' y), `basis` (B), `ridge`."""
     system = square + np.diag(np.full(len(square), ridge))  # in float64, so that it stays positive
-    return basis @ linalg.cho_solve(linalg.cho_factor(system.T, overwrite_a=True), moments).astype(np.float32)
+    factor, batches = linalg.cho_factor(system.T, overwrite_a=True), spans(moments.shape[1], BAND // 4)
+    return np.hstack([basis @ np.float32(linalg.cho_solve(factor, moments[:, batch])) for batch in batches])
 
 
 def _costs(job: Training) -> Iterator[Cost]:
     size, rows = min(job.images, LANDMARKS), min(job.images, job.sizes.rows)
     columns = sum(view.columns for view in job.views if view.signed)
-    square, coefficients = 4 * size**2, 4 * INNER_FOLDS * size * job.concepts
+    square, coefficients = 4 * size**2, 4 * size * job.concepts
     common = {"kernel": kernel_memory(min(job.images, BAND), size, columns), "labels": job.graph_bytes}
-    yield Cost("embedding landmarks", 1, common | {"basis": 7 * square}, square + 4 * size * columns)
-    sums = INNER_FOLDS * square + coefficients
-    yield Cost("embedding sums", INNER_FOLDS, common | {"map": 4 * BAND * size, "sums": 4 * square}, sums)
-    yield Cost("embedding ridge", 1, {"solver": 9 * square, "coefficients": 3 * coefficients}, coefficients)
-    parts = common | {"coefficients": coefficients, "scores": 4 * rows * job.concepts}
+    yield Cost(
+        "embedding landmarks",
+        1,
+        common | {"basis": 7 * square, "ridge": 32 * RIDGE_IMAGES * job.concepts},
+        square + 4 * size * columns,
+    )
+    sums = INNER_FOLDS * (square + coefficients)
+    yield Cost(
+        "embedding sums",
+        INNER_FOLDS,
+        common | {"map": 4 * BAND * size, "sums": 4 * square + 3 * coefficients},
+        sums,
+    )
+    yield Cost(
+        "embedding ridge",
+        1,
+        {"solver": 9 * square, "coefficients": 6 * coefficients},
+        (INNER_FOLDS + 1) * coefficients,
+    )
+    parts = common | {
+        "coefficients": 2 * coefficients,
+        "scores": (2 * rows + 4 * min(rows, BAND)) * job.concepts,
+    }
+    parts["vectors"] = 12 * min(rows, 4 * BAND) * columns
     tasks, written = -(-job.images // rows), 2 * job.images * job.concepts
     yield Cost("embedding scores", tasks, parts, written, shrinks_with="rows")
 
@@ -132,18 +152,13 @@ def embedding_ridge(cluster: Cluster, job: Training) -> Training:
     [(ridge, folds)] = cluster.run("embedding landmarks", _choose_landmarks, [job], job.work)
     cluster.run("embedding sums", _sum, list(range(folds)), job.work, job)
     cluster.run("embedding ridge", _solve, [folds], job.work, job, ridge)
-    _held_out(job).declare()
+    job.held_out("embedding").declare()
     cluster.run("embedding scores", _score, list(spans(job.images, job.sizes.rows)), job.work, job)
     return replace(job, evidence=(*job.evidence, EmbeddingRidge()), shared=job.shared | {"ridge": [ridge]})
 
 
 def _vectors(job: Training, rows: np.ndarray) -> np.ndarray:
     return embeddings(job.views, lambda view: job.arrays[view].vectors(rows))
-
-
-def _held_out(job: Training) -> Array:
-    chunks = (min(job.images, 1024), job.concepts)
-    return Array.planned(job.data / "held_out" / "embedding", (job.images, job.concepts), np.float16, chunks)
 
 
 def _choose_landmarks(job: Training) -> tuple[float, int]:
@@ -155,7 +170,7 @@ def _choose_landmarks(job: Training) -> tuple[float, int]:
     for name, values in mapping._asdict().items():
         save(job.data / "ridge" / name, values)
     save(job.scratch / "ridge" / "basis", landmark_basis(gram))
-    labels = load_sparse(job.scratch / "labels")[rows].toarray()
+    labels = load_sparse(job.scratch / "labels")[rows[:RIDGE_IMAGES]].toarray()
     [ridge] = job.shared.get("ridge") or [choose_ridge(gram, labels)]
     return ridge, int(groups.max()) + 1
 
@@ -167,30 +182,39 @@ def _sum(job: Training, group: int) -> None:
     rows, shares = np.flatnonzero(groups == group), np.float32(labels[groups >= 0].mean(axis=0))
     mapping, basis = LandmarkMap.stored(ArrayCache(job.data)), load(job.scratch / "ridge" / "basis")
     square, moments = np.zeros_like(basis), np.zeros((len(basis), job.concepts), np.float32)
+    total = np.zeros(len(basis), np.float32)
     for band in spans(len(rows), BAND):
         mapped = mapping.kernel(_vectors(job, rows[band])) @ basis
         square += mapped.T @ mapped
-        moments += mapped.T @ (labels[rows[band]].toarray() - shares)
+        moments += (labels[rows[band]].T.astype(np.float32) @ mapped).T
+        total += mapped.sum(axis=0)
+    moments -= np.outer(total, shares)
     save(job.scratch / "ridge" / f"sums-{group}", np.hstack([square, moments]))
 
 
 def _solve(job: Training, ridge: float, folds: int) -> None:
     places = [job.scratch / "ridge" / f"sums-{group}" for group in range(folds)]
     total, basis = sum(map(load, places)), load(job.scratch / "ridge" / "basis")
-    by_fold = []
-    for place in places:
+    mean = np.zeros((len(basis), job.concepts), np.float32)
+    for fold, place in enumerate(places):
         square, moments = np.hsplit(total - load(place), [len(basis)])
-        by_fold.append(solve_ridge(square, moments, basis, ridge))
-    save(job.scratch / "ridge" / "by_fold", np.array(by_fold))
-    save(job.data / "ridge" / "coefficients", np.mean(by_fold, axis=0))
+        coefficients = solve_ridge(square, moments, basis, ridge)
+        save(job.scratch / "ridge" / f"fold-{fold}", coefficients)
+        mean += coefficients / folds
+    save(job.data / "ridge" / "coefficients", mean)
 
 
 def _score(job: Training, span: slice) -> None:
-    groups, by_fold = load(job.scratch / "inner_groups")[span], load(job.scratch / "ridge" / "by_fold")
-    mapping, tagged = LandmarkMap.stored(ArrayCache(job.data)), np.flatnonzero(groups >= 0)
+    """A fold at a time, since all their coefficients together would be large."""
+    groups, mapping = load(job.scratch / "inner_groups")[span], LandmarkMap.stored(ArrayCache(job.data))
     scores = np.zeros((len(groups), job.concepts), np.float16)
-    for rows in (tagged[band] for band in spans(len(tagged), BAND)):
-        kernel = mapping.kernel(_vectors(job, span.start + rows))
-        for group, coefficients in enumerate(by_fold):
-            scores[rows[groups[rows] == group]] = kernel[groups[rows] == group] @ coefficients
-    _held_out(job)[span] = scores
+    for band in spans(len(groups), 4 * BAND):
+        vectors = _vectors(job, span.start + np.arange(band.start, band.stop))
+        for fold in np.unique(groups[band][groups[band] >= 0]):
+            rows, coefficients = (
+                np.flatnonzero(groups[band] == fold),
+                load(job.scratch / "ridge" / f"fold-{fold}"),
+            )
+            for some in (rows[part] for part in spans(len(rows), BAND)):
+                scores[band.start + some] = mapping.kernel(vectors[some]) @ coefficients
+    job.held_out("embedding")[span] = scores

@@ -31,22 +31,34 @@ def with_families(labelling: Labelling, settings: Settings) -> Labelling:
     """The `labelling` with its groups drawn again, by the `settings`, so that none splits a family."""
     known = labelling.groups >= 0
     rows, families = np.flatnonzero(known), np.zeros(len(known), int)
-    words = labelling.keywords.incidence[rows]
-    # Images that show the same concepts have the same words for them. Bulk tags come with a further word.
-    in_bulk = np.diff(words.indptr) > np.maximum(np.diff(labelling.matches.indptr)[rows], 1)
-    tag_sets = np.where(in_bulk, keyword_keys(words), rows.astype(np.uint64))
-    sketches = _sketches(labelling.source.arrays(), rows)
-    families[rows] = find_families(sketches, tag_sets, labelling.labels[rows])
+    sketches = sketch(labelling.source.arrays(), rows)
+    families[rows] = find_families(sketches, _tag_sets(labelling)[rows], labelling.labels[rows])
     groups = draw_groups(known, settings.folds, settings.seed, families)
     repeats = np.zeros(len(known), bool)
     if not labelling.given and any(view.signed for view in labelling.source.views):  # some bins prove no copy
         repeats[rows] = find_repeats(sketches, families[rows], labelling.labels[rows])
     typical = labelling.typical & ~repeats
-    return replace(labelling, groups=groups, families=families, repeats=repeats, typical=typical)
+    sources = np.where(known, rows[families], 0)
+    labelling = replace(labelling, groups=groups, families=families, repeats=repeats, typical=typical)
+    return replace(labelling, sources=_sources(labelling.keeping(labelling.keyword_uses > 1), sources))
 
 
-def _sketches(arrays: list[ViewArray], rows: np.ndarray) -> np.ndarray:
-    """A random projection of the embeddings or, if there is none, of the roots of some bins."""
+def _tag_sets(labelling: Labelling) -> np.ndarray:
+    """A number for each image, which those that were tagged in bulk share."""
+    words = labelling.keywords.incidence
+    # Images that show the same concepts have the same words for them. Bulk tags come with a further word.
+    in_bulk = np.diff(words.indptr) > np.maximum(np.diff(labelling.matches.indptr), 1)
+    return np.where(in_bulk, keyword_keys(words), np.arange(len(in_bulk), dtype=np.uint64))
+
+
+def _sources(labelling: Labelling, families: np.ndarray) -> np.ndarray:
+    """The first image of each one's bulk tagging, however large, or else of its family."""
+    _, first, same, sizes = np.unique(_tag_sets(labelling), True, True, True)
+    return np.where(sizes[same] > 1, first[same], families)
+
+
+def sketch(arrays: list[ViewArray], rows: np.ndarray) -> np.ndarray:
+    """A random projection of the embeddings, or else of the roots of some bins: centred, and of length 1."""
     arrays = [array for array in arrays if array.view.signed] or arrays
     bins = slice(CHUNK_COLUMNS * max(BINS_READ // CHUNK_COLUMNS // len(arrays), 1))
     sketches, random = np.zeros((len(rows), SKETCH_COLUMNS), np.float32), np.random.default_rng(0)
@@ -59,18 +71,18 @@ def _sketches(arrays: list[ViewArray], rows: np.ndarray) -> np.ndarray:
             else:
                 values = unit_rows(np.sqrt(array.histograms(rows[band], bins), dtype=np.float32))
             sketches[band] += values @ projection
+    sketches -= sketches.mean(axis=0)
+    sketches /= np.sqrt(np.einsum("ij,ij->i", sketches, sketches)).clip(1e-6)[:, None]
     return sketches
 
 
 def find_families(sketches: np.ndarray, tag_sets: np.ndarray, labels: sparse.csr_array) -> np.ndarray:
     """For each image, the number of the first image of its family.
 
-    `sketches` has a short vector for each image, and is overwritten. Images with one number in `tag_sets`
+    `sketches` has a short unit vector for each image. Images with one number in `tag_sets`
     were tagged together. No family holds most of a column of `labels`, or no fold could learn that concept.
     """
     count = len(sketches)
-    sketches -= sketches.mean(axis=0)
-    sketches /= np.sqrt(np.einsum("ij,ij->i", sketches, sketches)).clip(1e-6)[:, None]
     likeness = _alike(sketches)
     _, first, same = np.unique(tag_sets, return_index=True, return_inverse=True)
     links = [*zip(likeness, (most for _, most in LIKENESS), strict=True), (first[same][None], np.inf)]
@@ -89,7 +101,7 @@ def find_families(sketches: np.ndarray, tag_sets: np.ndarray, labels: sparse.csr
 def find_repeats(points: np.ndarray, families: np.ndarray, labels: sparse.csr_array) -> np.ndarray:
     """Which images are copies of their family's first, with its `labels`, and so tell nothing new.
 
-    `points` are the sketches as `find_families` left them, and `families` is what it returned.
+    `points` are the sketches, and `families` is what `find_families` made of them.
     """
     repeats = families != np.arange(len(families))
     rows, firsts = np.flatnonzero(repeats), families[repeats]

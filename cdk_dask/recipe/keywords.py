@@ -20,7 +20,7 @@ from cdk_dask.collection.views import spans
 from cdk_dask.paper.svms.fold_layout import Members
 from cdk_dask.paper.svms.state import SvmTraining
 from cdk_dask.recipe.text import stored_text_scores
-from cdk_dask.recipe.text_calibration import agreement
+from cdk_dask.recipe.text_calibration import Witnesses
 from cdk_dask.store import Array, load, load_sparse, save, save_sparse
 from cdk_dask.store.array_cache import ArrayCache
 from cdk_dask.training.evidence import Evidence, Observed
@@ -30,7 +30,8 @@ from cdk_dask.training.steps import Step, Training, on_client
 RIDGE = 10.0
 MAX_STEPS = 20  # of conjugate gradients
 TOLERANCE = 1e-2  # the share of the first residual at which they stop sooner
-MAX_POSITIVES, MAX_NEGATIVES = 10_000, 40_000  # beyond these, the images of a class are sampled and weighted
+MAX_POSITIVES = 10_000  # beyond this, they are sampled and weighted
+NEGATIVES_EACH, NEGATIVES = 40, (10_000, 40_000)  # as are negatives beyond so many a positive, in this range
 SURE_TEXT = 4.5  # an image with such a text score more likely shows the concept than not
 COMPLETION = 0.7  # the standard deviation of what completes the labels, as a share of their own
 
@@ -70,39 +71,54 @@ def keyword_scores(
     return (present @ weights[used]) / np.sqrt(np.maximum(lengths, 1))
 
 
-def fit_keywords(
-    incidence: sparse.csr_array, rarity: np.ndarray, own: np.ndarray, labels: np.ndarray, groups: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """One concept's weights for `keyword_scores`, and every image's score from every fold.
+class KeywordLearner:
+    """Fold f learns from the images outside group f. A single group makes one fold of all the images."""
 
-    `own` marks the keywords that name the concept. Fold f learns from the images outside group f; a single
-    group makes one fold of all the images. The weights are the folds' mean.
-    """
-    rarity = np.where(own, 0, rarity).astype(np.float32)
-    lengths = np.sqrt(incidence @ rarity**2)
-    rows, importance = _sample(labels, lengths > 0)
-    folds = int(groups.max(initial=0)) + 1
-    if labels[rows].all() or not labels[rows].any():
-        return np.zeros(len(rarity), np.float32), np.zeros((len(labels), folds), np.float32)
+    def __init__(self, incidence: sparse.csr_array, rarity: np.ndarray, groups: np.ndarray) -> None:
+        self._incidence, self._rarity, self._groups = incidence, rarity, groups
+        self._folds, self._by_keyword = int(groups.max(initial=0)) + 1, sparse.csc_array(incidence)
+        self._squares = incidence @ rarity.astype(float) ** 2
+        self._order = np.random.default_rng(0).permutation(len(groups))
+        # Each keyword has a column for each fold, and an image uses those of its own.
+        columns = self._folds * incidence.indices + np.repeat(groups % self._folds, np.diff(incidence.indptr))
+        shape = (len(groups), self._folds * len(rarity))
+        self._by_fold = sparse.csr_array((incidence.data, columns, incidence.indptr), shape=shape)
 
-    chosen = incidence[rows]
-    values = rarity[chosen.indices] / np.repeat(lengths[rows], np.diff(chosen.indptr))
-    features = sparse.csr_array((values, chosen.indices, chosen.indptr), shape=chosen.shape)
-    seen = (groups[rows, None] != np.arange(folds)) | (folds == 1)
-    weights = rarity[:, None] * _ridge(features, labels[rows], seen * importance.astype(np.float32)[:, None])
-    return weights.mean(axis=1), (incidence @ weights) / np.maximum(lengths, 1)[:, None]
+    def fit(self, own: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """One concept's keywords x folds weights, and what each image's sum of them is divided by.
 
+        `own` marks the keywords that name the concept.
+        """
+        squares = (
+            self._squares - self._by_keyword[:, np.flatnonzero(own)] @ self._rarity[own].astype(float) ** 2
+        )
+        # A keyword that counts has a rarity of at least 1, so a smaller length means that none is left.
+        lengths, rarity = np.sqrt(np.maximum(squares, 1), dtype=np.float32), np.where(own, 0, self._rarity)
+        rows, importance = self._sample(labels, squares > 0.5)
+        weights = np.zeros((len(rarity), self._folds), np.float32)
+        if labels[rows].any() and not labels[rows].all():
+            chosen = self._incidence[rows]
+            used = np.bincount(chosen.indices, minlength=len(rarity)) > 0
+            values = rarity[chosen.indices] / np.repeat(lengths[rows], np.diff(chosen.indptr))
+            parts = values, (np.cumsum(used, dtype=np.int32) - 1)[chosen.indices], chosen.indptr
+            seen = (self._groups[rows, None] != np.arange(self._folds)) | (self._folds == 1)
+            features = sparse.csr_array(parts, shape=(len(rows), used.sum()))
+            weights[used] = rarity[used, None] * _ridge(features, labels[rows], seen * importance[:, None])
+        return weights, lengths
 
-def _sample(labels: np.ndarray, usable: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows to learn from, and how many images each stands for."""
-    generator = np.random.default_rng(0)
-    rows, importance = [], []
-    for members, limit in ((labels & usable, MAX_POSITIVES), (~labels & usable, MAX_NEGATIVES)):
-        found = np.flatnonzero(members)
-        kept = np.sort(generator.choice(found, limit, replace=False)) if len(found) > limit else found
-        rows.append(kept)
-        importance.append(np.full(len(kept), len(found) / max(len(kept), 1)))
-    return np.concatenate(rows), np.concatenate(importance)
+    def held_out(self, weights: np.ndarray) -> np.ndarray:
+        """Each image's sum of the `weights` of the fold that never saw it."""
+        return self._by_fold @ weights.ravel()
+
+    def _sample(self, labels: np.ndarray, usable: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rows to learn from, and how many images each stands for."""
+        positives, negatives = (self._order[(side & usable)[self._order]] for side in (labels, ~labels))
+        limits = MAX_POSITIVES, int(np.clip(NEGATIVES_EACH * len(positives), *NEGATIVES))
+        kept = [np.sort(found[:limit]) for found, limit in zip((positives, negatives), limits, strict=True)]
+        sizes = np.array(list(map(len, kept)))
+        return np.concatenate(kept), np.repeat(
+            np.float32([len(positives), len(negatives)] / sizes.clip(1)), sizes
+        )
 
 
 def _ridge(features: sparse.csr_array, labels: np.ndarray, importance: np.ndarray) -> np.ndarray:
@@ -166,9 +182,9 @@ def keyword_models(complete: bool, with_text: bool) -> Step:
 def _costs(job: Training) -> Iterator[Cost]:
     folds = max(job.folds, INNER_FOLDS)
     parts = {
-        "keywords": job.graph_bytes,
+        "keywords": 2 * job.graph_bytes,
         "solver": 60 * folds * (job.keywords + min(job.images, 50_000)),
-        "scores": 8 * (folds + 2 * job.concept_batch) * job.images,
+        "scores": 8 * (folds + job.concept_batch) * job.images + 6 * job.concept_batch * job.keywords,
     }
     graded = job.folds * job.layout.largest_fold if isinstance(job, SvmTraining) else 0
     written = (2 * job.images + 4 * job.keywords + 4 * graded) * job.concepts
@@ -195,32 +211,42 @@ def targets(job: SvmTraining) -> Array:
 def _by_concept(job: Training) -> list[Array]:
     arrays = ("keyword_scores", job.keywords, np.float32), ("held_out/context", job.images, np.float16)
     return [
-        Array.planned(job.data / name, (rows, job.concepts), dtype, (min(rows, 65_536), job.concept_batch))
+        Array.planned(
+            job.data / name,
+            (rows, job.concepts),
+            dtype,
+            (min(rows, 2**18 // job.concept_batch), job.concept_batch),
+        )
         for name, rows, dtype in arrays
     ]
 
 
 def _fit(job: Training, complete: bool, with_text: bool, concepts: slice) -> None:
-    incidence = load_sparse(job.scratch / "incidence").astype(np.float32)
-    rarity, naming = load(job.data / "rarity"), load_sparse(job.data / "naming")[:, concepts].toarray()
-    positives = labels = load_sparse(job.scratch / "labels")[:, concepts].toarray()
-    if with_text:
-        text = stored_text_scores(job)[:, concepts]
-        positives = labels | ((text > SURE_TEXT) & (agreement(text, labels) > 0.5))
-    settled = (load_sparse(job.scratch / "answered")[:, concepts].toarray() != 0) | complete
+    incidence, rarity = load_sparse(job.scratch / "incidence").astype(np.float32), load(job.data / "rarity")
+    naming, labels, answered = (
+        load_sparse(place)[:, concepts].astype(bool).toarray(order="F").T
+        for place in (job.data / "naming", job.scratch / "labels", job.scratch / "answered")
+    )
     members = job.members() if isinstance(job, SvmTraining) else None
     groups = load(job.scratch / ("groups" if members and job.folds > 1 else "inner_groups"))
-    weights, held_out, graded = [], [], []
-    for n in range(labels.shape[1]):
-        mean, scores = fit_keywords(incidence, rarity, naming[:, n], positives[:, n], groups)
-        weights.append(mean)
-        held_out.append(scores[np.arange(job.images), groups])
+    learner, positives = KeywordLearner(incidence, rarity, groups), labels.copy()
+    if with_text:
+        sources = load(job.scratch / "sources")
+        for text, column in zip(stored_text_scores(job)[:, concepts].T, positives, strict=True):
+            column |= (text > SURE_TEXT) & (Witnesses.of(text, column, sources).agreement() > 0.5)
+    weights, held_out, graded = np.empty(naming.shape, np.float32), np.empty(labels.shape, np.float16), []
+    for n, (own, column) in enumerate(zip(naming, positives, strict=True)):
+        by_fold, lengths = learner.fit(own, column)
+        weights[n], held_out[n] = by_fold.mean(axis=1), learner.held_out(by_fold) / lengths
         if members:
-            graded.append(_graded(job, members, concepts.start + n, labels[:, n], settled[:, n], scores))
+            scores = incidence @ by_fold / lengths[:, None]
+            graded.append(
+                _graded(job, members, concepts.start + n, labels[n], answered[n] | complete, scores)
+            )
     if isinstance(job, SvmTraining):
         targets(job)[concepts] = np.array(graded)
     for array, columns in zip(_by_concept(job), (weights, held_out), strict=True):
-        array[:, concepts] = np.column_stack(columns)
+        array[:, concepts] = columns.T
 
 
 def _graded(

@@ -17,6 +17,7 @@ MAX_STEPS = 30  # of Fisher scoring
 TOLERANCE = 0.01  # it stops sooner once no parameter moves by this much
 STRATA = (1000, 300, 700)  # the most images kept of the positives, the highest unlabelled ones, and the rest
 MOST_SHORTFALL = 2.5  # the largest log ratio between two tagging rates that is believed
+_MOST_SORTED = 16_000  # of a stratum's images
 
 Shared = dict[str, list[float]]  # what a model's first concepts had in common, which later ones keep
 
@@ -39,18 +40,26 @@ class Prior(NamedTuple):
     concept_deviation: np.ndarray
 
 
-def sample_tags(features: np.ndarray, offset: float, effort: np.ndarray, labels: np.ndarray) -> TagSample:
+def sample_tags(
+    features: np.ndarray,
+    offset: float,
+    effort: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray | None = None,
+) -> TagSample:
     """Keep evenly spaced images of each stratum, so that fitting costs the same in any collection."""
-    order = np.argsort(-features.sum(axis=1))
-    strata = [order[labels[order]], *np.split(order[~labels[order]], [STRATA[1]])]
+    lowness, others = -features.sum(axis=1), np.flatnonzero(~labels)
+    if len(others) > STRATA[1]:
+        others = others[np.argpartition(lowness[others], STRATA[1])]
     rows, importance = [], []
-    for members, limit in zip(strata, STRATA, strict=True):
-        kept = min(len(members), limit)
-        stride = len(members) / max(kept, 1)
-        rows.append(members[((np.arange(kept) + 0.5) * stride).astype(int)])
-        importance.append(np.full(kept, stride))
+    for members, limit in zip([np.flatnonzero(labels), *np.split(others, [STRATA[1]])], STRATA, strict=True):
+        kept, some = min(len(members), limit), np.sort(members)[:: len(members) // _MOST_SORTED + 1]
+        places = ((np.arange(kept) + 0.5) * (len(some) / max(kept, 1))).astype(int)
+        rows.append(some[np.argsort(lowness[some])[places]])
+        importance.append(np.full(kept, len(members) / max(kept, 1)))
     chosen = np.concatenate(rows)
-    return TagSample(features[chosen], offset, effort[chosen], labels[chosen], np.concatenate(importance))
+    stands_for = np.concatenate(importance) * (1 if weights is None else weights[chosen])
+    return TagSample(features[chosen].astype(float), offset, effort[chosen], labels[chosen], stands_for)
 
 
 def fit_concepts(

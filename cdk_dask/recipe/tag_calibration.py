@@ -47,6 +47,7 @@ class Fitted(NamedTuple):
     unseen: np.ndarray
     shared: Shared
     scales: dict[str, np.ndarray]  # 1 over each score's standard deviation, or 0 where it has none
+    text_trust: np.ndarray  # from 0 to 1: 0 if the tags show that the text model mistakes the concept
 
 
 def calibrate_on_tags(signals: Signals, shared: Shared, complete: bool = False) -> Fitted:
@@ -73,9 +74,11 @@ def calibrate_on_tags(signals: Signals, shared: Shared, complete: bool = False) 
     rated = [each._replace(effort=each.effort + row[-1]) for each, row in zip(samples, bare, strict=True)]
     full, full_centre = fit_concepts(rated, _prior(*by_pixels, KEYWORD_SLOPE_PRIOR, FIXED_RATE), centres[1])
 
-    slopes = np.stack([bare[:, 1:], full[:, 1:-1]]).clip(MIN_SLOPE)
-    slopes[:, :, -1] *= [[0], [1 if complete else KEYWORD_SHARE]]
     unseen, rates = np.array(list(map(_unseen, pixels))), expit(bare[:, -1])
+    slopes = np.stack([bare[:, 1:], full[:, 1:-1]])
+    slopes[:, :, :-1] *= 1 - unseen[:, None]  # or the prior would lend a slope to noise
+    slopes = slopes.clip(MIN_SLOPE)
+    slopes[:, :, -1] *= [[0], [1 if complete else KEYWORD_SHARE]]
     median, best = shared.get("rates", np.quantile(rates, [0.5, 0.9]).tolist())
     estimated, frequency = np.array(list(map(_prevalence, pixels, bare))), signals.match.mean(axis=0)
     believed = rates + unseen * (UNSEEN_RATE - rates).clip(0)
@@ -95,7 +98,7 @@ def calibrate_on_tags(signals: Signals, shared: Shared, complete: bool = False) 
     if complete:  # neither a match nor the lack of one says anything
         calibration = calibration._replace(rate=np.full(len(rates), NEVER), bonus=np.zeros(len(rates)))
     common = {key: [*bare_centre.tolist(), *full_centre.tolist()], "rates": [median, best]}
-    return Fitted(calibration, unseen, common, dict(zip(names, scales, strict=True)))
+    return Fitted(calibration, unseen, common, dict(zip(names, scales, strict=True)), np.ones(len(rates)))
 
 
 def _prior(*parameters: tuple[float, float, float]) -> Prior:
@@ -104,12 +107,14 @@ def _prior(*parameters: tuple[float, float, float]) -> Prior:
 
 def _sample(columns: list[np.ndarray], efforts: np.ndarray, labels: np.ndarray) -> tuple[list, TagSample]:
     """The means and scales of one concept's scores, and a sample of the images with them standardised."""
-    scores = np.column_stack(columns).astype(float)
-    means, deviations = scores.mean(axis=0), scores.std(axis=0)
+    features = np.array([np.ones(len(labels), np.float32), *columns], np.float32)
+    means = features[1:].mean(axis=1, dtype=float)
+    features[1:] -= means[:, None].astype(np.float32)
+    deviations = np.sqrt(np.square(features[1:]).mean(axis=1, dtype=float))
     scales = np.where(deviations > 1e-6, 1 / np.maximum(deviations, 1e-6), 0)
-    features = np.column_stack([np.ones(len(labels)), (scores - means) * scales])
+    features[1:] *= scales[:, None].astype(np.float32)
     offset = logit((labels.sum() + 0.5) / (len(labels) + 1))
-    return [means, scales], sample_tags(features, offset, efforts, labels)
+    return [means, scales], sample_tags(features.T, offset, efforts, labels)
 
 
 def _unseen(sample: TagSample) -> float:

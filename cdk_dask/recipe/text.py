@@ -18,7 +18,7 @@ from cdk_dask.cluster import Cluster
 from cdk_dask.cluster.plan import Cost
 from cdk_dask.collection.views import CHUNK_ROWS, View, spans
 from cdk_dask.descriptors import embedding
-from cdk_dask.matching import Concept
+from cdk_dask.matching import Concept, ConceptTree
 from cdk_dask.recipe.embeddings import unit_rows
 from cdk_dask.store import Array, load, save
 from cdk_dask.store.array_cache import ArrayCache
@@ -60,7 +60,8 @@ class TextScores(Evidence, frozen=True):
     view: int
 
     def scores(self, arrays: ArrayCache, observed: Observed) -> dict[str, np.ndarray]:
-        return {"text": text_scores(observed.images.vectors(self.view), arrays.get("text_directions"))}
+        scores = text_scores(observed.images.vectors(self.view), arrays.get("text_directions"))
+        return {"text": observed.tree.lifted(scores)}
 
     def memory(self, arrays: ArrayCache, rows: int, concepts: int) -> int:
         return 12 * rows * sum(arrays.array("text_directions").shape)
@@ -123,7 +124,15 @@ def _run(view: int, concepts: Sequence[Concept], cluster: Cluster, job: Training
         "text directions", lambda: save(job.data / "text_directions", _read(job.views[view], concepts))
     )
     stored_text_scores(job).declare()
-    cluster.run("text scores", _score, list(spans(job.images, job.sizes.rows)), job.work, job, view)
+    cluster.run(
+        "text scores",
+        _score,
+        list(spans(job.images, job.sizes.rows)),
+        job.work,
+        job,
+        view,
+        ConceptTree(concepts),
+    )
     return replace(job, evidence=(*job.evidence, TextScores(view)))
 
 
@@ -132,7 +141,10 @@ def _read(view: View, concepts: Sequence[Concept]) -> np.ndarray:
     return text_directions(words, partial(embedding.embed_texts, view.model or "", weights=view.weights))
 
 
-def _score(job: Training, view: int, span: slice) -> None:
+def _score(job: Training, view: int, tree: ConceptTree, span: slice) -> None:
+    """A parent has the best score in its branch, since any of its children shows it."""
     directions, rows = load(job.data / "text_directions"), np.arange(span.start, span.stop)
     bands = (job.arrays[view].vectors(rows[band]) for band in spans(len(rows), CHUNK_ROWS))
-    stored_text_scores(job)[span] = np.vstack([np.float16(text_scores(band, directions)) for band in bands])
+    stored_text_scores(job)[span] = np.vstack(
+        [np.float16(tree.lifted(text_scores(band, directions))) for band in bands]
+    )

@@ -12,7 +12,7 @@ from xxhash import xxh3_64_intdigest
 
 from cdk_dask.collection.view_rows import Images
 from cdk_dask.collection.views import View
-from cdk_dask.matching import Concept, Matcher
+from cdk_dask.matching import Concept, ConceptTree, Matcher
 from cdk_dask.store.array_cache import ArrayCache
 
 
@@ -23,6 +23,7 @@ class Observed:
     images: Images
     views: Sequence[View]
     concepts: Sequence[Concept]
+    tree: ConceptTree
     matcher: Matcher
     keywords: sparse.csr_array  # images x the keywords that the training knew
     keyword_counts: np.ndarray  # of each image, known or not

@@ -41,6 +41,8 @@ class Labelling:
     typical: np.ndarray  # the images that show how common a concept is: not those that a sample sought out
     families: np.ndarray | None = None  # images with the same number share a fold
     repeats: np.ndarray | None = None  # the copies that would only count an image twice
+    sources: np.ndarray | None = None  # images with the same number were tagged together
+    shared_texts: Sequence[tuple[str, int]] = ()  # what was taken out of the tags, and from how many images
 
     @property
     def has_tags(self) -> bool:
@@ -70,6 +72,13 @@ class Labelling:
         cut = TagLists([words.vocabulary[k] for k in kept], words.incidence[:, kept].sorted_indices())
         return replace(self, keywords=cut)
 
+    def retagged(self, tags: TagLists) -> Labelling:
+        """With these `tags`, which are some of the source's."""
+        matches, words = self.matcher.match(tags), keywords(tags)
+        counts = np.maximum(np.diff(words.incidence.indptr), tags.tagged)
+        labels, groups = _answered(matches, self.answered), np.where(counts > 0, self.groups, -1)
+        return replace(self, matches=matches, labels=labels, keywords=words, counts=counts, groups=groups)
+
     def digest(self) -> str:
         cells = [part.tolist() for part in sparse.find(self.answered)]
         given = self.given and TagLists(self.matcher.names, self.labels).digest()
@@ -82,7 +91,7 @@ class Labelling:
         """The state that a list of steps starts from."""
         return Training(
             settings=settings,
-            sizes=sizes,
+            sizes=sizes.for_concepts(len(self.concepts)),
             views=self.source.views,
             arrays=self.source.arrays(),
             concepts=len(self.concepts),
@@ -113,13 +122,17 @@ def label(
         matches = ConceptTree(concepts).lifted(_checked(given, (len(source), len(concepts))))
         known = np.ones(len(source), bool)
     answered = answers.matrix(source.keys, matcher.names)
-    labels = sparse.csr_array(matches.astype(np.int8) + 2 * answered > 0) if answered.nnz else matches
+    labels = _answered(matches, answered)
     words = keywords(tags)
     counts = np.maximum(np.diff(words.incidence.indptr), known)
     groups = draw_groups(counts > 0, settings.folds, settings.seed)
     typical = np.ones(len(source), bool) if typical is None else typical
     facts = matches, labels, answered, given is not None
     return Labelling(source, concepts, matcher, *facts, words, counts, groups, typical)
+
+
+def _answered(matches: sparse.csr_array, answered: sparse.csr_array) -> sparse.csr_array:
+    return sparse.csr_array(matches.astype(np.int8) + 2 * answered > 0) if answered.nnz else matches
 
 
 def save_labels(labelling: Labelling) -> Step:
@@ -133,6 +146,7 @@ def _save(labelling: Labelling, job: Training) -> None:
     save(job.scratch / "inner_groups", inner)
     repeats = np.zeros(len(inner), bool) if labelling.repeats is None else labelling.repeats
     save(job.scratch / "repeats", repeats)
+    save(job.scratch / "sources", np.arange(len(inner)) if labelling.sources is None else labelling.sources)
     save_sparse(job.scratch / "matches", labelling.matches)
     save(job.scratch / "typical", labelling.typical)
     save(job.scratch / "counts", labelling.counts)

@@ -11,9 +11,12 @@ from cdk_dask.cluster.plan import Cost, Plan
 from cdk_dask.collection.view_rows import ViewArray
 from cdk_dask.collection.views import View
 from cdk_dask.settings import Settings
-from cdk_dask.store import Folder, Work
+from cdk_dask.store import Array, Folder, Work
 
 _ADVICE = "use more than one fold, or lower --pool, --positives, --landmarks or --max-keywords"
+_FEWER_CONCEPTS = "train fewer concepts at a time, with --add"
+_BY_CONCEPTS = ("priors", "calibration", "cut-offs", "keyword models")  # stages that no setting shrinks
+BATCH_CELLS = 2**24  # images x concepts: about the most that one task holds
 _SMALLEST = {"extras": 2000, "columns": 8, "rows": 1024}
 
 
@@ -29,6 +32,9 @@ class Sizes:
     def full(cls, images: int) -> Sizes:
         """They depend on the data alone, so that results do not depend on the cluster while these fit."""
         return cls(extras=32_000, columns=64, rows=min(-(-images // 4096) * 1024, 65_536))
+
+    def for_concepts(self, concepts: int) -> Sizes:
+        return replace(self, rows=min(self.rows, max(BATCH_CELLS // concepts // 1024, 1) * 1024))
 
     def halved(self, names: Iterable[str]) -> Sizes:
         return replace(
@@ -71,7 +77,16 @@ class Training:
     @property
     def concept_batch(self) -> int:
         """The concepts that a task takes on, if it needs all the images for each."""
-        return min(self.concepts, max(min(1_000_000 // self.images, 32), 4))
+        few, many = (
+            min(1_000_000 // self.images, 32),
+            min(self.concepts // 32, BATCH_CELLS // self.images, 128),
+        )
+        return min(self.concepts, max(few, many, 4))
+
+    def held_out(self, name: str) -> Array:
+        """Images x concepts, in tiles that tasks write by rows, and read by rows or by batches."""
+        tile = min(self.images, 1024), min(self.concepts, 128 // self.concept_batch * self.concept_batch)
+        return Array.planned(self.data / "held_out" / name, (self.images, self.concepts), "float16", tile)
 
     @property
     def graph_bytes(self) -> int:
@@ -113,7 +128,10 @@ def plan_course(
         costs = [cost for each in steps for cost in each.costs(job)]
         smaller = sizes.halved({c.shrinks_with for c in costs if c.shrinks_with and c.memory > memory})
         if smaller == sizes:
-            return (job, steps), Plan(costs, memory, store, _ADVICE)
+            has_svms = job.settings.run or not all(view.signed for view in job.views)
+            stage = max(costs, key=lambda cost: cost.memory).stage
+            advice = _ADVICE if has_svms and stage not in _BY_CONCEPTS else _FEWER_CONCEPTS
+            return (job, steps), Plan(costs, memory, store, advice)
         sizes = smaller
 
 

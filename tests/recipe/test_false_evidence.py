@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+from cdk_dask.recipe.embeddings import unit_rows
 from cdk_dask.recipe.families import find_families
 from cdk_dask.training.folds import draw_groups
 from tests.synthetic import CONCEPTS, Synthetic, synthetic
@@ -61,7 +62,9 @@ def test_near_copies_are_found_in_a_collection_too_large_to_compare_whole():
     random = np.random.default_rng(0)
     points = random.normal(size=(9000, 128)).astype(np.float32)
     points[:1000] = points[1000:2000] + 0.15 * random.normal(size=(1000, 128))
-    families = find_families(points, np.arange(9000), sparse.csr_array((9000, 1), dtype=bool))
+    families = find_families(
+        unit_rows(points - points.mean(axis=0)), np.arange(9000), sparse.csr_array((9000, 1), dtype=bool)
+    )
     assert (families[:1000] == families[1000:2000]).mean() > 0.97
     assert len(np.unique(families[1000:])) == 8000
     groups = draw_groups(np.ones(9000, bool), 10, 0, families)
@@ -73,7 +76,9 @@ def test_a_whole_concept_of_look_alikes_is_not_one_family():
     random, kind = np.random.default_rng(0), np.arange(600) % 30
     points = random.normal(size=(30, 64))[kind] + 0.25 * random.normal(size=(600, 64))
     points[30] = points[0]
-    families = find_families(points, kind, sparse.csr_array(kind[:, None] == np.arange(30)))
+    families = find_families(
+        unit_rows(points - points.mean(axis=0)), kind, sparse.csr_array(kind[:, None] == np.arange(30))
+    )
     assert np.bincount(families).max() <= 4 and families[0] == families[30]
 
 
@@ -82,9 +87,8 @@ def test_a_whole_concept_of_look_alikes_is_not_one_family():
 def test_a_tag_that_no_pixel_shows_stays_where_it_is(learn, signed, share):
     (features, tags), on = kinds(signed), np.random.default_rng(1).random(400) < share
     tags = [each + ["holiday"] * int(away) for each, away in zip(tags, on, strict=True)]
-    model, found = learn(collection(features, tags), ["holiday"], folds=10 if signed else 3)
-    # With few folds, chance can make the held-out scores look useful, and then the tag spreads a little.
-    assert (found.assigned[:, 0] == on).mean() > 0.98
+    model, found = learn(collection(features, tags), ["holiday"], folds=3)
+    np.testing.assert_array_equal(found.assigned[:, 0], on)
     assert not model.annotate(features[::-1]).assigned.any()
 
 

@@ -9,7 +9,7 @@ from sklearn.linear_model import Ridge
 from cdk_dask.measures import mf_samples
 from cdk_dask.recipe import keywords, least_squares, positive_unlabelled
 from cdk_dask.recipe.calibration import Signals, probabilities
-from cdk_dask.recipe.cutoffs import easing, fit_cutoffs, refine_cutoffs
+from cdk_dask.recipe.cutoffs import common_level, easing, own_cutoffs, refine_cutoffs, towards
 from cdk_dask.recipe.histograms import view_weights
 from cdk_dask.recipe.keywords import COMPLETION, completed
 from cdk_dask.recipe.tag_calibration import calibrate_on_tags
@@ -58,7 +58,10 @@ def test_keyword_models_equal_ridge_regression_without_the_naming_keyword(monkey
         np.arange(90) % 3,
     )
     rarity = keywords.keyword_rarity(incidence)
-    weights, scores = keywords.fit_keywords(incidence, rarity, own, labels, groups)
+    learner = keywords.KeywordLearner(incidence, rarity, groups)
+    by_fold, lengths = learner.fit(own, labels)
+    weights, scores = by_fold.mean(axis=1), present @ by_fold / lengths[:, None]
+    np.testing.assert_allclose(learner.held_out(by_fold) / lengths, scores[range(90), groups], atol=1e-6)
 
     rows = present * ~own * (1 + np.log((1 + present.any(axis=1).sum()) / (1 + present.sum(axis=0))))
     usable = rows.any(axis=1)
@@ -140,10 +143,11 @@ def test_complete_labels_are_calibrated_as_they_stand():
 def test_cutoffs_come_near_the_best_in_hindsight_and_truth_repairs_bad_ones():
     truth, signals = world(0.3)
     fitted = calibrate_on_tags(signals, {})
-    cutoffs, _ = fit_cutoffs(fitted.calibration, signals, fitted.unseen)
     scores, tagged = scored(fitted, signals), np.ones(3000, bool)
+    own, least = own_cutoffs(scores, signals.match, fitted.unseen, tagged=True)
+    cutoffs = np.maximum(towards(own, common_level(own, scores)), least)
     best = max(mf_samples(scores >= level, truth) for level in np.linspace(0.02, 0.9, 45))
-    assert mf_samples(scores >= cutoffs[:, 1] * easing(scores), truth) > best - 0.02
+    assert mf_samples(scores >= cutoffs * easing(scores), truth) > best - 0.02
 
     bad = np.full((6, 2), 0.9)
     refined = refine_cutoffs(bad, scores[:300], truth[:300], tagged[:300])

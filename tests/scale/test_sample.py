@@ -77,4 +77,4 @@ def test_a_sample_gives_the_scores_of_the_whole_collection(
     assert ours[-1, 1] == 1
     assert all(np.corrcoef(one, other)[0, 1] > 0.9 for one, other in zip(ours.T, theirs.T, strict=True))
     # The sample has every boat, three times their share, but the calibration must not see that.
-    np.testing.assert_allclose(*rates, rtol=0.25)
+    np.testing.assert_allclose(rates[0], rates[-1], rtol=0.25)

@@ -41,7 +41,9 @@ def held_out_scores(cluster: Cluster, job: SvmTraining) -> SvmTraining:
 
 
 def _scores(job: SvmTraining, head: str) -> Array:
-    width = job.concepts if head == "visual" else job.svms - job.concepts
+    if head == "visual":
+        return job.held_out(head)
+    width = job.svms - job.concepts
     return Array.planned(
         job.data / "held_out" / head, (job.images, width), np.float16, (min(job.images, 1024), width)
     )
