@@ -32,6 +32,10 @@ class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
+    def main(self, *args: Any, **options: Any) -> Any:
+        # On Windows, Click would expand a quoted pattern such as "data/*.tar" into many arguments.
+        return super().main(*args, **{"windows_expand_args": False} | options)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)

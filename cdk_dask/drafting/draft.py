@@ -57,7 +57,7 @@ def tagged_sample(collection: Collection) -> tuple[np.ndarray, int]:
 
 
 def _obstacle(tagged: int, any_held: bool) -> str:
-    model = f"with the embed extra, run again with --embed {DEFAULT_MODEL} --overwrite"
+    model = f"run again with --embed {DEFAULT_MODEL} --overwrite"
     if not tagged:  # A list would not help, since there is nothing to learn it from.
         return (
             "no image has a keyword or a caption to learn from. Add some, give --folder-tags if folders "

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from cdk_dask.collection.collection import Collection
+from cdk_dask.display import some_of
 from cdk_dask.drafting import word_lists
 from cdk_dask.drafting.filing import Filing, read_filing
 from cdk_dask.drafting.kinds import Kind, Kinds, is_given_name
@@ -131,10 +132,7 @@ def report(held: Mapping[str, str], verb: str = "written") -> None:
     by_reason = defaultdict(list)
     for name, reason in held.items():
         by_reason[reason].append(name)
-    said = []
-    for reason, names in by_reason.items():
-        more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
-        said.append(f"{reason} ({', '.join(names[:_NAMES_SHOWN])}{more})")
+    said = [f"{reason} ({some_of(names, _NAMES_SHOWN)})" for reason, names in by_reason.items()]
     if said:
         example = f"{next(iter(held))} @write"
         log.info("Not %s: %s. To have one, list it as in '%s'", verb, "; ".join(said), example)

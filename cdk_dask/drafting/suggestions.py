@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 
 import msgspec
 import numpy as np
@@ -14,7 +15,9 @@ from cdk_dask.drafting.held_back import Judge
 from cdk_dask.matching import Concept, Matcher
 from cdk_dask.matching.text import fold
 from cdk_dask.matching.twins import has_word
+from cdk_dask.store import Folder
 
+SEEN = "keywords-seen.json"
 FEWEST_IMAGES = 5
 _GROWTH = 3  # A keyword that an earlier run passed over is new again once it is so many times as frequent.
 _MOST_KEYWORDS = 2000
@@ -27,6 +30,15 @@ class Seen(msgspec.Struct):
 
     offered: list[str] = []  # once listed or suggested, so that what the owner deleted is not brought up
     counts: dict[str, int] = {}  # of the other frequent keywords, when each was first met
+
+
+def follow_keywords(folder: Folder, collection: Collection, concepts: Sequence[Concept]) -> None:
+    """`suggest`, with what has been seen kept in the run's `folder`."""
+    seen = None
+    with suppress(msgspec.DecodeError):  # Without it, this run only takes note.
+        seen = msgspec.json.decode(folder.read(SEEN) or b"", type=Seen)
+    if (now := suggest(collection, concepts, seen)) != seen:
+        folder.write(SEEN, msgspec.json.encode(now))
 
 
 def suggest(collection: Collection, concepts: Sequence[Concept], seen: Seen | None) -> Seen:

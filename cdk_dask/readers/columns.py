@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ _ONE_TAG = re.compile(r"(tag|keyword|concept|label|class|cls|category)(name|\d*)
 _NO_FEATURE = re.compile(r"(label|class|target|category)(s|es|id)?|split|fold|tags?|keywords?|caption")
 
 
+@lru_cache(maxsize=4096, typed=True)  # The same few names come with every sample of a shard.
 def plain(name: object) -> str:
     """A column's name without case, spaces or punctuation: `Image ID` is `imageid`."""
     return re.sub(r"[\W_]", "", str(name).casefold())
@@ -62,6 +64,7 @@ def holds_one_tag(name: str) -> bool:
     return bool(_ONE_TAG.fullmatch(plain(name)))
 
 
+@lru_cache(maxsize=4096)
 def label_field(name: str) -> str:
     """What a sample's file or column of this `name` holds: a name for labels, `json`, or nothing.
 

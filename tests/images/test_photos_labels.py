@@ -4,10 +4,12 @@ import io
 import json
 import tarfile
 
+import click
 import numpy as np
 import pytest
 from PIL import Image
 
+from cdk_dask import cli
 from cdk_dask.archive import listing, shard_patterns
 from cdk_dask.archive.folder_tags import folder_tags
 from cdk_dask.archive.jpeg_xl import claimed_size
@@ -207,3 +209,10 @@ def test_a_pattern_with_the_backslashes_of_windows(tmp_path, monkeypatch):
     root = str(tmp_path).replace("/", "\\")
     assert shard_patterns.split_source(rf"{root}\*\{{0,1}}.tar") == (root, "*/{0,1}.tar")
     assert [shard.id for shard in shard_patterns.named_shards(rf"{root}\*\*.tar")] == ["a/0.tar"]
+
+
+def test_the_command_leaves_a_pattern_alone_on_windows(monkeypatch):
+    seen = {}
+    monkeypatch.setattr(click.Group, "main", lambda _, *args, **options: seen.update(options))
+    cli.main()
+    assert seen == {"windows_expand_args": False}
