@@ -5,14 +5,16 @@ from __future__ import annotations
 import difflib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import sparse
 
 from cdk_dask.display import as_html
 from cdk_dask.errors import InputError
+from cdk_dask.progress import tracked
 
 if TYPE_CHECKING:
     import dask.array as da
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
 # Annotation tables: a column a concept, and what stands between the assigned concepts in a CSV cell.
 SCORE_PREFIX = "score:"
 SEPARATOR = ";"
+KEPT_COLUMNS = ("scored", "scores")  # in place of those, the concepts whose scores were kept, and the scores
+NOT_KEPT = np.finfo(np.float32).min  # stands for the other scores in a dense block, and so ranks last
 BLOCK_CELLS = 2**22  # images x concepts that are worked on at a time
 _MOST_ROWS = 2**16
 
@@ -38,10 +42,26 @@ def concept_column(concepts: Sequence[str], name: str) -> int:
     return list(concepts).index(name)
 
 
+def block_rows(concepts: int, cells: int | None = None) -> int:
+    """The images in a block of at most so many `cells`. A power of two, so that blocks of all kinds nest."""
+    return min(_MOST_ROWS, 1 << max(((cells or BLOCK_CELLS) // max(concepts, 1)).bit_length() - 1, 0))
+
+
 def cell_blocks(images: int, concepts: int) -> list[slice]:
-    """Ranges of the images with at most `BLOCK_CELLS` cells. Their length is a power of two."""
-    rows = min(_MOST_ROWS, 1 << max((BLOCK_CELLS // max(concepts, 1)).bit_length() - 1, 0))
+    rows = block_rows(concepts)
     return [slice(first, min(first + rows, images)) for first in range(0, images, rows)]
+
+
+def regrouped(parts: Iterable[Annotations], cells: int | None = None) -> Iterator[Annotations]:
+    """The same images in whole blocks, and then the rest, which may be none."""
+    held: list[Annotations] = []
+    for part in parts:
+        rows = block_rows(len(part.concepts), cells)
+        while (room := rows - sum(map(len, held))) <= len(part):
+            yield Annotations.stack([*held, part[:room]])
+            held, part = [], part[room:]
+        held = [*filter(len, held), part]
+    yield Annotations.stack(held)
 
 
 class Blockwise(ABC):
@@ -63,11 +83,19 @@ class Blockwise(ABC):
     def column(self, column: int) -> tuple[np.ndarray, np.ndarray]:
         """Every image's score and decision for one concept."""
 
+    def scores_of(self, column: int) -> np.ndarray:
+        return self.column(column)[0]
+
     def row_blocks(self) -> list[slice]:
         return cell_blocks(len(self), len(self.concepts))
 
-    def blocks(self) -> Iterator[Annotations]:
-        return (self[rows] for rows in self.row_blocks())
+    def parts(self, stage: str | None = None) -> Iterator[Annotations]:
+        """Each block as it is held, sparse or dense. With a `stage`, progress is shown under that name."""
+        return (self[rows] for rows in (tracked(stage, self.row_blocks()) if stage else self.row_blocks()))
+
+    def blocks(self, stage: str | None = None) -> Iterator[Annotations]:
+        """The `parts`, dense."""
+        return (part.dense() for part in self.parts(stage))
 
     def has_ids(self, ids: Iterable[str]) -> bool:
         """Whether these are its ids, in this order."""
@@ -80,26 +108,29 @@ class Blockwise(ABC):
 class Annotations(Blockwise):
     """`scores` (float32, finite) and `assigned` (bool) are images x concepts.
 
-    `visual_only` counts the images that had no known keyword.
+    Both are arrays, or with `keep_scores` sparse arrays, in which a score that is not stored was not kept.
+    `visual_only` counts the images that had no known keyword, and `written` those that went to a file.
     """
 
     ids: Sequence[str]
     concepts: Sequence[str]
-    scores: np.ndarray
-    assigned: np.ndarray
+    scores: Any
+    assigned: Any
     visual_only: int = 0
+    written: int = 0
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "scores", np.asarray(self.scores, np.float32))
-        object.__setattr__(self, "assigned", np.asarray(self.assigned, bool))
+        as_array: Any = sparse.csr_array if self.is_sparse else np.asarray
+        object.__setattr__(self, "scores", as_array(self.scores, dtype=np.float32))
+        object.__setattr__(self, "assigned", as_array(self.assigned, dtype=bool))
         shape = (len(self.ids), len(self.concepts))
         if not self.scores.shape == self.assigned.shape == shape:
             raise InputError(
                 f"{shape[0]:,} ids and {shape[1]:,} concepts do not fit scores of shape {self.scores.shape} "
                 f"and decisions of shape {self.assigned.shape}."
             )
-        if not np.isfinite(self.scores).all():
-            image, concept = np.argwhere(~np.isfinite(self.scores))[0]
+        if not np.isfinite(self.scores.data if self.is_sparse else self.scores).all():
+            image, concept = np.argwhere(~np.isfinite(self._filled(0)))[0]
             raise InputError(
                 f"The score of {self.ids[image]!r} for {self.concepts[concept]!r} is not finite."
             )
@@ -114,8 +145,29 @@ class Annotations(Blockwise):
         if len(blocks) == 1:
             return blocks[0]
         ids, visual_only = [name for b in blocks for name in b.ids], sum(b.visual_only for b in blocks)
-        scores, assigned = np.vstack([b.scores for b in blocks]), np.vstack([b.assigned for b in blocks])
+        join: Any = sparse.vstack if blocks[0].is_sparse else np.vstack
+        scores, assigned = join([b.scores for b in blocks]), join([b.assigned for b in blocks])
         return cls(ids, blocks[0].concepts, scores, assigned, visual_only)
+
+    @property
+    def is_sparse(self) -> bool:
+        return bool(sparse.issparse(self.scores))
+
+    def dense(self) -> Annotations:
+        """With arrays, in which a score that was not kept is `NOT_KEPT`."""
+        if not self.is_sparse:
+            return self
+        return replace(self, scores=self._filled(NOT_KEPT), assigned=self.assigned.toarray())
+
+    def keeping(self, best: int) -> Annotations:
+        """Sparse, with only each image's so many `best` scores, and those of its assigned concepts."""
+        kept, first = self.assigned.copy(), max(len(self.concepts) - best, 0)
+        np.put_along_axis(kept, np.argpartition(self.scores, first, axis=1)[:, first:], True, axis=1)
+        cells = np.nonzero(kept)
+        scores = sparse.csr_array((self.scores[cells], cells), kept.shape)
+        assigned = sparse.csr_array((self.assigned[cells], cells), kept.shape)
+        assigned.eliminate_zeros()
+        return replace(self, scores=scores, assigned=assigned)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -127,13 +179,18 @@ class Annotations(Blockwise):
         return self.ids[rows]
 
     def column(self, column: int) -> tuple[np.ndarray, np.ndarray]:
-        return self.scores[:, column], self.assigned[:, column]
+        one = Annotations(self.ids, [""], self.scores[:, [column]], self.assigned[:, [column]]).dense()
+        return one.scores[:, 0], one.assigned[:, 0]
 
     def ranked(self) -> tuple[np.ndarray, np.ndarray]:
         """Where each image's assigned concepts start and end, in the array of their columns, best first."""
-        images, columns = np.nonzero(self.assigned)
-        order = np.lexsort((-self.scores[images, columns], images))
-        return np.searchsorted(images, np.arange(len(self) + 1)).astype(np.int32), columns[order]
+        images, columns = self.assigned.nonzero()
+        return self._best_first(images, columns, self.scores[images, columns] if len(images) else images)[:2]
+
+    def ranked_scores(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """As `ranked`, of the concepts whose scores were kept; and then those scores."""
+        cells = self.scores.tocoo()
+        return self._best_first(cells.row, cells.col, cells.data)
 
     def assigned_lists(self) -> list[list[str]]:
         """Each image's assigned concepts, best first."""
@@ -148,16 +205,16 @@ class Annotations(Blockwise):
         return pd.DataFrame({"id": list(self.ids), "concepts": self.assigned_lists()})
 
     def scores_frame(self) -> pd.DataFrame:
-        """The scores, indexed by id, with a column a concept."""
+        """The scores, indexed by id, with a column a concept. One that was not kept is NaN."""
         import pandas as pd
 
-        return pd.DataFrame(self.scores, pd.Index(list(self.ids), name="id"), list(self.concepts))
+        return pd.DataFrame(self._filled(np.nan), pd.Index(list(self.ids), name="id"), list(self.concepts))
 
     def to_dask(self) -> da.Array:
         """The scores as a Dask array."""
         import dask.array as da
 
-        return da.from_array(self.scores, chunks=("auto", -1))
+        return da.from_array(self.scores, chunks=("auto", -1), asarray=False)
 
     def top(self, concept: str, k: int = 10) -> pd.DataFrame:
         """The `id`, `score` and `assigned` of a concept's best `k` images."""
@@ -165,12 +222,24 @@ class Annotations(Blockwise):
 
         if k < 0:
             raise InputError(f"k cannot be negative, but is {k}.")
-        column = concept_column(self.concepts, concept)
-        best = np.argsort(-self.scores[:, column], kind="stable")[:k]
+        scores, assigned = self.column(concept_column(self.concepts, concept))
+        best = np.argsort(-scores, kind="stable")[: min(k, np.count_nonzero(scores > NOT_KEPT))]
         ids = [self.ids[row] for row in best]
-        return pd.DataFrame(
-            {"id": ids, "score": self.scores[best, column], "assigned": self.assigned[best, column]}
-        )
+        return pd.DataFrame({"id": ids, "score": scores[best], "assigned": assigned[best]})
+
+    def _filled(self, missing: Any) -> np.ndarray:
+        if not self.is_sparse:
+            return self.scores
+        scores, cells = np.full(self.scores.shape, missing, np.float32), self.scores.tocoo()
+        scores[cells.coords] = cells.data
+        return scores
+
+    def _best_first(
+        self, images: np.ndarray, columns: np.ndarray, scores: np.ndarray
+    ) -> tuple[Any, Any, Any]:
+        order = np.lexsort((columns, -scores, images))
+        starts = np.searchsorted(images[order], np.arange(len(self) + 1))
+        return starts.astype(np.int32), columns[order], scores[order]
 
     def __repr__(self) -> str:
         visual = f", {self.visual_only:,} from pixels alone" if self.visual_only else ""

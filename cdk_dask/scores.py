@@ -1,8 +1,8 @@
 """Annotations in a file, written and read a block of images at a time: a run's own, or temporary ones.
 
 The file is an `.npz` with no compression and no pickles. Block N has the members `N/ids.json`, `N/keys.npy`,
-`N/scores.npy` and `N/assigned.npy`. Cells are numbered concept by concept, so that one concept is read
-without the others. `contents.json` has the concepts and the blocks' lengths.
+`N/scores.npy`, and the numbers of some cells: `N/assigned.npy`, and `N/kept.npy` if not all scores were kept.
+Cells go concept by concept, so that one concept is read without the others. `contents.json` has the rest.
 """
 
 from __future__ import annotations
@@ -10,8 +10,10 @@ from __future__ import annotations
 import io
 import json
 import weakref
-from collections.abc import Iterable
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import pairwise
 from tempfile import SpooledTemporaryFile
 from threading import RLock
 from typing import IO, Any
@@ -20,7 +22,7 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 from scipy import sparse
 
-from cdk_dask.annotations import Annotations, Blockwise
+from cdk_dask.annotations import NOT_KEPT, Annotations, Blockwise, regrouped
 from cdk_dask.errors import InputError
 
 _CONTENTS = "contents.json"
@@ -29,20 +31,39 @@ _HELD_BYTES = 1 << 25  # of temporary scores; more wait on disk
 
 def write_scores(file: IO[bytes], parts: Iterable[Annotations], keys: Any = None, facts: Any = None) -> None:
     """The `parts` end to end. `keys` gives their images' keys by slices, and `facts` are any JSON data."""
-    ends, visual_only = [0], 0
-    with ZipFile(file, "w") as archive:
+    ends, visual_only = [0], []
+
+    def counted() -> Iterator[Annotations]:
         for part in parts:
-            visual_only += part.visual_only
-            for block in part.blocks():
-                folder, rows = len(ends) - 1, slice(ends[-1], ends[-1] + len(block))
-                arrays = {"scores": block.scores.T.ravel(), "assigned": np.flatnonzero(block.assigned.T)}
+            visual_only.append(part.visual_only)
+            yield part
+
+    with ZipFile(file, "w") as archive:
+        for number, block in enumerate(regrouped(counted())):
+            if len(block) or not number:
+                rows, arrays = slice(ends[-1], ends[-1] + len(block)), _as_arrays(block)
                 for name, array in (arrays if keys is None else arrays | {"keys": keys[rows]}).items():
-                    with archive.open(f"{folder}/{name}.npy", "w") as member:
+                    with archive.open(f"{number}/{name}.npy", "w") as member:
                         np.save(member, array)
-                archive.writestr(f"{folder}/ids.json", json.dumps(list(block.ids)))
+                archive.writestr(f"{number}/ids.json", json.dumps(list(block.ids)))
                 ends.append(rows.stop)
-        contents = {"concepts": list(part.concepts), "ends": ends, "visual_only": visual_only, "facts": facts}
-        archive.writestr(_CONTENTS, json.dumps(contents))
+                contents = {"concepts": list(block.concepts), "sparse": block.is_sparse, "facts": facts}
+        archive.writestr(_CONTENTS, json.dumps(contents | {"ends": ends, "visual_only": sum(visual_only)}))
+
+
+def _as_arrays(block: Annotations) -> dict[str, np.ndarray]:
+    def numbers(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return (columns * len(block) + rows).astype(np.uint32)
+
+    if not block.is_sparse:
+        assigned = np.flatnonzero(block.assigned.T).astype(np.uint32)
+        return {"scores": block.scores.T.ravel(), "assigned": assigned}
+    cells = block.scores.tocoo()
+    return {
+        "scores": cells.data,
+        "kept": numbers(*cells.coords),
+        "assigned": numbers(*block.assigned.nonzero()),
+    }
 
 
 class Scores(Blockwise):
@@ -54,6 +75,7 @@ class Scores(Blockwise):
         contents = self._read(_CONTENTS)
         self.concepts, self.facts = contents["concepts"], contents["facts"]
         self.visual_only, self._ends = contents["visual_only"], contents["ends"]
+        self.is_sparse = contents["sparse"]
 
     @classmethod
     def gathered(cls, parts: Iterable[Annotations], keys: Any = None, facts: Any = None) -> Scores:
@@ -70,8 +92,7 @@ class Scores(Blockwise):
         return self._ends[-1]
 
     def __getitem__(self, rows: slice) -> Annotations:
-        parts = [self._block(number)[inside] for number, inside in self._cover(rows)]
-        return Annotations.stack(parts) if parts else Annotations.empty(self.concepts)
+        return Annotations.stack([self._block(n)[inside] for n, inside in self._cover(rows)])
 
     def ids_at(self, rows: slice) -> list[str]:
         return [image for n, inside in self._cover(rows) for image in self._read(f"{n}/ids.json")[inside]]
@@ -90,34 +111,56 @@ class Scores(Blockwise):
     @cached_property
     def assigned(self) -> sparse.csc_array:
         """Images x concepts."""
-        blocks = []
-        for number, length in enumerate(np.diff(self._ends)):
-            columns, rows = np.divmod(self._read(f"{number}/assigned.npy"), length)
-            shape = length, len(self.concepts)
-            blocks.append(sparse.csr_array((np.ones(len(rows), bool), (rows, columns)), shape))
-        return sparse.vstack(blocks).tocsc()
+        return self._whole("assigned")
 
     def column(self, column: int) -> tuple[np.ndarray, np.ndarray]:
-        scores = np.empty(len(self), np.float32)
-        for number, part in enumerate(np.split(scores, self._ends[1:-1])):
-            member = self._archive.getinfo(f"{number}/scores.npy")
-            end = member.header_offset + len(member.FileHeader()) + member.file_size
-            with self._lock:  # a member's own `seek` reads all that it passes
-                self._file.seek(end - (len(self.concepts) - column) * part.nbytes)
-                part[:] = np.frombuffer(self._file.read(part.nbytes), np.float32)
-        return scores, self.assigned[:, [column]].toarray().ravel()
+        return self.scores_of(column), self.assigned[:, [column]].toarray().ravel()
+
+    def scores_of(self, column: int) -> np.ndarray:
+        scores = np.full(len(self), NOT_KEPT)
+        if self.is_sparse:
+            cells = slice(*self._kept.indptr[column : column + 2])
+            scores[self._kept.indices[cells]] = self._kept.data[cells]
+            return scores
+        with self._lock:  # a member's own `seek` reads all that it passes
+            for end, (first, last) in zip(self._member_ends, pairwise(self._ends), strict=True):
+                self._file.seek(end - 4 * (len(self.concepts) - column) * (last - first))
+                scores[first:last] = np.frombuffer(self._file.read(4 * (last - first)), np.float32)
+        return scores
 
     def _cover(self, rows: slice) -> list[tuple[int, slice]]:
         """The blocks that hold these rows, and where in each."""
         start, stop, _ = rows.indices(len(self))
-        numbers = range(np.searchsorted(self._ends, start, "right") - 1, np.searchsorted(self._ends, stop))
-        return [(n, slice(max(start - self._ends[n], 0), stop - self._ends[n])) for n in numbers]
+        numbers = range(bisect_right(self._ends, start) - 1, bisect_left(self._ends, stop))
+        found = [(n, slice(max(start - self._ends[n], 0), stop - self._ends[n])) for n in numbers]
+        return found or [(0, slice(0))]
 
     def _block(self, number: int) -> Annotations:
-        scores = self._read(f"{number}/scores.npy").reshape(len(self.concepts), -1)
-        assigned = np.zeros(scores.shape, bool)
-        assigned.flat[self._read(f"{number}/assigned.npy")] = True
-        return Annotations(self._read(f"{number}/ids.json"), self.concepts, scores.T, assigned.T)
+        ids, assigned = self._read(f"{number}/ids.json"), self._cells(number, "assigned")
+        if self.is_sparse:
+            return Annotations(ids, self.concepts, self._cells(number, "kept"), assigned)
+        scores = self._read(f"{number}/scores.npy").reshape(len(self.concepts), len(ids))
+        return Annotations(ids, self.concepts, scores.T, assigned.toarray("F"))
+
+    def _cells(self, number: int, name: str) -> sparse.csr_array:
+        """One block's "kept" scores, or its "assigned" cells."""
+        length = self._ends[number + 1] - self._ends[number]
+        columns, rows = np.divmod(self._read(f"{number}/{name}.npy").view(np.int32), max(length, 1))
+        values = self._read(f"{number}/scores.npy") if name == "kept" else np.ones(len(rows), bool)
+        return sparse.csr_array((values, (rows, columns)), (length, len(self.concepts)))
+
+    def _whole(self, name: str) -> sparse.csc_array:
+        return sparse.vstack([self._cells(number, name) for number in range(len(self._ends) - 1)]).tocsc()
+
+    @cached_property
+    def _kept(self) -> sparse.csc_array:
+        return self._whole("kept")
+
+    @cached_property
+    def _member_ends(self) -> list[int]:
+        """Where in the file each block's scores end."""
+        members = (self._archive.getinfo(f"{number}/scores.npy") for number in range(len(self._ends) - 1))
+        return [each.header_offset + len(each.FileHeader()) + each.file_size for each in members]
 
     @cached_property
     def _archive(self) -> ZipFile:

@@ -7,19 +7,19 @@ import os
 import tempfile
 import uuid
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 from cdk_dask.annotations import Annotations
-from cdk_dask.api.annotate_tasks import annotate_on
+from cdk_dask.api.annotate_tasks import Annotator, annotate_on, check_keep_scores
 from cdk_dask.api.ingest import ingest_inputs
 from cdk_dask.api.query import open_query, read_inputs, view_order
 from cdk_dask.archive.decoding import EXTENSIONS
 from cdk_dask.archive.photos import list_images
-from cdk_dask.cluster import check_keywords, connect, is_attached
+from cdk_dask.cluster import Cluster, check_keywords, connect, is_attached
 from cdk_dask.cluster.tasks import thread_pools
 from cdk_dask.collection.collection import Collection
 from cdk_dask.collection.inputs import Inputs
@@ -29,7 +29,8 @@ from cdk_dask.model.decision import Decision
 from cdk_dask.model.model import Model, open_model
 from cdk_dask.readers.sources import PathLike
 from cdk_dask.store import Folder, fingerprint, remove_store
-from cdk_dask.writers import check_apart, check_output, open_writer
+from cdk_dask.writers import Output, check_apart, check_output, format_of, open_writer
+from cdk_dask.writers.parts import Parts, as_part, part_names
 
 log = logging.getLogger("cdk_dask")
 # Up to these, the work takes less time than starting a cluster.
@@ -52,6 +53,7 @@ def annotate(
     format: str | None = None,
     top: int | None = None,
     threshold: float | None = None,
+    keep_scores: int | None = None,
     untagged: str = "visual",
     held_out: bool = True,
     overwrite: bool = False,
@@ -63,8 +65,11 @@ def annotate(
 
     `features`, `ids`, `tags`, `captions`, `images`, `imageclef`, `split`, `embedded_by`: as for `ingest`.
     `out`: a file to stream the result to. Its suffix gives the `format`, unless that is named.
+        A folder of parquet-parts that exists gains the new images.
     `top`: assign each image this many concepts, its best.
     `threshold`: one cut-off in place of the model's. With `top` too, a concept must pass both.
+    `keep_scores`: keep only each image's so many best scores, and those of its assigned concepts. The
+        result's arrays are then sparse.
     `untagged`: how runs 3 to 6 score an image with no known keyword: "visual" or "neighbours".
     `held_out`: score a training image (the same id and features) by the fold that never saw it.
     `overwrite`: replace `out`.
@@ -77,29 +82,38 @@ def annotate(
     if untagged == "neighbours" and (model.manifest.settings.run or 0) < 3:
         raise InputError(f"--untagged neighbours has no effect on {model.store}, only on runs 3 to 6")
     check_keywords(cluster)
+    if out is not None:
+        format = "parquet-parts" if not format and part_names(Output(out)) else format_of(out, format)
+    check_keep_scores(keep_scores, format)
     query = open_query(collection, features, ids, tags, images, imageclef, split, embedded_by, captions)
     if out is not None:
         check_apart(out, [model, *([query] if isinstance(query, Collection) else query.files)])
         if images is not None and os.fspath(out).lower().endswith(EXTENSIONS):
             check_apart(out, [images])
-        check_output(out, format, overwrite)
+        check_output(out, format, overwrite or format == "parquet-parts")  # which gains more
     place = work_place(model, out, scratch)
-    origin = {"model": model.version, "collection": getattr(query, "version", None), "top": top}
+    annotator = Annotator(model, decision, keep_scores)
+    origin = annotator.origin(collection=getattr(query, "version", None), top=top)
+    parts = Parts(out, annotator.empty(), overwrite, origin) if out and format == "parquet-parts" else None
     folders = query.picture_folders if isinstance(query, Collection) else [*filter(None, [query.folder])]
     kept, total, visual_only = [], 0, 0
     with ExitStack() as stack:
-        blocks = stack.enter_context(closing(annotation_blocks(model, query, decision, place, cluster)))
+        blocks = annotation_blocks(
+            model, query, decision, place, cluster, keep_scores, parts, collect or not parts
+        )
         writer = None
-        for block in blocks:
-            if out is not None:
+        for block in stack.enter_context(closing(blocks)):
+            if out is not None and not parts:
                 writer = writer or stack.enter_context(
                     open_writer(out, format, model.concepts, overwrite, origin, folders)
                 )
                 writer.write(block)
-            kept.append(block if collect else Annotations.empty(model.concepts))
+            kept += [block] * collect
             total, visual_only = total + len(block), visual_only + block.visual_only
+    total = parts.images if parts else total
     report_visual_only(model, decision, total, visual_only)
-    return replace(Annotations.stack(kept), visual_only=visual_only)
+    result = Annotations.stack(kept or [annotator.empty()])
+    return replace(result, visual_only=visual_only, written=0 if out is None else total)
 
 
 def work_place(model: Model, out: PathLike | None, scratch: PathLike | None) -> str | None:
@@ -109,32 +123,58 @@ def work_place(model: Model, out: PathLike | None, scratch: PathLike | None) -> 
 
 
 def annotation_blocks(
-    model: Model, query: Collection | Inputs, decision: Decision, place: Any, cluster: dict
+    model: Model,
+    query: Collection | Inputs,
+    decision: Decision,
+    place: Any,
+    cluster: dict,
+    keep_scores: int | None = None,
+    parts: Parts | None = None,
+    collect: bool = True,
 ) -> Generator[Annotations]:
-    """The images' annotations, in order. `place` is a new folder for resumable work, or None."""
+    """The images' annotations, in order. `place` is a new folder for resumable work, or None.
+
+    They are also added to any `parts`. The workers then need not send them, unless they are to `collect`.
+    """
+    annotator = Annotator(model, decision, keep_scores)
+    if few := _few_images(model, query, cluster):
+        yield from _in_process(annotator, *few, parts)
+        return
+    with _on_cluster(model, query, place, cluster) as (workers, source, store):
+        yield from annotate_on(workers, annotator, source, view_order(model, source), store, parts, collect)
+
+
+def _few_images(model: Model, query: Collection | Inputs, cluster: dict) -> tuple[list[str], Images] | None:
+    """The ids and images, if this process is to score them itself."""
     here = not any(value is not None for value in cluster.values())
     if isinstance(query, Collection):
         views = view_order(model, query)
         if here and len(query) <= _FEW_ROWS:
-            yield _in_process(model, decision, list(query.rows), query.block(slice(0, len(query)), views))
-            return
-    else:
-        files = [photo.id for photo in list_images(query.folder)] if query.folder else []
-        are_few = len(files) <= _FEW_PICTURES if query.folder else query.rows <= _FEW_ROWS
-        if here and are_few:
-            yield _in_process(model, decision, *read_inputs(model, query, files))
-            return
-    yield from _on_cluster(model, query, decision, place, cluster)
+            return list(query.rows), query.block(slice(0, len(query)), views)
+        return None
+    files = [photo.id for photo in list_images(query.folder)] if query.folder else []
+    are_few = len(files) <= _FEW_PICTURES if query.folder else query.rows <= _FEW_ROWS
+    return read_inputs(model, query, files) if here and are_few else None
 
 
-def _in_process(model: Model, decision: Decision, ids: list[str], images: Images) -> Annotations:
+def _in_process(
+    annotator: Annotator, ids: list[str], images: Images, parts: Parts | None
+) -> list[Annotations]:
     with thread_pools().limit(limits=1):  # as on a worker, so that sums round alike
-        return decision.annotate(model, ids, images)
+        blocks = list(annotator.blocks(ids, images))
+    if parts:
+        parts.expect([(ids, images.fingerprints)])
+        with tempfile.TemporaryDirectory(prefix="cdk-dask-") as name:
+            Folder(name).write("part", as_part(blocks, annotator.model.concepts, parts.in_shards))
+            parts.add([Folder(name) / "part"])
+    return blocks
 
 
+@contextmanager
 def _on_cluster(
-    model: Model, query: Collection | Inputs, decision: Decision, place: Any, cluster: dict
-) -> Iterator[Annotations]:
+    model: Model, query: Collection | Inputs, place: Any, cluster: dict
+) -> Iterator[tuple[Cluster, Collection, Folder]]:
+    """The workers, the images as a collection, and a place for a scratch store."""
     resumable = place is not None
     if place is None:
         attached = is_attached(cluster.get("scheduler"), cluster.get("scheduler_file"))
@@ -147,7 +187,7 @@ def _on_cluster(
         with connect(**cluster) as workers:
             if isinstance(query, Inputs):
                 query = ingest_inputs(stores[0], query, like=model, overwrite=True, reuse=True)
-            yield from annotate_on(workers, model, query, view_order(model, query), decision, stores[1])
+            yield workers, query, stores[1]
         resumable = False
     except InputError:
         resumable = False

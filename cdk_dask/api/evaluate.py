@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import html
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -14,11 +15,13 @@ from cdk_dask import measures
 from cdk_dask.annotations import Blockwise
 from cdk_dask.collection.truth_blocks import TruthBlocks, open_truth
 from cdk_dask.display import without_maths
-from cdk_dask.errors import InputError
+from cdk_dask.errors import CdkError, InputError
+from cdk_dask.progress import tracked
 from cdk_dask.readers.alignment import Fit
 from cdk_dask.readers.annotation_files import open_annotations
 from cdk_dask.readers.sources import PathLike, is_path, label_of
 from cdk_dask.readers.truth import name_key
+from cdk_dask.writers import Output
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -117,31 +120,52 @@ def evaluate(
     """
     names = None if concepts is None else _names(concepts)
     label = label_of(annotations) if is_path(annotations) else "the annotations"
-    scored = open_annotations(annotations, names)
+    scored = read_back(annotations, names)
     columns = _columns(scored.concepts, names)
     with open_truth(truth, scored.ids_at, len(scored), label) as table:
         check_shared(table.fit, partial)
         return measure(scored, table.about([scored.concepts[column] for column in columns]), columns, seen)
 
 
+def origin_of(source: Blockwise | PathLike) -> dict[str, Any]:
+    """What `annotate` or `run` recorded beside a file of annotations, if anything."""
+    with suppress(CdkError):  # an address that can be read need not have a folder that can
+        return {} if isinstance(source, Blockwise) else Output(source).made_from
+    return {}
+
+
+def read_back(source: Blockwise | PathLike, concepts: Sequence[str] | None) -> Blockwise:
+    """Annotations that take their `concepts` from the file, its record or else this argument."""
+    return open_annotations(source, origin_of(source).get("concepts", concepts))
+
+
 def measure(annotations: Blockwise, truth: TruthBlocks, columns: Sequence[int], seen: Any = None) -> Measures:
     """The measures of these `columns` of the `annotations`, on the images that the `truth` lists."""
-    names = [annotations.concepts[column] for column in columns]
+    names, is_all = (
+        [annotations.concepts[at] for at in columns],
+        list(columns) == list(range(len(annotations.concepts))),
+    )
     counts, top_counts = np.zeros((2, 3, len(names)), int)
     ap_sum, f1_sum, with_truth, true_blocks, listed_blocks = 0.0, 0.0, 0, [], []
-    for rows, true, listed in truth.blocks():
-        block, true, chosen = annotations[rows], true[listed], np.ix_(listed, np.array(columns))
-        scores, assigned = block.scores[chosen], block.assigned[chosen]
+    for rows, true, listed in truth.blocks("measure images"):
+        listed_blocks.append(listed)
+        if not listed.any():
+            continue
+        block, true = annotations[rows].dense(), true[listed]
+        scores, assigned = (
+            each[listed] if is_all else each[np.ix_(listed, np.array(columns))]
+            for each in (block.scores, block.assigned)
+        )
         counts += measures.count_cells(assigned, true)
         top_counts += measures.count_top_cells(scores, true)
         ap_sum += np.nansum(measures.ap_by_image(scores, true))
         f1_sum += np.nansum(measures.f1_by_image(assigned, true))
         with_truth += int(true.any(axis=1).sum())
         true_blocks.append(sparse.csr_array(true))
-        listed_blocks.append(listed)
     listed, by_concept = np.concatenate(listed_blocks), sparse.vstack(true_blocks).tocsc()
-    true_rows = zip(columns, np.split(by_concept.indices, by_concept.indptr[1:-1]), strict=True)
-    ap = np.array([measures.ap_of_concept(annotations.column(at)[0][listed], own) for at, own in true_rows])
+    ap, true_rows = np.full(len(names), np.nan), np.split(by_concept.indices, by_concept.indptr[1:-1])
+    for at in tracked("measure concepts", np.flatnonzero(counts[2]).tolist(), "concept"):
+        ap[at] = measures.ap_of_concept(annotations.scores_of(columns[at])[listed], true_rows[at])
     precision, recall, f1 = measures.precision_recall_f1(counts)
     top = measures.top_measures_of(top_counts)
     return Measures(

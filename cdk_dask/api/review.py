@@ -14,6 +14,7 @@ from cdk_dask.annotations import Annotations, Blockwise, concept_column
 from cdk_dask.answers.tables import ANSWER, QUESTION
 from cdk_dask.api.annotate import annotation_blocks
 from cdk_dask.api.asking import questions
+from cdk_dask.api.best_cells import Eligible, best_cells
 from cdk_dask.api.query import view_order
 from cdk_dask.api.review_result import JUDGED, LISTS, Review
 from cdk_dask.cluster import check_keywords
@@ -25,9 +26,6 @@ from cdk_dask.model.decision import Decision
 from cdk_dask.model.model import Model, open_model
 from cdk_dask.readers.sources import PathLike
 from cdk_dask.writers import check_apart, check_output, table_format
-
-_SIGNS = {"top": 1, "missing": 1, "wrong": -1}  # the lower its score, the likelier that a tag is wrong
-Eligible = tuple[Annotations, dict[str, np.ndarray]]  # a block, and its cells that each list may take
 
 
 def review(
@@ -115,29 +113,7 @@ def shortlists(
     _check_length("k", k)
     if list(annotations.concepts) != model.concepts or not annotations.has_ids(collection.rows):
         raise InputError(f"these are not the annotations of {collection.store} by {model.store}")
-    return best_cells(_doubts(annotations.blocks(), model, collection), k)
-
-
-def best_cells(blocks: Iterable[Eligible], k: int) -> dict[str, pd.DataFrame]:
-    """Each list's `k` surest cells a concept, the surest first, from `blocks` that are in order.
-
-    A cell has a `row`, `column`, `id`, `concept` and `score`, and whether it is `assigned`.
-    """
-    best: dict[str, pd.DataFrame] = {}
-    first = 0
-    for block, lists in blocks:
-        ids, concepts = np.array(block.ids, object), np.array(block.concepts, object)
-        for name, eligible in lists.items():
-            row, column = _greatest(np.where(eligible, _SIGNS[name] * block.scores, -np.inf), k)
-            found = pd.DataFrame(
-                {"row": first + row, "column": column, "id": ids[row], "concept": concepts[column]}
-            )
-            found = found.assign(score=block.scores[row, column], assigned=block.assigned[row, column])
-            merged = pd.concat([best.get(name), found.astype({"id": str, "concept": str})])
-            merged = merged.sort_values("score", ascending=_SIGNS[name] < 0, kind="stable")
-            best[name] = merged.groupby("column").head(k).reset_index(drop=True)
-        first += len(block)
-    return best
+    return best_cells(_doubts(annotations.blocks("choose images"), model, collection), k)
 
 
 def _check_length(name: str, length: int) -> None:
@@ -173,12 +149,6 @@ def _doubts(blocks: Iterable[Annotations], model: Model, source: Collection) -> 
             block,
             {"top": learned, "missing": doubted & tags.tagged[:, None] & ~match, "wrong": doubted & match},
         )
-
-
-def _greatest(merit: np.ndarray, k: int) -> tuple[np.ndarray, ...]:
-    """Each column's `k` greatest finite cells, and any that tie with them."""
-    place = max(len(merit) - k, 0)
-    return np.nonzero((merit >= np.partition(merit, place, axis=0)[place]) & np.isfinite(merit))
 
 
 def _earlier_answers(model: Model, source: Collection) -> pd.DataFrame:

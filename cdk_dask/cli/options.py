@@ -88,6 +88,12 @@ graph = repeatable(
     "Repeatable.  [default: tags]",
 )
 top = option("--top", type=int, metavar="K", help="Assign each image its best K concepts.")
+keep_scores = option(
+    "--keep-scores",
+    type=int,
+    metavar="N",
+    help="Keep only each image's N best scores, and those of its assigned concepts.  [default: all]",
+)
 output_format = option(
     "--format",
     type=click.Choice(["csv", "parquet", "parquet-parts", "imageclef", "xmp"]),

@@ -8,7 +8,7 @@ import click
 
 import cdk_dask
 from cdk_dask.cli import options
-from cdk_dask.cli.printing import say
+from cdk_dask.cli.printing import say, show_json
 
 
 @click.command()
@@ -22,16 +22,19 @@ from cdk_dask.cli.printing import say
 )
 @options.training
 @options.top
+@options.keep_scores
 @options.output_format
 @click.option("--truth", metavar="FILE", help="True concepts, to measure against. Training never sees them.")
 @click.option(
     "--compare", is_flag=True, help="Also train the paper's six runs, and report them side by side."
 )
 @click.option("--overwrite", is_flag=True, help="Do the whole job afresh. Answers and edited files are kept.")
+@options.as_json
 @options.cluster
-def run(**arguments: Any) -> None:
+def run(as_json: bool, **arguments: Any) -> None:
     """Ingest, train, annotate the same images and write a report. Run it again to update the result."""
-    say(cdk_dask.run(**options.given(arguments)))
+    outcome = cdk_dask.run(**options.given(arguments))
+    show_json(outcome.to_dict()) if as_json else say(outcome)
 
 
 @click.command()

@@ -8,7 +8,7 @@ import click
 
 import cdk_dask
 from cdk_dask.cli import options
-from cdk_dask.cli.printing import say
+from cdk_dask.cli.printing import say, show_json
 from cdk_dask.settings import RULES
 
 
@@ -37,11 +37,17 @@ def ingest(**arguments: Any) -> None:
 @click.option("--add", is_flag=True, help="Add these concepts to the model, and keep its others.")
 @options.dry_run
 @options.overwrite
+@options.as_json
 @options.cluster
-def train(**arguments: Any) -> None:
+def train(as_json: bool, **arguments: Any) -> None:
     """Learn the concepts from a COLLECTION's tags."""
     result = cdk_dask.train(**arguments)
-    say(result)
+    if not as_json:
+        say(result)
+    elif isinstance(result, cdk_dask.Plan):
+        show_json(result.to_dict())
+    else:
+        show_json(result.summary() | {"model": str(result.store), "seconds": result.seconds})
     if isinstance(result, cdk_dask.Plan):
         result.check()
 
@@ -50,10 +56,16 @@ def train(**arguments: Any) -> None:
 @click.argument("model")
 @click.argument("collection", required=False)
 @options.inputs
-@click.option("--out", required=True, metavar="FILE", help="Where to write; for xmp, a new folder.")
+@click.option(
+    "--out",
+    required=True,
+    metavar="FILE",
+    help="Where to write: for xmp, a new folder; for parquet-parts, a folder to make or add to.",
+)
 @options.output_format
 @options.top
 @options.threshold
+@options.keep_scores
 @click.option(
     "--untagged",
     type=click.Choice(["visual", "neighbours"]),
@@ -63,11 +75,22 @@ def train(**arguments: Any) -> None:
 )
 @click.option("--scratch", metavar="DIR", help="A folder that the workers can write to.  [default: by --out]")
 @options.overwrite
+@options.as_json
 @options.cluster
-def annotate(**arguments: Any) -> None:
+def annotate(as_json: bool, **arguments: Any) -> None:
     """Annotate a COLLECTION, or inputs, with a MODEL."""
-    cdk_dask.annotate(**options.given(arguments), collect=False)
-    say(f"Wrote {arguments['out']}")
+    found = cdk_dask.annotate(**options.given(arguments), collect=False)
+    if as_json:
+        from cdk_dask.readers.sources import label_of
+        from cdk_dask.store import Folder
+
+        places = {"annotations": arguments["out"], "model": arguments["model"]}
+        result: dict[str, Any] = {name: str(Folder.at(label_of(path))) for name, path in places.items()}
+        show_json(
+            result | {"images": found.written, "visual_only": found.visual_only, "concepts": found.concepts}
+        )
+    else:
+        say(f"Wrote {arguments['out']}")
 
 
 @click.command()

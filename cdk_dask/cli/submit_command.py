@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from cdk_dask.cli import options
-from cdk_dask.cli.printing import say
+from cdk_dask.cli.printing import say, show_json
 
 if TYPE_CHECKING:
     from cdk_dask.jobs.record import Record
@@ -34,8 +34,9 @@ _ACTIONS = {
     help="Where the status and the log are kept.  [default: JOB.record]",
 )
 @options.overwrite
+@options.as_json
 @options.cluster
-def submit(file: Path, record: Path | None, overwrite: bool, **others: Any) -> None:
+def submit(file: Path, record: Path | None, overwrite: bool, as_json: bool, **others: Any) -> None:
     """Run a job file on its cluster. Submit it again to resume.
 
     A cluster given in options replaces the file's own.
@@ -46,13 +47,15 @@ def submit(file: Path, record: Path | None, overwrite: bool, **others: Any) -> N
     if len(actions) > 1:
         raise click.UsageError(f"--{actions[0]} and --{actions[1]} do not go together")
     action = actions[0] if actions else None
+    if as_json and action not in ("status", "wait"):
+        raise click.UsageError("--json goes with --status or --wait")
     kept = Record(record or Path(f"{file}.record"))
     if action in (None, "check", "detach"):
         _start(file, kept, action, overwrite, options.given(others))
     elif unused := options.given(others | {"overwrite": overwrite or None}):
         raise click.UsageError(f"--{next(iter(unused)).replace('_', '-')} has no effect with --{action}")
     else:
-        _look(kept, action)
+        _look(kept, action, as_json)
 
 
 def _start(file: Path, record: Record, action: str | None, overwrite: bool, cluster: dict[str, Any]) -> None:
@@ -74,7 +77,7 @@ def _start(file: Path, record: Record, action: str | None, overwrite: bool, clus
         run_here(job, record, overwrite)
 
 
-def _look(record: Record, action: str | None) -> None:
+def _look(record: Record, action: str | None, as_json: bool) -> None:
     status = record.status()
     if action == "log":
         with record.log.open(encoding="utf-8", errors="replace") as lines:
@@ -84,6 +87,6 @@ def _look(record: Record, action: str | None) -> None:
         say(record.cancel())
     else:
         status = record.wait() if action == "wait" else status
-        say(status)
+        show_json(asdict(status)) if as_json else say(status)
         if status.state not in ("running", "finished"):
             raise click.exceptions.Exit(1)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from cdk_dask.cluster import worker_memory_for
 from cdk_dask.display import as_html, as_text
@@ -66,6 +66,15 @@ class Plan:
             (cost.stage, cost.tasks, size(cost.memory), size(disk)) for cost, disk in stages if cost.tasks
         ]
         return pd.DataFrame(rows, columns=["stage", "tasks", "memory a task", "disk"])
+
+    def to_dict(self) -> dict[str, Any]:
+        """As `to_frame`, in bytes and ready for JSON."""
+        stages = [
+            {"stage": cost.stage, "tasks": int(cost.tasks), "memory": int(cost.memory), "disk": int(disk)}
+            for cost, disk in zip(self.costs, self.disk(), strict=True)
+            if cost.tasks
+        ]
+        return {"model": str(self.store), "task_memory": self.task_memory, "stages": stages}
 
     def disk(self) -> list[int]:
         """The most that the job holds during each stage. Histograms compress, and this counts them whole."""

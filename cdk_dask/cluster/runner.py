@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import queue
-import sys
 import time
 import uuid
 from collections import deque
@@ -14,11 +13,11 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import cloudpickle
-from tqdm import tqdm
 
 from cdk_dask.cluster.checks import check_scheduler, check_workers, own_versions
 from cdk_dask.cluster.tasks import Call, thread_pools
 from cdk_dask.errors import ClusterError
+from cdk_dask.progress import Progress
 from cdk_dask.store import Work
 
 if TYPE_CHECKING:
@@ -87,12 +86,12 @@ class Cluster:
             if name not in results
         )
         # The limit is for workers inside this process, which gets its threads back when the stage ends.
-        with thread_pools().limit(limits=1), _progress(stage, len(names), len(results)) as bar:
+        with thread_pools().limit(limits=1), Progress(stage, len(names), len(results)) as bar:
             results |= self._results(calls, bar)
         self.seconds[stage] = self.seconds.get(stage, 0) + time.perf_counter() - started
         return [results[name] for name in names]
 
-    def _results(self, waiting: deque[Call], bar: tqdm) -> dict[str, Any]:
+    def _results(self, waiting: deque[Call], bar: Progress) -> dict[str, Any]:
         results: dict[str, Any] = {}
         running: dict[Future, Call] = {}
         ended: queue.SimpleQueue[Future] = queue.SimpleQueue()
@@ -213,18 +212,3 @@ def _state_probe() -> Callable[..., dict[str, Any]]:
         }
 
     return probe
-
-
-def _progress(stage: str, total: int, done: int) -> tqdm:
-    notebook = "ipykernel" in sys.modules
-    live = notebook or sys.stderr.isatty()  # a log file gets a line now and then, not a flicker
-    return tqdm(
-        desc=stage,
-        total=total,
-        initial=done,
-        unit="task",
-        file=sys.stdout if notebook else sys.stderr,
-        delay=0 if notebook else 1 if live else 5,
-        mininterval=0.2 if live else 10,
-        disable=total == done or not log.isEnabledFor(logging.WARNING),
-    )

@@ -23,6 +23,7 @@ properties:
       directory: {$ref: "#/definitions/place"}
       format: {enum: [csv, parquet, parquet-parts, imageclef]}
       top: {$ref: "#/definitions/count"}
+      keep_scores: {$ref: "#/definitions/count"}
       truth: {$ref: "#/definitions/place"}
       compare: {type: boolean}
   annotate:

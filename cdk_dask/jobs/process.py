@@ -19,6 +19,7 @@ from pathlib import Path
 from cdk_dask.errors import CdkError, StoreError
 from cdk_dask.jobs.file import JobFile
 from cdk_dask.jobs.record import POLL_SECONDS, Record
+from cdk_dask.progress import Progress
 
 log = logging.getLogger("cdk_dask")
 
@@ -64,14 +65,17 @@ def run_detached(job: JobFile, record: Record, overwrite: bool) -> None:
 def _stoppable(record: Record) -> Iterator[threading.Thread]:
     """SIGTERM and a hang-up act as Ctrl-C does, so that queued workers are cancelled.
 
-    The thread, once started, does the same for `--cancel`.
+    The thread, once started, does the same for `--cancel`, and keeps the stage in the status up to date.
     """
-    ended = threading.Event()
+    ended, Progress.latest = threading.Event(), None
 
     def watch() -> None:
         while not ended.wait(POLL_SECONDS):
             if record.cancel_request.exists():
                 return os.kill(os.getpid(), signal.SIGTERM)
+            if now := Progress.latest:
+                with suppress(StoreError):  # the work itself reports a full disk
+                    record.update(stage=now.stage, done=now.done, total=now.total)
         return None
 
     def hang_up(number: int, _: object) -> None:

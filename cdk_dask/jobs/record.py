@@ -5,11 +5,13 @@ from __future__ import annotations
 import json
 import os
 import socket
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -23,7 +25,7 @@ _LOOK_SECONDS = 0.1  # a reader of the status holds the lock for less than this
 
 @dataclass(frozen=True)
 class Status:
-    """`state` is running, finished, failed, cancelled or lost."""
+    """`state` is running, finished, failed, cancelled or lost. Its last `stage` has `done` of `total`."""
 
     state: str
     host: str
@@ -31,11 +33,16 @@ class Status:
     started: str
     ended: str | None = None
     cause: str | None = None
+    stage: str | None = None
+    done: int = 0
+    total: int = 0
 
     def __str__(self) -> str:
         times = f"started {self.started}" + (f", ended {self.ended}" if self.ended else "")
         cause = f": {self.cause}" if self.cause else ""
-        return f"{self.state} (process {self.pid} on {self.host}, {times}){cause}"
+        stage = f", stage '{self.stage}'" if self.stage else ""
+        progress = f", {self.done:,} of {self.total:,} done" if self.total else ""
+        return f"{self.state} (process {self.pid} on {self.host}, {times}{stage}{progress}){cause}"
 
 
 class Record:
@@ -44,6 +51,8 @@ class Record:
         self.log = self.folder / "log.txt"
         self.cancel_request = self.folder / "cancel"
         self._lock = FileLock(self.folder / "lock")
+        self._own: Status | None = None  # what this process last wrote
+        self._writing = threading.Lock()
 
     def create(self) -> None:
         try:
@@ -63,18 +72,23 @@ class Record:
             raise StoreError(f"this job is already {self.last_written()}. Wait, or give --cancel") from None
         with held:
             self.cancel_request.unlink(missing_ok=True)
-            status = Status("running", socket.gethostname(), os.getpid(), _now())
-            self._write(status)
+            self._write(Status("running", socket.gethostname(), os.getpid(), _now()))
             try:
                 yield
             except KeyboardInterrupt:
-                self._write(replace(status, state="cancelled", ended=_now()))
+                self.update(state="cancelled", ended=_now())
                 raise
             except Exception as error:
                 cause = str(error) if isinstance(error, CdkError) else f"{type(error).__name__}; see the log"
-                self._write(replace(status, state="failed", ended=_now(), cause=cause))
+                self.update(state="failed", ended=_now(), cause=cause)
                 raise
-            self._write(replace(status, state="finished", ended=_now()))
+            self.update(state="finished", ended=_now(), stage=None, done=0, total=0)
+
+    def update(self, **changes: Any) -> None:
+        """Change the status of the job that runs here, from any thread, until it has ended."""
+        with self._writing:
+            if self._own and not self._own.ended and (status := replace(self._own, **changes)) != self._own:
+                self._write(status)
 
     def status(self) -> Status:
         status = self.last_written()
@@ -110,6 +124,7 @@ class Record:
 
     def _write(self, status: Status) -> None:
         Folder.at(self.folder).write_json(_STATUS, asdict(status))
+        self._own = status
 
 
 def _now() -> str:

@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from cdk_dask.api.annotate import annotate
+from cdk_dask.api.annotate_tasks import Annotator, check_keep_scores
 from cdk_dask.api.ingest import ingest
 from cdk_dask.archive.photos import list_images
 from cdk_dask.cluster import connect
 from cdk_dask.collection.inputs import Inputs
 from cdk_dask.errors import CdkError
 from cdk_dask.jobs.file import JobFile
+from cdk_dask.model.decision import Decision
 from cdk_dask.readers.concept_file import read_concepts
 from cdk_dask.readers.sources import open_bytes
 from cdk_dask.readers.tables import read_tags
@@ -38,6 +40,7 @@ def check(job: JobFile) -> None:
     with _section("concepts"):
         read_concepts(job.concepts)
     with _section("outputs"):
+        check_keep_scores(job.outputs.get("keep_scores"), job.outputs.get("format"))
         folder = Folder.at(job.outputs["directory"])
         folder.names()
         Output(str(folder / REPORT)).check_file(overwrite=True)
@@ -71,13 +74,15 @@ def perform(job: JobFile, record: Path, overwrite: bool) -> None:
 def _annotate_set(
     inputs: dict[str, Any], folder: Folder, outcome: Outcome, outputs: dict[str, Any], overwrite: bool
 ) -> Folder:
-    model, top, format = outcome.model, outputs.get("top"), outputs.get("format")
+    model = outcome.model
+    asked: dict[str, Any] = {name: outputs.get(name) for name in ("top", "keep_scores", "format")}
     file = folder / Path(outcome.annotations).name
     again: dict[str, Any] = {"update": not overwrite, "overwrite": overwrite}
     collection = ingest(str(folder / "collection"), **inputs, like=model, **again)
-    if Output(str(file)).made_from != {"model": model.version, "collection": collection.version, "top": top}:
+    annotator = Annotator(model, Decision(), asked["keep_scores"])
+    if Output(str(file)).made_from != annotator.origin(collection=collection.version, top=asked["top"]):
         # The writer sets an edited file aside, so replacing it loses nothing.
-        annotate(model, collection, out=str(file), top=top, format=format, collect=False, overwrite=True)
+        annotate(model, collection, out=str(file), **asked, collect=False, overwrite=True)
     return file
 
 

@@ -1,13 +1,15 @@
 """Reading annotations back: our CSV and Parquet tables, and ImageCLEF run files."""
 
+import json
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy import sparse
 
-from cdk_dask.annotations import SCORE_PREFIX, SEPARATOR, Annotations, Blockwise, listed_name
+from cdk_dask.annotations import KEPT_COLUMNS, SCORE_PREFIX, SEPARATOR, Annotations, Blockwise, listed_name
 from cdk_dask.errors import InputError
 from cdk_dask.readers import sheets
 from cdk_dask.readers.columns import plain
@@ -41,13 +43,17 @@ def open_annotations(source: Blockwise | PathLike, concepts: Sequence[str] | Non
 
 
 def _runs(path: PathLike, concepts: Sequence[str] | None) -> Iterator[_Block]:
-    """Some rows at a time. A run file names no concepts, so it needs them in its own order."""
-    file, first_names = File.at(path), None
+    """Some rows at a time. A run file and a sparse CSV file need their `concepts`, the first in its order."""
+    file, first_names, listed = File.at(path), None, None
     try:
         for sheet in sheets.read_pieces(file, _TABLE):
             if sheet.names != (first_names := first_names or sheet.names):
                 raise sheet.lacks(f"the same columns as the first part, {first_names[:10]}")
-            yield _table_block(sheet)
+            if set(KEPT_COLUMNS) <= set(map(plain, sheet.names)):
+                listed = listed or _all_concepts(sheet, concepts)
+                yield _sparse_block(sheet, listed)
+            else:
+                yield _table_block(sheet)
     except sheets.NoHeader:
         lines = ((number, words) for number, words in numbered_words(file) if words)
         first = next(lines)
@@ -75,31 +81,65 @@ def _table_block(sheet: Sheet) -> _Block:
     scores = np.empty((len(concepts), len(ids)), np.float32)
     for row, at in zip(scores, scored, strict=True):
         row[:] = _numbers(sheet.table.column(at), sheet.place)
-    assigned = _assigned(sheet, names.index("concepts"), concepts, restore)
+    assigned = np.zeros(scores.shape, bool).T
+    assigned[_cells(sheet, names.index("concepts"), concepts, "is assigned but has no score column")] = True
     return Annotations(ids, concepts, scores.T, assigned), sheet.rows
 
 
-def _assigned(sheet: Sheet, column: int, concepts: list[str], restore: Callable[[str], str]) -> np.ndarray:
-    lists = sheet.table.column(column)
-    if sheet.is_plain(column):
-        lists = pc.split_pattern(sheet.text(column), SEPARATOR)
+def _all_concepts(sheet: Sheet, given: Sequence[str] | None) -> list[str]:
+    if recorded := (sheet.table.schema.metadata or {}).get(b"concepts"):
+        return list(json.loads(recorded))
+    if given is None:
+        raise InputError(
+            f"{sheet.label} has only some scores of each image, so it may not name every concept. "
+            "Pass the whole list as --concepts."
+        )
+    return list(given)
+
+
+def _sparse_block(sheet: Sheet, concepts: list[str]) -> _Block:
+    restore, shape = unescape if sheet.is_delimited else str, (len(sheet.table), len(concepts))
+    ids = list(map(restore, sheet.ids(sheet.column("id")).to_pylist()))
+    assigned, kept = (
+        _cells(sheet, sheet.column(name), concepts, "is not among the concepts; pass the whole list")
+        for name in ("concepts", KEPT_COLUMNS[0])
+    )
+    lists = _lists(sheet, sheet.column(KEPT_COLUMNS[1]))
+    rows, cells = np.asarray(lists.value_parent_indices()), lists.flatten()
+    if pa.types.is_string(cells.type):
+        filled = np.asarray(pc.not_equal(cells, ""))
+        rows, cells = rows[filled], pc.utf8_ltrim(cells.filter(filled), "' ")
+    counts = [np.bincount(each, minlength=len(ids)) for each in (rows, kept[0])]
+    scores = _numbers(cells, lambda at: sheet.place(rows[at]))
+    if not (uneven := counts[0] != counts[1]).any():
+        matrix = sparse.csr_array((scores, kept), shape)
+        uneven = np.diff(matrix.indptr) != counts[0]  # a concept that is scored twice
+    if uneven.any():
+        raise InputError(f"{sheet.place(int(uneven.argmax()))}: each concept in `scored` needs one score.")
+    decisions = sparse.csr_array((np.ones(len(assigned[0]), bool), assigned), shape)
+    return Annotations(ids, concepts, matrix, decisions), sheet.rows
+
+
+def _lists(sheet: Sheet, column: int) -> pa.ListArray:
+    is_text = sheet.is_plain(column)
+    lists = pc.split_pattern(sheet.text(column), SEPARATOR) if is_text else sheet.table.column(column)
+    return lists.combine_chunks()
+
+
+def _cells(sheet: Sheet, column: int, concepts: list[str], fault: str) -> tuple[np.ndarray, np.ndarray]:
+    """The rows, and the places among the `concepts`, of the names that this column lists."""
+    lists, restore = _lists(sheet, column), unescape if sheet.is_delimited else str
     spellings = (lambda name: listed_name(name).casefold(), listed_name, str)
     position = {spell(name): at for spell in spellings for at, name in enumerate(concepts)}
-    assigned = np.zeros((len(lists), len(concepts)), bool)
-    lists = lists.combine_chunks()
-    coded, rows = (
-        lists.flatten().dictionary_encode(null_encoding="encode"),
-        np.asarray(lists.value_parent_indices()),
-    )
+    rows = np.asarray(lists.value_parent_indices())
+    coded = lists.flatten().dictionary_encode(null_encoding="encode")
     codes, columns = np.asarray(coded.indices), np.full(len(coded.dictionary), -1)
     for code, name in enumerate(restore(str(cell).strip()) for cell in coded.dictionary.to_pylist()):
         columns[code] = position.get(name, position.get(name.casefold(), -1))
         if name and columns[code] < 0:
-            place = sheet.place(rows[np.argmax(codes == code)])
-            raise InputError(f"{place}: {name!r} is assigned but has no score column.")
+            raise InputError(f"{sheet.place(rows[np.argmax(codes == code)])}: {name!r} {fault}.")
     named = columns[codes] >= 0
-    assigned[rows[named], columns[codes[named]]] = True
-    return assigned
+    return rows[named], columns[codes[named]]
 
 
 def _run_block(file: File, lines: list[tuple[int, list[str]]], concepts: list[str]) -> _Block:

@@ -18,6 +18,7 @@ from cdk_dask.readers.sources import File
 
 LONGEST_ROW = 2**22  # characters
 _CHARACTERS_PER_BATCH = 2**21
+_CHARACTERS_PER_COLUMN = 2**12  # of a wide table, since each column of a batch has a fixed cost
 
 
 def read_batches(file: File, header: Header) -> Iterator[tuple[pa.Table, np.ndarray]]:
@@ -31,7 +32,7 @@ def read_batches(file: File, header: Header) -> Iterator[tuple[pa.Table, np.ndar
                 "Move the header to the top, or put an empty line below a title."
             )
         yield pa.table([pa.array([], pa.string())] * width, names=header.names), np.arange(0)
-        while text := stream.read(_CHARACTERS_PER_BATCH):
+        while text := stream.read(max(_CHARACTERS_PER_BATCH, width * _CHARACTERS_PER_COLUMN)):
             rest = file.read_lines(stream, LONGEST_ROW, first + text.count("\n"))
             text += next(rest, "")
             columns = _parse_tidy(text, header) or _parse_any(text, rest, header, file.label, first)

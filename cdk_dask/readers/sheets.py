@@ -19,7 +19,7 @@ from cdk_dask.readers.parts import TABLE_SUFFIXES, find_parts
 from cdk_dask.readers.sources import File, is_path
 
 _PICTURE_COLUMNS = ("image", "img", "jpg", "jpeg", "png", "webp", "bytes")
-_PARQUET_ROWS = 2**16  # read at a time
+_PARQUET_ROWS, _PARQUET_CELLS = 2**16, 2**23  # read at a time
 
 
 class NoHeader(InputError):
@@ -216,7 +216,8 @@ def _from_parquet(file: File) -> Iterator[Sheet]:
             pictures = [f.name for f in schema if pa.types.is_struct(f.type) and "bytes" in f.type.names]
             wanted = [f.name for f in schema if f.name not in pictures and not _is_heavy(f)]
             wanted = [*dict.fromkeys(wanted), *(f"{name}.path" for name in pictures[:1])]
-            batches = parquet.iter_batches(_PARQUET_ROWS, columns=wanted, use_threads=False)
+            rows = min(_PARQUET_ROWS, 1 + _PARQUET_CELLS // max(len(wanted), 1))
+            batches = parquet.iter_batches(rows, columns=wanted, use_threads=False)
             for batch in batches if parquet.metadata.num_rows else [parquet.read(wanted)]:
                 table = pa.table(batch).replace_schema_metadata(schema.metadata)
                 table = _with_picture_ids(table, pictures[0], file.name, first) if pictures else table
@@ -229,7 +230,7 @@ def _from_parquet(file: File) -> Iterator[Sheet]:
 def _is_heavy(field: pa.Field) -> bool:
     """Whether the column holds pictures or embeddings, which a table of words can do without."""
     if pa.types.is_floating(getattr(field.type, "value_type", pa.null())):
-        return hasattr(field.type, "value_field") and not tag_columns([field.name])
+        return hasattr(field.type, "value_field") and not tag_columns([field.name]) and field.name != "scores"
     return "binary" in str(field.type) and field.name.lower() in _PICTURE_COLUMNS
 
 

@@ -19,7 +19,7 @@ def no_concept(label: str, names: Sequence[str], concepts: Sequence[str]) -> Inp
     )
 
 
-def named_concepts(names: TagLists, concepts: Sequence[str]) -> tuple[np.ndarray, list[str]]:
+def named_concepts(names: TagLists, concepts: Sequence[str]) -> tuple[sparse.csr_array, list[str]]:
     """Images x concepts, and the names that are none of the concepts."""
     column = {spell(name): at for spell in (name_key, str) for at, name in enumerate(concepts)}
     meaning = sparse.lil_array((len(names.vocabulary), len(concepts)), dtype=bool)
@@ -35,7 +35,7 @@ def named_concepts(names: TagLists, concepts: Sequence[str]) -> tuple[np.ndarray
         if None in found:
             others.append(name)
         meaning[row, [at for at in found if at is not None]] = True
-    return (names.incidence @ meaning.tocsr()).toarray().astype(bool), sorted(others)
+    return (names.incidence @ meaning.tocsr()).astype(bool), sorted(others)
 
 
 def name_key(name: str) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,14 +10,13 @@ from typing import Any
 import numpy as np
 
 from cdk_dask.annotations import Annotations, Blockwise
+from cdk_dask.api.evaluate import origin_of, read_back
 from cdk_dask.collection.collection import Collection
-from cdk_dask.errors import CdkError, InputError
+from cdk_dask.errors import InputError
 from cdk_dask.model.model import Model, open_model
-from cdk_dask.readers.annotation_files import open_annotations
 from cdk_dask.readers.sources import PathLike, is_path, label_of, locate
 from cdk_dask.run_folder.folder import RECORD, SCORES, RunFolder
 from cdk_dask.scores import Scores
-from cdk_dask.writers import Output
 
 Source = Blockwise | PathLike
 
@@ -40,8 +38,8 @@ class Featured:
         if self.model is None or self.collection is None:
             return None
         rows, matcher = self.collection.rows, self.model.matcher
-        found = (matcher.match(rows.tags_at(block)).toarray() for block in self.annotations.row_blocks())
-        return Scores.gathered(Annotations([""] * len(cells), matcher.names, cells, cells) for cells in found)
+        found = (matcher.match(rows.tags_at(block)) for block in rows.blocks)
+        return Scores.gathered(Annotations([""] * c.shape[0], matcher.names, c, c) for c in found)
 
     @cached_property
     def changes(self) -> dict[str, np.ndarray]:
@@ -49,9 +47,10 @@ class Featured:
         if self.tag_matches is None:
             return {}
         counts = np.zeros((3, len(self.annotations.concepts)), int)
-        for tags, ours in zip(self.tag_matches.blocks(), self.annotations.blocks(), strict=True):
-            tagged, assigned = tags.assigned, ours.assigned
-            counts += [cells.sum(axis=0) for cells in (tagged, assigned > tagged, tagged > assigned)]
+        for tags, ours in zip(self.tag_matches.parts(), self.annotations.parts("count changes"), strict=True):
+            tagged, assigned = tags.assigned.sum(axis=0), ours.assigned.sum(axis=0)
+            both = tags.assigned.multiply(ours.assigned).sum(axis=0)
+            counts += [tagged, assigned - both, tagged - both]
         return dict(zip(("tagged", "added", "dropped"), counts, strict=True))
 
     @property
@@ -62,7 +61,7 @@ class Featured:
         """A source to compare with. A bare run file is taken to have this job's concepts."""
         if _run_folder(source):
             return open_job(source).annotations
-        return open_annotations(source, self.annotations.concepts)
+        return read_back(source, self.annotations.concepts)
 
 
 def named_sources(given: Any) -> dict[str, Source]:
@@ -98,9 +97,9 @@ def open_job(
         source = place.open().scores if record.annotations == "xmp" else place.path(record.annotations)
     model = None if model is None else open_model(model)
     collection = None if collection is None else Collection(collection)
-    if model is not None and is_path(source):
+    if model is not None and not isinstance(source, Blockwise):
         _check_current(source, model)
-    annotations = open_annotations(source, model.concepts if model else None)
+    annotations = read_back(source, model.concepts if model else None)
     if not len(annotations):
         raise InputError("these annotations hold no images")
     if model is not None and list(annotations.concepts) != model.concepts:
@@ -131,10 +130,7 @@ def _name(source: Any, number: int, count: int) -> str:
 
 
 def _check_current(annotations: PathLike, model: Model) -> None:
-    version = None
-    with suppress(CdkError):  # an address that can be read need not have a folder that can
-        version = Output(annotations).made_from.get("model")
-    if version not in (None, model.version):
+    if origin_of(annotations).get("model", model.version) != model.version:
         raise InputError(
             f"{label_of(annotations)} was not made by {model.store} as it is now: the model has been trained "
             "or changed since. Repeat the `run` or `annotate` command that wrote it"

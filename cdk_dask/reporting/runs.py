@@ -47,9 +47,9 @@ class Chart:
 def summarise(name: str, annotations: Blockwise, truth: TruthBlocks | None, is_baseline: bool = False) -> Run:
     images, concepts = len(annotations), len(annotations.concepts)
     assigned, covered, are_probabilities = np.zeros(concepts, int), 0, True
-    for block in annotations.blocks():
+    for block in annotations.parts("count concepts"):
         assigned += block.assigned.sum(axis=0)
-        covered += int(block.assigned.any(axis=1).sum())
+        covered += int(np.count_nonzero(block.assigned.sum(axis=1)))
         are_probabilities &= bool(block.scores.min() >= 0 and block.scores.max() <= 1)
     measures = None if truth is None else measure(annotations, truth, range(concepts))
     return Run(
@@ -64,12 +64,12 @@ def summarise(name: str, annotations: Blockwise, truth: TruthBlocks | None, is_b
 
 
 def in_order_of(featured: Blockwise, name: str, other: Blockwise) -> Blockwise:
-    """The `other` annotations, called `name`. If their order is not the `featured`'s, both are held whole."""
+    """The `other` annotations, called `name`. If their order is not the `featured`'s, they are held whole."""
     ids = (image for rows in featured.row_blocks() for image in featured.ids_at(rows))
     if list(other.concepts) == list(featured.concepts) and other.has_ids(ids):
         return other
-    whole, wanted, places = other[:], featured[:], []
-    for kind, own, names in ("concept", whole.concepts, wanted.concepts), ("image", whole.ids, wanted.ids):
+    whole, wanted, places = other[:], featured.ids_at(slice(None)), []
+    for kind, own, names in ("concept", whole.concepts, featured.concepts), ("image", whole.ids, wanted):
         if odd := set(own) ^ set(names):
             raise InputError(
                 f"{name} cannot be compared with the first annotations: "
@@ -77,8 +77,8 @@ def in_order_of(featured: Blockwise, name: str, other: Blockwise) -> Blockwise:
             )
         position = {each: at for at, each in enumerate(own)}
         places.append([position[each] for each in names])
-    cells = np.ix_(places[1], places[0])
-    return Annotations(wanted.ids, wanted.concepts, whole.scores[cells], whole.assigned[cells])
+    scores, assigned = (each[places[1]][:, places[0]] for each in (whole.scores, whole.assigned))
+    return Annotations(wanted, featured.concepts, scores, assigned)
 
 
 def charts(runs: Sequence[Run]) -> list[Chart]:

@@ -33,10 +33,10 @@ def verdict(job: Featured, truth: TruthBlocks | None) -> Verdict | None:
     if truth is None or job.tag_matches is None:
         return None
     sums, images = np.zeros(3), 0
-    for rows, true, _ in truth.blocks():
+    for rows, true, _ in truth.blocks("compare with the tags"):
         judged = true.any(axis=1)
         ours, tags = (
-            measures.f1_by_image(run[rows].assigned[judged], true[judged])
+            measures.f1_by_image(run[rows].dense().assigned[judged], true[judged])
             for run in (job.annotations, job.tag_matches)
         )
         sums, images = sums + [ours.sum(), tags.sum(), ((ours - tags) ** 2).sum()], images + len(ours)

@@ -151,7 +151,7 @@ class RunFolder:
                     (self.folder / name).remove()
             facts = self._facts()
             if facts.pop("format", None) and (old := self.scores()):
-                self._write_scores(old.blocks(), old.keys, facts)
+                self._write_scores(old.parts(), old.keys, facts)
             held = [(kind, name) for kind in _STORES if kind in facts for name in facts[kind]["folders"]]
             before = RETAINED.set({self.path(f"{kind}/{name}") for kind, name in held})
             try:
@@ -166,7 +166,7 @@ class RunFolder:
         """Put the stores as they are now on show. `annotate` is read unless the scores have this `origin`."""
         shown, facts = self._facts(), {"origin": origin, **self._manifests()}
         if shown != facts:
-            blocks = old.blocks() if shown.get("origin") == origin and (old := self.scores()) else annotate
+            blocks = old.parts() if shown.get("origin") == origin and (old := self.scores()) else annotate
             self._write_scores(blocks, Collection(self.path("collection")).rows.keys, facts)
         return self.open().scores
 

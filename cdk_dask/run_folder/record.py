@@ -22,6 +22,7 @@ class RunOptions(Struct):
     concepts: str | None
     truth: str | None
     sources: list[str | None]  # the kind of input, and the feature files
+    keep_scores: int | None = None
 
 
 class RunRecord(Struct):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import logging
 import os
-import socket
 import threading
 import time
 import uuid
@@ -15,6 +14,7 @@ from pathlib import Path
 import psutil
 
 from cdk_dask.errors import StoreError
+from cdk_dask.store.disk import process_space
 from cdk_dask.store.folder import Folder
 from cdk_dask.store.manifest import CLAIMS
 
@@ -33,7 +33,7 @@ class Claim:
     def __init__(self, store: Folder) -> None:
         self._folder = store / CLAIMS
         self._token = uuid.uuid4().hex
-        self._holder = {"processes": _process_space(), "pid": os.getpid(), "token": self._token}
+        self._holder = {"processes": process_space(), "pid": os.getpid(), "token": self._token}
         self.permit = self._folder / f"permit-{self._token}"
         self._released = threading.Event()
         self._beating = threading.Thread(target=self._beat, daemon=True)
@@ -117,13 +117,6 @@ class Claim:
 
     def _in_use(self) -> StoreError:
         return StoreError(f"{self._folder.root} is being written by another process; wait for it, or stop it")
-
-
-def _process_space() -> str:
-    """Names the machine and container. Two processes with the same name see the same process numbers."""
-    namespace = Path("/proc/self/ns/pid")
-    inode = namespace.stat().st_ino if namespace.exists() else 0
-    return f"{socket.gethostname()}/{round(psutil.boot_time())}/{inode}"
 
 
 def _is_running(pid: int, alive_at: float) -> bool:

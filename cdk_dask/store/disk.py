@@ -3,17 +3,40 @@
 import os
 import re
 import shutil
+import socket
 import uuid
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import psutil
 
 PARTIAL = r"[^/]*[.][0-9a-f]{32}[.]partial"  # a draft's name; a user's own `download.partial` does not match
 ABSENT = (FileNotFoundError, NotADirectoryError)
 
 
+def process_space() -> str:
+    """Names the machine and container. Two processes with the same name see the same process numbers."""
+    namespace = Path("/proc/self/ns/pid")
+    inode = namespace.stat().st_ino if namespace.exists() else 0
+    return f"{socket.gethostname()}/{round(psutil.boot_time())}/{inode}"
+
+
+_MACHINE = f"{zlib.crc32(process_space().encode()):08x}"
+
+
 def draft_name(target: Path) -> Path:
-    return target.with_name(f".{target.name[:40]}.{uuid.uuid4().hex}.partial")
+    """Its digits name the machine and the process that is writing, and then tell its drafts apart."""
+    return target.with_name(f".{target.name[:40]}.{_MACHINE}{os.getpid():08x}{uuid.uuid4().hex[:16]}.partial")
+
+
+def remove_dead_drafts(folder: Path) -> None:
+    """Those that killed processes of this machine left in the `folder`."""
+    with suppress(OSError):
+        for draft in folder.glob(f".*.{_MACHINE}*.partial"):
+            if is_partial(draft.name) and not psutil.pid_exists(int(draft.name[-32:-24], 16)):
+                shutil.rmtree(draft) if draft.is_dir() else draft.unlink()
 
 
 @contextmanager

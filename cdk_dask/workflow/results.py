@@ -13,6 +13,7 @@ from msgspec import structs
 from cdk_dask.annotations import Blockwise
 from cdk_dask.answers.inbox import Inbox
 from cdk_dask.api.annotate import annotation_blocks, report_visual_only, work_place
+from cdk_dask.api.annotate_tasks import Annotator
 from cdk_dask.api.evaluate import Measures, evaluate
 from cdk_dask.api.train import train
 from cdk_dask.collection.collection import Collection
@@ -20,6 +21,7 @@ from cdk_dask.errors import InputError
 from cdk_dask.model.decision import Decision
 from cdk_dask.model.model import Model
 from cdk_dask.paper.sweep import six_runs
+from cdk_dask.progress import Progress
 from cdk_dask.readers.concept_file import read_concepts
 from cdk_dask.readers.tables import TagTable
 from cdk_dask.reporting import report
@@ -42,6 +44,14 @@ class Outcome:
     annotations: str
     report: str
     measures: Measures | None
+
+    def to_dict(self) -> dict[str, Any]:
+        """Ready for JSON."""
+        places = {"annotations": self.annotations, "report": self.report}
+        places |= {"model": str(self.model.store), "collection": str(self.collection.store)}
+        counts = {"images": len(self.collection), "skipped": self.collection.manifest.skipped}
+        measures = self.measures and self.measures.to_dict()
+        return {**places, **counts, "concepts": self.model.concepts, "measures": measures}
 
     def __repr__(self) -> str:
         places = f"Annotations: {self.annotations}\nModel: {self.model.store}\nReport: {self.report}"
@@ -69,19 +79,29 @@ def write_results(
     inbox = Inbox(place.folder, corrections, place.keys_of, place.record.taken_in if place.record else ())
     said: dict[str, Any] = {"corrections": inbox, "forget_answers": forget_answers}
     said |= Settings.effective(settings)
+    Progress("train")
     train(collection, listed, place.path("model"), reuse=not overwrite, overwrite=may_replace, **said)
     model, started = Model(place.path("model"), remember=False), time.perf_counter()
 
     known = truth and [truth.ids, truth.tags.digest()]
-    made_from = fingerprint(model.version, name, known, options.top, options.compare, options.note)
+    made_from = fingerprint(
+        model.version,
+        name,
+        known,
+        options.top,
+        options.compare,
+        options.note,
+        *filter(None, [options.keep_scores]),
+    )
     earlier, identity = place.record, collection.manifest.identity
     record = RunRecord(name, made_from, options.truth, {}, model.version, options, collection=identity)
     is_finished = earlier and earlier.made_from == made_from and {name, REPORT} <= set(place.folder.names())
     if not is_finished:
         place.save(structs.replace(record, made_from=""))
-    origin, decision = {"model": model.version, "run": options.top}, Decision(options.top)
+    decision = Decision(options.top)
+    origin = Annotator(model, decision, options.keep_scores).origin(run=options.top)
     work = work_place(model, None, place.path("annotating"))
-    with closing(annotation_blocks(model, collection, decision, work, {})) as blocks:
+    with closing(annotation_blocks(model, collection, decision, work, {}, options.keep_scores)) as blocks:
         scores = place.commit(origin, inbox.bound_after(blocks))
 
     if earlier and is_finished:
@@ -93,7 +113,7 @@ def write_results(
             with open_writer(
                 path, options.format, model.concepts, True, origin, collection.picture_folders
             ) as out:
-                for block in scores.blocks():
+                for block in scores.parts("write annotations"):
                     out.write(block)
         seconds = collection.seconds | model.seconds | {"annotate": time.perf_counter() - started}
         runs: dict[str, Blockwise] = {model.summary()["recipe"]: scores}
@@ -101,6 +121,7 @@ def write_results(
             paper = six_runs(collection, listed, settings, model.answers)
             runs |= {run: found for run, found in paper.items() if run not in runs}
         facts: dict[str, Any] = {"truth": truth, "seconds": seconds, "note": options.note}
+        Progress("report")
         report(runs, place.path(REPORT), model=model, collection=collection, overwrite=True, **facts)
         place.remove_other_formats(name)
     place.save(structs.replace(record, seconds=seconds))

@@ -6,12 +6,14 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from cdk_dask.api.annotate_tasks import check_keep_scores
 from cdk_dask.api.concepts import concepts as draft_concepts
 from cdk_dask.api.ingest import ingest
 from cdk_dask.cluster import connect
 from cdk_dask.errors import InputError
 from cdk_dask.model.decision import Decision
 from cdk_dask.model.model import Model
+from cdk_dask.progress import Progress
 from cdk_dask.readers.concept_file import read_concepts
 from cdk_dask.readers.sources import PathLike, is_path, label_of
 from cdk_dask.readers.tables import read_tags
@@ -41,6 +43,7 @@ def run(
     corrections: Any = None,
     forget_answers: bool = False,
     top: int | None = None,
+    keep_scores: int | None = None,
     format: str | None = None,
     truth: Any = None,
     compare: bool = False,
@@ -57,6 +60,7 @@ def run(
     `concepts`: as for `train`. By default `concepts.txt` in `out`, which is drafted if it is missing.
     `corrections`, `forget_answers`: as for `train`.
     `top`: assign each image its best so many concepts.
+    `keep_scores`: keep only each image's so many best scores, and those of its assigned concepts.
     `format`: that of the annotations: csv, parquet, parquet-parts, imageclef or xmp.
     `truth`: a table of true concepts, which is only measured against.
     `compare`: add the paper's six runs to the report.
@@ -67,6 +71,7 @@ def run(
     # All that can be refused is refused now, before hours go into the pictures.
     settings, cluster = Settings.split(options)
     Settings.chosen(settings, compare), Decision(top)
+    check_keep_scores(keep_scores, format)
     place = RunFolder(out)
     needs_draft = concepts is None and CONCEPTS not in place.folder.names()
     concepts = place.path(CONCEPTS) if concepts is None else concepts
@@ -85,6 +90,7 @@ def run(
         listed,
         _address(truth),
         ["pictures" if images else split, *sources],
+        keep_scores and int(keep_scores),
     )
     place.check(asked.format, overwrite, [tags, captions, ids, truth, concepts, *tables, *_each(features)])
     # Pictures are recognised by their content. Other feature files are another job, which needs --overwrite.
@@ -93,6 +99,7 @@ def run(
     inputs = {"ids": ids, "tags": tags, "images": images, "imageclef": imageclef, "split": split}
     inputs |= {"embed": embed, "views": views, "embedded_by": embedded_by, "captions": captions}
     with connect(**cluster), place.changing():
+        Progress("ingest")
         ingest(
             place.path("collection"),
             features,

@@ -84,6 +84,7 @@ class Output:
         beside = Path(self._path) if self.place.is_local else Path(tempfile.gettempdir(), self.place.name)
         with ExitStack() as stack:
             with naming(self.label):
+                disk.remove_dead_drafts(beside.parent)
                 draft = stack.enter_context(disk.draft_of(beside))
             yield draft
             self._check_free(overwrite)  # another job may have taken the name meanwhile
@@ -95,6 +96,12 @@ class Output:
                 self._record({"digests": [old, new] if self.exists() else [new]})
                 self._publish(draft)
                 self._record({"digests": [new], "made_from": made_from})
+
+    def amend(self, made_from: dict[str, Any]) -> None:
+        """Before adding to a folder: keep what is true both of its contents and of the new ones."""
+        shared = {name: value for name, value in self.made_from.items() if made_from.get(name) == value}
+        with naming(self.label):
+            self._record(self._entry() | {"made_from": shared})
 
     def remove_if_unedited(self) -> None:
         with naming(self.label):

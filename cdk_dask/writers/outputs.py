@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -69,13 +68,13 @@ def check_output(path: PathLike, format: str | None = None, overwrite: bool = Fa
 
         check_folder(path, overwrite)
     elif format == "parquet-parts":
-        output = Output(path)
-        output.check_place()
-        names = output.place.names() if output.exists() else []
-        if not all(re.fullmatch(r"part-\d+\.parquet", name) for name in names):
-            raise InputError(f"{output.label} holds something else. Name a new folder for the parts.")
+        from cdk_dask.writers.parts import part_names
+
+        Output(path).check_place()
+        if (names := part_names(Output(path))) is None:
+            raise InputError(f"{label_of(path)} holds something else. Name a new folder for the parts.")
         if names and not overwrite:
-            raise InputError(f"{output.label} exists. Choose another name, or pass --overwrite.")
+            raise InputError(f"{label_of(path)} exists. Choose another name, or pass --overwrite.")
     else:
         Output(path).check_file(overwrite)
 
