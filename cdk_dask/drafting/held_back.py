@@ -14,11 +14,14 @@ from cdk_dask.drafting.kinds import Kind, Kinds, is_given_name
 from cdk_dask.drafting.things import Embedder, text_tower, thing_forms
 from cdk_dask.errors import InputError
 from cdk_dask.matching import Concept
+from cdk_dask.matching.forms import forms
 from cdk_dask.matching.text import fold, words
+from cdk_dask.matching.vocabulary import STOP_WORDS
 from cdk_dask.readers.bookkeeping import Levels
 from cdk_dask.tags import TagLists
 
 _NAMING = (Kind.NAME, Kind.PLACE)
+_TITLES = {*word_lists.PEOPLE_BRANCHES, *word_lists.PLACE_BRANCHES}
 _VOTERS = 12  # of a branch's keywords, whose kinds decide the branch's
 _NAMES_SHOWN = 3
 log = logging.getLogger("cdk_dask")
@@ -84,12 +87,12 @@ class Judge:
 
     def _branch_kind(self, branch: Levels, kinds: Mapping[str, Kind | None]) -> Kind | None:
         """By its name in a known language, by being a name itself, or by what most of its keywords are."""
-        title = words(fold(branch[-1]))
+        title = [word for word in words(fold(branch[-1])) if word in _TITLES or word not in STOP_WORDS]
         for kind, titles in (
             (Kind.NAME, word_lists.PEOPLE_BRANCHES),
             (Kind.PLACE, word_lists.PLACE_BRANCHES),
         ):
-            if " ".join(title) in titles or any(word in titles and len(word) > 3 for word in title[:1]):
+            if title and (" ".join(title) in titles or all(word in titles for word in title)):
                 return kind
         if kinds[branch[-1]] in (*_NAMING, Kind.PERSON, Kind.BOOKKEEPING):
             return kinds[branch[-1]]
@@ -105,7 +108,7 @@ class Judge:
 
 def _below(branch: Kind | None, word: str) -> Kind | None:
     """`Places|Beach` and `People|Crowd` can be seen all the same."""
-    seen = {Kind.PLACE: thing_forms(), Kind.NAME: word_lists.KINDS_OF_GATHERING}
+    seen = {Kind.PLACE: thing_forms() | forms("indoor/outdoor"), Kind.NAME: word_lists.KINDS_OF_GATHERING}
     return None if branch and fold(word) in seen.get(branch, ()) else branch
 
 

@@ -45,6 +45,7 @@ def held(keywords):
         ("Flowers|Rose, Flowers|Lily, Flowers|Iris, Birds|Robin, Birds|Kookaburra", ""),
         ("plage, chien, voiture, gâteau, Toutou, Mallorca, Anna Berg", "Toutou, Mallorca, Anna Berg"),
         ("dog, beach, rose, car, Mark, newyork, germany, deutschland", "Mark, newyork, germany, deutschland"),
+        ("Friends & Family|Bear, Who|Sunny, Family events|Birthday, Location|Outdoors", "Bear, Sunny"),
         ("Auto, Boot, Strand, Hund, Katze, Schloss", ""),
         (
             "little girl, Frauen, baby, asian, old people, 女性",
