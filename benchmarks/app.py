@@ -1,74 +1,99 @@
-"""How quickly the app starts and answers, on synthetic embeddings of 116 concepts.
+"""How quickly the app starts, and shows what an answer did, on synthetic embeddings of 116 concepts.
 
 python -m benchmarks.app DIR [--images 250000] [--columns 768]
 
 The first call makes a run in DIR, with ten answers a concept that wait to be applied. Later calls reuse it.
+An answer is timed in Chromium, from the click to the frame that shows its effect. The run has no pictures.
 """
 
 import argparse
-import json
-import subprocess
-import sys
 import time
-from http.client import HTTPConnection
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import numpy as np
 
 import cdk_dask
 from benchmarks.synthetic import NAMES, generate
-from cdk_dask.answers.log import ANSWERS, AnswerLog
+from cdk_dask.answers.log import ANSWERS
+from tests.app.client import Client, command
+from tests.app.pages import settle
+from tests.report.browser import chromium, expect
+
+TURNS = 20
+# Milliseconds until the foot of the page says what changed, and until the counts and labels show it too.
+CLICK = """async (button) => {
+  const until = (holds) => new Promise(function look(done) {
+    requestAnimationFrame(() => (holds() ? done(performance.now() - start) : look(done)));
+  });
+  const [status, main] = ["footer [role=status]", "main"].map((selector) => document.querySelector(selector));
+  const start = performance.now();
+  button.click();
+  return [await until(() => !status.matches(".saving")), await until(() => main.ariaBusy === "false")];
+}"""
 
 
 def make_run(folder, images, columns):
     generate(folder, images, widths=(columns,))
     vectors = np.log1p(np.load(folder / "view0.npy"))
     np.save(folder / "view0.npy", vectors - vectors.mean(axis=0, dtype=np.float32).astype(vectors.dtype))
+    del vectors
     tables = {"ids": folder / "ids.txt", "tags": folder / "tags.csv", "concepts": folder / "concepts.txt"}
     cdk_dask.run(folder / "view0.npy", **tables, out=folder / "run", format="parquet")
-    log, random = AnswerLog(folder / "run" / ANSWERS), np.random.default_rng(0)
-    for name in NAMES * 10:
-        log.append(f"s0-{random.integers(images)}", name, bool(random.random() < 0.2))
+    random = np.random.default_rng(0)
+    line = '{{"id": "s0-{}", "concept": "{}", "present": {}}}\n'
+    lines = [
+        line.format(random.integers(images), name, random.choice(["true", "false"])) for name in NAMES * 10
+    ]
+    (folder / "run" / ANSWERS).write_text("".join(lines))
+
+
+def time_answers(url, times):
+    with chromium() as browser:
+        page = browser.new_page()
+        for title, views, selector in [
+            ("No in Browse", [f"concept?name={name}" for name in NAMES[:TURNS]], ".tiles .no"),
+            ("Yes in Browse", [f"concept?name={name}&kind=others" for name in NAMES[:TURNS]], ".tiles .yes"),
+            ("a question", ["answer"] * TURNS, ".one .yes"),
+        ]:
+            for view in views:
+                page.goto(f"{url}#{view}")
+                settle(page)
+                if page.locator(selector).count():
+                    button = page.locator(f"{selector}[aria-pressed=false]").first
+                    expect(button).to_be_enabled()
+                    for part, taken in zip(("said", "shown"), button.evaluate(CLICK), strict=True):
+                        times.setdefault(f"{title}: {part}", []).append(taken / 1e3)
 
 
 def measure(url, started):
-    connection, times = HTTPConnection(url.netloc), {}
+    client, times = Client(url), {}
 
     def call(title, action, **arguments):
         before = time.perf_counter()
-        connection.request("POST", f"{url.path}api/{action}", json.dumps(arguments))
-        response = connection.getresponse()
-        body = response.read()
-        assert response.status == 200, body
+        reply = getattr(client, action)(**arguments)
         times.setdefault(title, []).append(time.perf_counter() - before)
-        return json.loads(body)
+        return reply
 
     images = call("overview", "overview")["images"]
-    question = call("first question", "questions", count=2)[0]
+    [question] = call("first question", "questions", count=1)["items"]
     print(
         f"{images:,} images. The first question came {time.perf_counter() - started:.2f} s after the start."
     )
     call("list of concepts", "concepts")
-    for turn in range(20):
-        call(
-            "save an answer", "answer", id=question["id"], concept=question["concept"], present=turn % 2 == 0
-        )
-        question = call("next question", "questions", count=2)[0]
-        for kind in ("assigned", "others"):
-            call("page of a concept", "concept", name=NAMES[5 * turn], kind=kind, lowest_first=False, seen=[])
+    time_answers(url, times)
     call("a photo", "photo", id=question["id"])
-    call("its reasons", "reasons", id=question["id"], concept=question["concept"])
-    call("photos by name", "named", text="s0-12")
+    call("why", "why", id="s0-12", concept=question["concept"])
+    call("photos by name", "pictures", source={"kind": "named", "text": "s0-12"})
     call("start a check", "audit")
+    call("what Apply would change", "applying")
 
     scores, before = np.random.default_rng(0).random(images, np.float32), time.perf_counter()
     np.argsort(scores, kind="stable")
     sort = time.perf_counter() - before
-    print(f"{'':<20}{'median ms':>10}{'worst ms':>10}{'median / sorting one concept':>30}")
+    print(f"{'':<25}{'median ms':>10}{'worst ms':>10}{'median / sorting one concept':>30}")
     for title, each in times.items():
         print(
-            f"{title:<20}{1e3 * np.median(each):10.0f}{1e3 * max(each):10.0f}{np.median(each) / sort:30.1f}"
+            f"{title:<25}{1e3 * np.median(each):10.0f}{1e3 * max(each):10.0f}{np.median(each) / sort:30.1f}"
         )
 
 
@@ -80,14 +105,7 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     if not (arguments.folder / "run" / ANSWERS).exists():
         make_run(**vars(arguments))
-    started, command = (
-        time.perf_counter(),
-        [sys.executable, "-m", "cdk_dask", "serve", arguments.folder / "run"],
-    )
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            address = urlsplit(server.stdout.readline().split()[1])
-            print(f"The address came after {time.perf_counter() - started:.2f} s.")
-            measure(address, started)
-        finally:
-            server.terminate()
+    started = time.perf_counter()
+    with command(arguments.folder / "run") as (_, address):
+        print(f"The address came after {time.perf_counter() - started:.2f} s.")
+        measure(address, started)

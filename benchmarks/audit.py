@@ -52,12 +52,18 @@ def true_figures(assigned, tagged, true):
     return figures | {"gain": figures["f1"] - figures["tags_f1"]}
 
 
+def checklists(world, size, seed):
+    """The first questions of an audit."""
+    scores, claimed = world[0], world[1] | world[2]
+    sample = AuditSample(~claimed.any(axis=1), seed)
+    return [sample.checklist(row, scores[row], claimed[row]) for row in sample.order[:size].tolist()]
+
+
 def audits(world, size, trials):
     """Each trial's estimates."""
-    scores, *flags = world
+    _, *flags = world
     for seed in range(trials):
-        sample = AuditSample(scores, *flags[:2], seed)
-        sheets = [sample.checklist(place) for place in range(size)]
+        sheets = checklists(world, size, seed)
         yield estimates(
             [Judged(s.stratum, s.share, s.weights, *(x[s.row, s.columns] for x in flags)) for s in sheets]
         )

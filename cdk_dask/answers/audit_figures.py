@@ -76,6 +76,23 @@ def estimates(images: Sequence[Judged]) -> dict[str, Estimate]:
     }
 
 
+def verdict(figures: dict[str, Estimate]) -> dict[str, str]:
+    """Who wins in F1, if its interval tells, and who leads in precision and in recall."""
+    gain = figures.get("gain", Estimate(0, 0, 0))
+    outcome = "better" if gain.low > 0 else "worse" if gain.high < 0 else "unclear"
+    headline = f"Overall, the annotations are {outcome} than the tags alone."
+    if outcome == "unclear":
+        headline = "These pictures do not yet show whether the annotations beat the tags overall."
+    details = []
+    for name, feat in (("recall", "find more of what is there"), ("precision", "are right more often")):
+        if {name, f"tags_{name}"} <= figures.keys():
+            ours, tags = (round(100 * figures[prefix + name].value) for prefix in ("", "tags_"))
+            if ours != tags:
+                leader = "annotations" if ours > tags else "tags"
+                details.append(f"The {leader} {feat} ({max(ours, tags)}% against {min(ours, tags)}%).")
+    return {"outcome": outcome, "headline": headline, "detail": " ".join(details)}
+
+
 def _possible_pairs(stratum: str, members: Sequence[Judged]) -> np.ndarray:
     """A row of totals for each single pair that one more image of the stratum could hold."""
     unclaimed = ~(_ASSIGNED | _TAGGED)

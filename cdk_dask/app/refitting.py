@@ -21,7 +21,10 @@ _LINES_SHOWN = 12
 class Refitting:
     """Starts at once. Its messages go to a file: a pipe would fail the refit if the server were killed."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, outputs: dict[str, Path]) -> None:
+        """`outputs` are the files that it may write, by what a person calls them."""
+        self._outputs, self._times = outputs, _times(outputs)
+        self._rewritten: list[str] | None = None
         self._started, self._seconds = time.monotonic(), 0.0
         self._messages = tempfile.TemporaryFile("a+", encoding="utf-8", errors="replace")  # noqa: SIM115
         self._process = subprocess.Popen(
@@ -33,17 +36,31 @@ class Refitting:
 
     @property
     def is_running(self) -> bool:
-        return self._process.poll() is None
+        if self._process.poll() is not None and self._rewritten is None:
+            self._rewritten = [
+                name for name, time in _times(self._outputs).items() if time != self._times[name]
+            ]
+        return self._rewritten is None
 
     def progress(self) -> dict[str, Any]:
-        """Its `state`, the `seconds` so far, and its last `lines`, with each progress bar once."""
+        """Its `state`, the `seconds` so far, and its last `lines`, with each progress bar once.
+
+        If it failed, the last of them is the `reason`.
+        """
         state = "running" if self.is_running else "failed" if self._process.returncode else "done"
         if state == "running":
             self._seconds = time.monotonic() - self._started
         self._messages.seek(0)
         lines = {line.partition("%|")[0].rstrip("0123456789 "): line for line in self._messages}
         shown = [line.rstrip() for line in lines.values() if line.strip()]
-        return {"state": state, "seconds": self._seconds, "lines": shown[-_LINES_SHOWN:]}
+        reason = shown[-1] if shown else "It was stopped, perhaps for want of memory."
+        return {
+            "state": state,
+            "seconds": self._seconds,
+            "lines": shown[-_LINES_SHOWN:],
+            "reason": reason,
+            "rewritten": self._rewritten,
+        }
 
     def stop(self) -> None:
         """The earlier outputs stay, and the next refit resumes this one."""
@@ -54,6 +71,10 @@ class Refitting:
                     each.terminate()
             self._process.wait()
         self._messages.close()
+
+
+def _times(paths: dict[str, Path]) -> dict[str, int | None]:
+    return {name: path.stat().st_mtime_ns if path.exists() else None for name, path in paths.items()}
 
 
 if __name__ == "__main__":

@@ -16,7 +16,8 @@ from fsspec.core import split_protocol
 from tornado.httpserver import HTTPServer
 from tornado.netutil import bind_sockets
 
-from cdk_dask.app.actions import Actions
+from cdk_dask.app import notebook
+from cdk_dask.app.desk import Desk
 from cdk_dask.app.handlers import Site, application
 from cdk_dask.errors import InputError
 from cdk_dask.readers.sources import PathLike, label_of, locate
@@ -28,19 +29,20 @@ _LARGEST_REQUEST = 16 << 20  # bytes
 class App:
     """The running app, at `url`. A notebook shows it in the cell. `stop`, or the end of a `with`, ends it."""
 
-    def __init__(self, actions: Actions, port: int, may_be_framed: bool) -> None:
+    def __init__(self, desk: Desk, port: int, may_be_framed: bool) -> None:
         try:
             self._sockets = bind_sockets(port, _LOOPBACK)
         except OSError as error:
             raise InputError(f"cannot listen on port {port}: {error.strerror}; choose another") from None
-        token = secrets.token_hex(24)
-        self.url = f"http://{_LOOPBACK}:{self._sockets[0].getsockname()[1]}/{token}/"
-        self._site = Site(actions, token, may_be_framed, ThreadPoolExecutor(4), ThreadPoolExecutor(4))
+        port, token = self._sockets[0].getsockname()[1], secrets.token_hex(24)
+        self.url = f"http://{_LOOPBACK}:{port}/{token}/"
+        threads = ThreadPoolExecutor(8), ThreadPoolExecutor(4)
+        self._site = Site(desk, port, token, may_be_framed, notebook.is_under_jupyter(), *threads)
         self._stopped: Future[None] = Future()
         # A loop of its own, since a notebook's stands still while a cell runs.
         self._thread = Thread(target=asyncio.run, args=[self._listen()], daemon=True)
         self._thread.start()
-        self._site.action_threads.submit(actions.warm_up)
+        self._site.action_threads.submit(desk.warm_up)
 
     def stop(self) -> None:
         """Every answer is already on disk. A refit that is under way is interrupted."""
@@ -49,7 +51,7 @@ class App:
             self._thread.join()
             for threads in (self._site.action_threads, self._site.picture_threads):
                 threads.shutdown(cancel_futures=True)
-            self._site.actions.close()
+            self._site.desk.close()
 
     async def _listen(self) -> None:
         server = HTTPServer(application(self._site), max_body_size=_LARGEST_REQUEST)
@@ -68,9 +70,7 @@ class App:
         return "The app has stopped." if self._stopped.done() else f"The app is at {self.url}"
 
     def _repr_html_(self) -> str | None:
-        frame = f'<iframe src="{self.url}" title="cdk-dask" style="width: 100%; height: 46rem; border: 0">'
-        link = f'<a href="{self.url}" target="_blank" rel="noreferrer">Open in a tab of its own</a>'
-        return None if self._stopped.done() else f"<div>{frame}</iframe>{link}</div>"
+        return None if self._stopped.done() else notebook.cell_html(self.url)
 
 
 def serve(
@@ -93,10 +93,15 @@ def serve(
         raise InputError(f"{label_of(folder)}: no such folder")
     if wait is None:
         wait = "ipykernel" not in sys.modules
-    app = App(Actions(Path(path), images), port, may_be_framed=not wait)
+    app = App(Desk(Path(path), images), port, may_be_framed=not wait)
     if wait:
         with app, suppress(KeyboardInterrupt):
-            print(f"Open {app.url}\nEach answer is saved as you give it. Ctrl-C stops the app.", flush=True)
+            lines = [f"Open {app.url}", "Each answer is saved as you give it. Ctrl-C stops the app."]
+            if notebook.is_under_jupyter():
+                lines.insert(
+                    1, f"From another machine, add {notebook.proxy_path(app.url)} to Jupyter's address."
+                )
+            print("\n".join(lines), flush=True)
             while True:
                 time.sleep(3600)
     return app

@@ -11,9 +11,10 @@ from cdk_dask.api.evaluate import check_shared
 from cdk_dask.collection.truth_blocks import open_truth
 from cdk_dask.readers.sources import PathLike, label_of
 from cdk_dask.reporting import concept_facts
+from cdk_dask.reporting.checked import check_results
 from cdk_dask.reporting.featured import named_sources, open_job, paths_of
 from cdk_dask.reporting.gallery import build_gallery
-from cdk_dask.reporting.page import render
+from cdk_dask.reporting.page import render, render_check
 from cdk_dask.reporting.runs import TAGS_ALONE, charts, in_order_of, summarise
 from cdk_dask.reporting.summary import FEW, cautions, verdict
 from cdk_dask.writers import Output, check_apart, write_text
@@ -63,7 +64,13 @@ def report(
         table = concept_facts.concept_table(job, runs)
         rows = table.head(concept_facts.MOST_ROWS).to_dict("records")
         gallery = build_gallery(job, rows, known, images)
-        summary = {"verdict": verdict(job, known), "cautions": cautions(table), "few": FEW}
+        check = render_check(check_results(job), runs[0].measures is not None)
+        summary = {
+            "check": check,
+            "verdict": verdict(job, known),
+            "cautions": cautions(table, job.model),
+            "few": FEW,
+        }
     page = render(
         gallery, job=job, runs=runs, charts=charts(runs), rows=rows, note=note or job.note, **summary
     )

@@ -31,13 +31,13 @@ class CardTags:
 
 @dataclass(frozen=True)
 class Card:
-    """One image in one list. `is_confirmed` says whether the truth bears the list out, if it knows."""
+    """One image in one list. `is_true` says whether it shows the concept, if the truth knows."""
 
     id: str
     score: float
     is_assigned: bool
     tags: CardTags | None
-    is_confirmed: bool | None
+    is_true: bool | None
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def build_gallery(
             score=cell["score"],
             is_assigned=cell["assigned"],
             tags=_card_tags(tags[cell["row"]], cell["column"]) if tags else None,
-            is_confirmed=cell["true"] == (cell["kind"] != "wrong") if cell["known"] else None,
+            is_true=cell["true"] if cell["known"] else None,
         )
         lists[cell["concept"]][cell["kind"]].append(card)
     return Gallery(lists, thumbnails(shown["id"].tolist(), images, job.picture_folders))

@@ -8,7 +8,7 @@ import math
 from importlib.resources import files
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from cdk_dask import __version__
@@ -25,15 +25,7 @@ def render(gallery: Gallery, **values: Any) -> str:
         f"default-src 'none'; img-src data:; style-src {_hash(style)}; script-src {_hash(script)}; "
         "base-uri 'none'; form-action 'none'"
     )
-    environment = Environment(
-        loader=PackageLoader(__package__),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"shown": _shown, "duration": _duration}
-    return environment.get_template("report.html").render(
+    return _template("report.html").render(
         values,
         gallery=gallery,
         classes=classes,
@@ -42,6 +34,23 @@ def render(gallery: Gallery, **values: Any) -> str:
         script=Markup(script),
         version=__version__,
     )
+
+
+def render_check(results: dict[str, Any], is_measured: bool) -> Markup:
+    """The part about the app's Check. `is_measured` says that the page has measures against a truth."""
+    return Markup(_template("check.html").render(results, is_measured=is_measured))
+
+
+def _template(name: str) -> Template:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"shown": _shown, "duration": _duration}
+    return environment.get_template(name)
 
 
 def _asset(name: str) -> str:

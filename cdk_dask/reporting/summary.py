@@ -12,6 +12,7 @@ from scipy.special import stdtrit
 
 from cdk_dask import measures
 from cdk_dask.collection.truth_blocks import TruthBlocks
+from cdk_dask.model.model import Model
 from cdk_dask.reporting.featured import Featured
 
 FEW = 10  # images
@@ -49,12 +50,14 @@ def verdict(job: Featured, truth: TruthBlocks | None) -> Verdict | None:
     return Verdict(outcome, our_mean, tags_mean, images)
 
 
-def cautions(table: pd.DataFrame) -> dict[str, Sequence[dict]]:
+def cautions(table: pd.DataFrame, model: Model | None) -> dict[str, Sequence[dict]]:
     """The rows of the concepts' table that deserve each warning, the gravest first."""
     found = {}
     if "tags_f1" in table:
         gains = table.assign(gain=table["f1"] - table["tags_f1"]).sort_values("gain", kind="stable")
         found["worse"] = gains[gains["gain"] <= -_WORSE]
+    if model is not None:
+        found["text_off"] = table[table["name"].isin(model.text_off)]
     if "tagged" in table:
         found["few_tags"] = table[table["tagged"] < FEW].sort_values("tagged", kind="stable")
     if "true" in table:

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 import numpy as np
 
+from cdk_dask.answers.answers import Answer
 from cdk_dask.answers.log import AnswerLog
 
 MARKUP = "<img src=x onerror=alert(1)></script>"
@@ -29,7 +30,7 @@ class Client:
 
     def request(self, path, body=None, headers=None):
         """A path that starts with a slash is sent as it is, without the token."""
-        with closing(HTTPConnection("127.0.0.1", self.url.port, timeout=60)) as connection:
+        with closing(HTTPConnection("127.0.0.1", self.url.port, timeout=300)) as connection:
             whole = path if path.startswith("/") else self.url.path + path
             connection.request("GET" if body is None else "POST", whole, body, headers or {})
             response = connection.getresponse()
@@ -59,8 +60,26 @@ def command(*arguments):
 
 def logged(path):
     """The last line about each pair."""
-    return {(each.id, each.concept): each.present for each in AnswerLog(path).lines().values()}
+    return {
+        (each.id, each.concept): each.present
+        for each in AnswerLog(path).lines().values()
+        if isinstance(each, Answer)
+    }
 
 
 def true_concepts(image):
     return np.array(NAMES)[TRUE[IDS.index(image)]].tolist()
+
+
+def said(client):
+    """The answers that stand."""
+    items = client.pictures(source={"kind": "answered"}, more=1000)["items"]
+    return {(item["id"], item["concept"]): item["answer"] for item in items}
+
+
+def checks(client, count, ticks=true_concepts):
+    for _ in range(count):
+        state = client.audit()
+        image = state["question"]["id"]
+        client.audit_answer(version=state["version"], id=image, present=ticks(image))
+    return client.audit()

@@ -8,6 +8,8 @@ from PIL import Image
 
 import cdk_dask
 from tests.app.client import IDS, MARKUP, NAMES, TRUE, WORDS, Client
+from tests.app.pages import window
+from tests.report.browser import chromium
 
 
 @pytest.fixture(scope="session")
@@ -41,3 +43,29 @@ def app(folder):
 @pytest.fixture
 def client(app):
     return Client(app.url)
+
+
+@pytest.fixture
+def archive(tmp_path):
+    """Plain colours, a third of them untagged, and their run. Tests may write beside these photos."""
+    random, tags = np.random.default_rng(0), {}
+    (tmp_path / "photos").mkdir()
+    for row in range(90):
+        colour = 40 + 170 * np.eye(3)[2 * (row % 2)] + random.normal(0, 8, (24, 32, 3))
+        Image.fromarray(colour.astype(np.uint8)).save(tmp_path / "photos" / f"{row:02}.jpg")
+        tags[f"{row:02}.jpg"] = [["red", "blue"][row % 2]] if row % 3 else []
+    inputs = {"images": tmp_path / "photos", "views": "colour", "tags": tags, "concepts": ["red", "blue"]}
+    cdk_dask.run(**inputs, out=tmp_path / "run", inline=True)
+    return tmp_path
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as it:
+        yield it
+
+
+@pytest.fixture
+def page(browser):
+    with window(browser) as desktop:
+        yield desktop.new_page()

@@ -1,6 +1,5 @@
-"""Answer, Browse, Check and Apply, through the server."""
+"""Answer, Browse, Concepts, Check, Apply and Write, through the server."""
 
-import shutil
 import time
 
 import numpy as np
@@ -10,65 +9,85 @@ from sklearn.metrics import precision_score, recall_score
 
 import cdk_dask
 from cdk_dask.answers import audit_figures
-from cdk_dask.answers.log import AnswerLog
-from cdk_dask.app import browse
-from cdk_dask.run_folder.folder import RunFolder
-from cdk_dask.workflow.run import refit
-from tests.app.client import IDS, MARKUP, NAMES, WORDS, Client, RefusedError, logged, true_concepts
+from cdk_dask.answers.audit_figures import Estimate, verdict
+from cdk_dask.api.explain import Explanation
+from cdk_dask.app.why import sentence
+from tests.app.client import IDS, MARKUP, NAMES, WORDS, Client, RefusedError, checks, said, true_concepts
+from tests.report.pages import Page, text
 
 
-def written(folder):
+def written(folder, names=NAMES):
     """The files' scores, decisions and tag matches, each indexed by id."""
     table = pd.read_csv(folder / "annotations.csv", index_col="id", keep_default_na=False)
-    scores = table[[f"score:{name}" for name in NAMES]].set_axis(NAMES, axis=1)
-    assigned = pd.DataFrame({name: table["concepts"].str.contains(name, regex=False) for name in NAMES})
+    scores = table[[f"score:{name}" for name in names]].set_axis(names, axis=1)
+    assigned = pd.DataFrame({name: table["concepts"].str.contains(name, regex=False) for name in names})
     tags = cdk_dask.Collection(folder / "collection").to_frame().set_index("id")["tags"]
-    tagged = {name: [word in own for own in tags] for name, word in zip(NAMES, WORDS, strict=True)}
+    tagged = {name: [word in own for own in tags] for name, word in zip(names, WORDS, strict=True)}
     return scores, assigned, pd.DataFrame(tagged, tags.index)
 
 
-def listed(client, name, kind, lowest_first=False):
-    images, more = [], True
-    while more:
-        page = client.concept(name=name, kind=kind, lowest_first=lowest_first, seen=[i["id"] for i in images])
-        images, more = images + page["images"], page["more"]
-    return images
+def listed(client, concept, kind, **more):
+    page = {"items": [], "waiting": 1}
+    while page["waiting"]:
+        shown = [(item["id"], item["concept"]) for item in page["items"]]
+        page = client.pictures(source={"kind": kind, "concept": concept, **more}, shown=shown, more=20)
+    return page["items"]
+
+
+def ids(client, *source, **more):
+    return {item["id"] for item in listed(client, *source, **more)}
+
+
+def pairs(questions):
+    return [(item["id"], item["concept"]) for item in questions["items"]]
+
+
+def until(read, holds):
+    deadline = time.monotonic() + 180
+    while not holds(state := read()):
+        assert time.monotonic() < deadline, state
+        time.sleep(0.1)
+    return state
 
 
 def applied(client):
-    progress = client.apply()
-    while progress["state"] == "running":
-        time.sleep(0.1)
-        progress = client.applying()
-    return progress
+    client.apply()
+    return until(client.applying, lambda state: state["state"] != "running")
 
 
-def test_an_answer_is_on_disk_and_neither_it_nor_a_skip_is_asked_again(client, folder):
-    first, second = ({"id": q["id"], "concept": q["concept"]} for q in client.questions(count=2))
-    assert client.answer(**first, present=False) == {"earlier": None, "answers": 1, "unapplied": 1}
-    assert logged(folder / "answers.jsonl") == {tuple(first.values()): False}
-    client.skip(**second)
-    asked = [{"id": q["id"], "concept": q["concept"]} for q in client.questions(count=50)]
-    assert len(asked) == 50 and first not in asked and second not in asked
-    assert {q["concept"] for q in client.questions(count=8, concept=NAMES[2])} == {NAMES[2]}
-    assert len({q["concept"] for q in client.questions(count=30, one_concept=True)}) == 1
+def test_questions_stay_until_they_are_answered_and_do_not_come_again(client):
+    shown = (first, second) = pairs(client.questions(count=2))
+    client.answer(id=first[0], concept=first[1], present=False, asked=True)
+    assert pairs(client.questions(count=2, shown=shown)) == shown
+    client.skip(id=second[0], concept=second[1])
+    asked = pairs(client.questions(count=50, concept=first[1], shown=shown))
+    assert len(asked) == 50 and not set(shown) & set(asked) and {name for _, name in asked} == {first[1]}
+    assert not set(asked) & set(pairs(client.questions(count=50, concept=first[1], tab="another")))
 
 
 def test_two_servers_keep_each_others_answers_and_undo_spares_a_newer_one(client, folder):
     pair = {"id": IDS[0], "concept": NAMES[0]}
     with cdk_dask.serve(folder, wait=False) as second:
         other = Client(second.url)
-        client.answer(**pair, present=True)
-        other.answer(id=IDS[1], concept=NAMES[0], present=True)
-        assert other.answer(**pair, present=False) == {"earlier": True, "answers": 2, "unapplied": 2}
-        with pytest.raises(RefusedError, match="changed in another tab"):
-            client.undo(**pair, given=True, earlier=None)
-        other.undo(**pair, given=False, earlier=True)
-    assert client.undo(**pair, given=True, earlier=None) == {"answers": 1, "unapplied": 1}
+        client.answer(id=IDS[1], concept=NAMES[0], present=True, step="first")
+        client.answer(**pair, present=True, step="second")
+        with pytest.raises(RefusedError, match="Another tab"):
+            other.answer(**pair, present=False, replaces=None)
+        other.answer(**pair, present=False, replaces=True, step="theirs")
+        with pytest.raises(RefusedError, match="changed since"):
+            client.undo(target="second")
+        client.undo(target="second")  # A second try must not undo the step before.
+        other.undo(target="theirs")
+    assert said(client) == {(IDS[0], NAMES[0]): True, (IDS[1], NAMES[0]): True}
 
 
-def test_each_list_holds_all_its_images_by_score(client, folder, monkeypatch):
-    monkeypatch.setattr(browse, "PAGE", 20)
+def test_a_page_from_before_the_photos_changed_names_saves_nothing(client):
+    with pytest.raises(RefusedError, match="A new run"):
+        client.answer(id=IDS[0], concept=NAMES[0], present=True, edition="earlier")
+    assert said(client) == {}
+
+
+def test_each_list_holds_all_its_images_by_score(client, folder):
     scores, assigned, tagged = (table[NAMES[1]] for table in written(folder))
     lists = {"assigned": assigned, "added": assigned & ~tagged, "doubted": tagged & ~assigned}
     for kind, members in (lists | {"others": ~assigned}).items():
@@ -76,86 +95,142 @@ def test_each_list_holds_all_its_images_by_score(client, folder, monkeypatch):
         assert sorted(image["id"] for image in images) == sorted(scores.index[members])
         wanted = sorted(scores[members], reverse=kind != "others")
         assert [image["score"] for image in images] == pytest.approx(wanted, abs=1e-3)
-        assert client.concepts()[1][kind] == members.sum()
+        assert client.concept(name=NAMES[1])[kind] == members.sum()
 
 
-def test_an_answer_moves_its_image_at_once(client):
-    image = next(each["id"] for each in listed(client, NAMES[0], "assigned") if each["change"] is None)
-    before = client.concepts()[0]
-    client.answer(id=image, concept=NAMES[0], present=False)
-    doubted = {each["id"]: each["answer"] for each in listed(client, NAMES[0], "doubted")}
-    assert doubted[image] is False and client.concepts()[0]["doubted"] == len(doubted) > before["doubted"]
-    [shown] = [each for each in client.photo(id=image)["concepts"] if each["name"] == NAMES[0]]
-    assert (shown["assigned"], shown["tagged"], shown["answer"]) == (False, True, False)
+def test_an_answer_says_which_photos_followed_it(client):
+    for image in (item["id"] for item in listed(client, NAMES[0], "assigned")):  # A lone No moves little.
+        before = ids(client, NAMES[0], "assigned")
+        if (news := client.answer(id=image, concept=NAMES[0], present=False, step="no")["news"])["moved"]:
+            break
+        assert news["said"] == f"No for “{NAMES[0]}”. No other photo changed."
+    followed = before - ids(client, NAMES[0], "assigned") - {image}
+    assert followed and ids(client, None, "moved", step="no") == followed
+    assert f"Also removed {len(followed)} similar photo" in news["said"]
+    facts = client.concept(name=NAMES[0])
+    assert all(facts[kind] == len(ids(client, NAMES[0], kind)) for kind in ("assigned", "added", "doubted"))
+    assert client.why(id=image, concept=NAMES[0])["sentence"].endswith("because you answered No.")
+    assert "your answers about other photos" in client.why(id=min(followed), concept=NAMES[0])["sentence"]
+    client.undo(target="no")
+    assert ids(client, NAMES[0], "assigned") == before
 
 
 def test_a_photo_is_found_by_name_with_its_tags_and_reasons(client, folder):
-    scores, _, tagged = written(folder)
-    image = tagged[NAMES[0]].idxmax()
-    assert client.named(text=image[7:14].upper()) == {"ids": [image], "count": 1}
+    image = written(folder)[2][NAMES[0]].idxmax()
+    assert ids(client, None, "named", text=image[7:14].upper()) == {image}
     tags = {tag["text"]: tag["names"] for tag in client.photo(id=image)["tags"]}
     assert tags[MARKUP] is False and tags[WORDS[0]] is True
-    why = client.reasons(id=image, concept=NAMES[0])
-    assert why["matched"] == WORDS[:1] and why["score"] == pytest.approx(scores.at[image, NAMES[0]], abs=1e-3)
+    assert f"it is tagged “{WORDS[0]}”" in client.why(id=image, concept=NAMES[0])["sentence"]
+
+
+def test_a_reason_that_weighs_nothing_is_left_out():
+    parts = {"baseline": -1.4, "text": 2.4, "visual": 0.02, "context": 0.5, "tag match": -0.6}
+    words = pd.DataFrame({"keyword": ["dogs", "car"], "weight": [0.3, -0.1]})
+    assert sentence(Explanation("a", "pet", 0.8, 0.5, True, parts, words, [], None), "So", True, False) == (
+        "So because the picture fits the word and its other tags (dogs) often go with it, "
+        "although no tag names it."
+    )
 
 
 def test_a_check_of_every_picture_gives_the_true_figures_and_teaches_nothing(client, folder, monkeypatch):
     monkeypatch.setattr(audit_figures, "_DRAWS", 20)
-    state = client.audit()
-    while question := state["question"]:
-        assert bool(state["result"]["figures"]) == (state["result"]["images"] >= 10)
-        present = true_concepts(question["id"])
-        state = client.audit_answer(version=state["version"], id=question["id"], present=present)
+    assert not checks(client, 9)["result"]["figures"]
+    state = checks(client, len(IDS) - 9)
     scores, *claims = written(folder)
     true = np.ravel([np.isin(NAMES, true_concepts(image)) for image in scores.index])
     for prefix, claimed in zip(("", "tags_"), claims, strict=True):
         for name, measure in (("precision", precision_score), ("recall", recall_score)):
             wanted = measure(true, claimed.to_numpy().ravel())
             assert state["result"]["figures"][prefix + name]["value"] == pytest.approx(wanted)
-    assert client.overview()["answers"] == 0 and not (folder / "answers.jsonl").exists()
+    assert state["question"] is None and not (folder / "answers.jsonl").exists()
 
 
-def test_a_check_can_be_undone_and_outlives_the_server(client, folder):
+def test_a_check_can_be_undone_outlives_the_server_and_is_not_replaced(client, folder):
     first = client.audit()
-    version, image = first["version"], first["question"]["id"]
-    second = client.audit_answer(version=version, id=image, present=None)
+    about = {"version": first["version"], "id": first["question"]["id"]}
+    client.audit_answer(**about, present=None, step="skip")
+    second = client.audit()
     assert second["result"]["skipped"] == 1 and second["question"] != first["question"]
     with cdk_dask.serve(folder, wait=False) as again:
         assert Client(again.url).audit() == second
-    assert client.audit_undo(id=second["last"]) == first
+        with pytest.raises(RefusedError, match="checked already"):
+            Client(again.url).audit_answer(**about, present=[])
+    client.undo(target="skip")
+    assert client.audit() == first
     with pytest.raises(RefusedError, match="did not ask about 'owl'"):
-        client.audit_answer(version=version, id=image, present=["owl"])
+        client.audit_answer(**about, present=["owl"])
 
 
-def test_apply_rewrites_the_outputs_with_the_answers_and_not_the_check(client, folder, tmp_path):
-    plain = shutil.copytree(folder, tmp_path / "plain")
-    state = client.audit()
-    for _ in range(10):
-        state = client.audit_answer(version=state["version"], id=state["question"]["id"], present=NAMES)
-    best, second = (each["id"] for each in listed(client, NAMES[0], "assigned")[:2])
-    client.answer(id=best, concept=NAMES[0], present=False)
-    client.answer(id=second, concept=NAMES[0], present=False)
-    client.answer(id=second, concept=NAMES[0], present=None)
-    assert applied(client)["state"] == "done"
+def test_the_verdict_owns_up_where_the_tags_win():
+    values = {"precision": 0.7, "tags_precision": 0.9, "recall": 0.8, "tags_recall": 0.3, "gain": 0.3}
+    found = verdict({name: Estimate(value, value - 0.1, value + 0.1) for name, value in values.items()})
+    assert found["outcome"] == "better" and "Overall" in found["headline"]
+    assert "The tags are right more often (90% against 70%)" in found["detail"]
 
-    scores, assigned, _ = (table[NAMES[0]] for table in written(folder))
-    assert not assigned[best] and scores[best] == 0
-    # Neither the ticks nor the withdrawn answer leave a trace.
-    AnswerLog(plain / "answers.jsonl").append(best, NAMES[0], False)
-    with cdk_dask.connect(inline=True):
-        refit(plain)
-    np.testing.assert_allclose(written(folder)[0], written(plain)[0], atol=1e-4)
-    assert RunFolder(folder).open().model.summary()["answers"] == 1
-    assert client.overview().items() >= {"answers": 1, "unapplied": 0, "note": MARKUP}.items()
-    after = client.audit()
-    assert after["result"]["images"] == 0 and after["earlier"] == [state["result"]]
+
+def test_the_report_shows_a_check_at_once_and_when_it_is_made_again(client, folder, tmp_path):
+    result = checks(client, 10)["result"]
+    cdk_dask.report(folder, tmp_path / "again.html")
+    for report in (folder / "report.html", tmp_path / "again.html"):
+        summary = until(
+            lambda path=report: text(Page(path).section("summary")), lambda words: "Checked" in words
+        )
+        assert result["verdict"]["detail"] in summary and "has not been measured" not in summary
+
+
+def test_apply_writes_what_was_previewed_and_says_what_it_changed(client, folder):
+    state, before = checks(client, 10, lambda _: NAMES), ids(client, NAMES[0], "assigned")
+    *_, withdrawn, refused = (each["id"] for each in listed(client, NAMES[0], "assigned"))
+    client.answer(id=refused, concept=NAMES[0], present=False)
+    client.answer(id=withdrawn, concept=NAMES[1], present=False)
+    client.answer(id=withdrawn, concept=NAMES[1], present=None)
+    for image, name in pairs(client.questions(count=4, concept=NAMES[2])):
+        client.answer(id=image, concept=name, present=name in true_concepts(image), asked=True)
+    previewed, pending = {name: ids(client, name, "assigned") for name in NAMES}, client.applying()["pending"]
+    after = applied(client)
+
+    assigned = written(folder)[1]
+    assert {name: set(assigned.index[assigned[name]]) for name in NAMES} == previewed
+    assert after["applied"] == pending != [] and after["pending"] == [] and after["is_current"]
+    assert ids(client, NAMES[0], "applied", added=False) == before - previewed[NAMES[0]]
+    assert client.overview().items() >= {"answers": 5, "unapplied": 0, "note": MARKUP}.items()
+    assert client.audit()["result"]["images"] == 0 and client.audit()["earlier"] == [state["result"]]
+    assert "Earlier annotations, checked" in (folder / "report.html").read_text()
     with pytest.raises(RefusedError, match="a new check has begun"):
         client.audit_answer(version=state["version"], id=IDS[0], present=[])
+
+
+def test_an_apply_with_nothing_to_do_claims_nothing(client, folder):
+    assert applied(client)["rewritten"] == []
+    (folder / "annotations.csv").unlink()
+    assert not client.applying()["is_current"]
 
 
 def test_a_refit_that_fails_says_why_and_the_app_goes_on(client, folder):
     client.overview()
     (folder / "run.json").write_text("[]")
     progress = applied(client)
-    assert progress["state"] == "failed" and "run.json" in progress["lines"][-1]
+    assert progress["state"] == "failed" and "run.json" in progress["reason"] and not progress["is_current"]
     assert client.answer(id=IDS[0], concept=NAMES[0], present=True)["answers"] == 1
+
+
+def test_a_renamed_concept_keeps_its_answers_its_star_and_the_files_comments(client, folder):
+    listing = folder / "list.txt"
+    listing.write_text(mine := f"# Mine\n{listing.read_text()}")
+    client.answer(id=IDS[0], concept=NAMES[0], present=False)
+    client.choose(name=NAMES[0], chosen=True)
+    client.edit_concept(name=NAMES[1], before=client.listed_concept(name=NAMES[1]), after=None, step="remove")
+    assert client.applying()["edits"] == [{"name": NAMES[1], "waits": "removed"}]
+    client.undo(target="remove")
+    assert listing.read_text() == mine
+    before = client.listed_concept(name=NAMES[0])
+    client.edit_concept(name=NAMES[0], before=before, after=before | {"path": ["Colours", "crimson"]})
+    with pytest.raises(RefusedError, match="changed elsewhere"):
+        client.edit_concept(name=NAMES[0], before=before, after=None)
+    assert client.applying()["edits"] == [{"name": "crimson", "waits": "renamed"}]
+    assert applied(client)["edits"] == [] and listing.read_text() == mine.replace(NAMES[0], "Colours|crimson")
+    assert (
+        said(client) == {(IDS[0], "crimson"): False}
+        and written(folder, ["crimson", *NAMES[1:]])[0].iat[0, 0] == 0
+    )
+    assert {name for _, name in pairs(client.questions(count=8))} == {"crimson"}

@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 
-from benchmarks.audit import WORLDS, audits, coverage, synthetic_world, true_figures
+from benchmarks.audit import WORLDS, audits, checklists, coverage, synthetic_world, true_figures
 from cdk_dask.answers import audit_figures
-from cdk_dask.answers.audit import AuditSample
 from cdk_dask.answers.audit_figures import Judged, estimates
 
 
@@ -26,17 +25,17 @@ def test_an_audit_of_everything_gives_the_exact_figures(per_image):
 
 
 def test_the_concepts_shown_stand_for_all_without_bias():
-    scores, assigned, tagged, true = synthetic_world(3000, 60, 6, 0.5)
-    sample = AuditSample(scores, assigned, tagged, 0)
-    sheets = [sample.checklist(place) for place in range(3000)]
+    _, assigned, tagged, true = world = synthetic_world(3000, 60, 6, 0.5)
+    sheets = checklists(world, 3000, 0)
     assert sorted(checklist.row for checklist in sheets) == list(range(3000))
     assert sum(s.weights @ true[s.row, s.columns] for s in sheets) == pytest.approx(true.sum(), rel=0.03)
     assert all(set(np.flatnonzero(assigned[s.row] | tagged[s.row])) <= set(s.columns) for s in sheets)
 
 
 def test_rare_concepts_get_two_questions_in_three():
-    sample = AuditSample(*synthetic_world(5000, 3, 0.05, 3)[:3], 0)
-    assert [sample.checklist(place).stratum for place in range(30)].count("annotated") == 20
+    assert [each.stratum for each in checklists(synthetic_world(5000, 3, 0.05, 3), 30, 0)].count(
+        "annotated"
+    ) == 20
 
 
 def test_no_mistake_seen_is_not_certainty_and_no_tags_have_no_precision():

@@ -14,6 +14,7 @@ import pytest
 from PIL import Image
 
 import cdk_dask
+from cdk_dask.app import notebook
 from cdk_dask.errors import InputError
 from tests.app.client import IDS, NAMES, Client, RefusedError, command
 
@@ -52,6 +53,28 @@ def test_a_forwarded_port_works_and_the_page_has_a_policy(client):
     assert page.getheader("Referrer-Policy") == "no-referrer"
 
 
+@pytest.mark.parametrize("is_under_jupyter", [False, True])
+def test_jupyters_proxy_may_bring_its_own_host_and_a_rebound_name_may_not(
+    folder, monkeypatch, is_under_jupyter
+):
+    monkeypatch.setattr(notebook, "is_under_jupyter", lambda: is_under_jupyter)
+    monkeypatch.setenv("JUPYTERHUB_SERVICE_PREFIX", "/user/one/")
+    with cdk_dask.serve(folder, wait=False) as app:
+        client = Client(app.url)
+        context = f"/user/one/proxy/{client.url.port}"
+        assert f'<iframe src="{context}{client.url.path}"' in app._repr_html_()
+        proxied = {"Host": "hub.invalid", "Origin": "https://hub.invalid", "X-Forwarded-Context": context}
+        assert client.request("api/answer", ANSWER, proxied).status == (200 if is_under_jupyter else 403)
+        rebound = f"hub.invalid:{client.url.port}"
+        for changes in [
+            {"Host": rebound, "Origin": f"http://{rebound}"},
+            {"Origin": "https://other.invalid"},
+            {"X-Forwarded-Context": ""},
+        ]:
+            assert client.request("api/answer", ANSWER, proxied | changes).status == 403
+        assert client.request("/guess/api/answer", ANSWER, proxied).status == 403
+
+
 def test_only_the_collections_pictures_are_served(client, original):
     Image.new("RGB", (9, 9)).save(original / "pictures/stranger.png")
     Image.new("RGB", (9, 9)).save(original / "outside.png")
@@ -75,9 +98,9 @@ def test_pictures_that_moved_are_found_with_images(folder, original, tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"id": "nobody"}, "no image 'nobody'"),
-        ({"concept": "owl"}, "'owl' is not one of the concepts"),
-        ({"present": "no"}, "not understood"),
+        ({"id": "nobody"}, "no photo “nobody”"),
+        ({"concept": "owl"}, "no concept “owl”"),
+        ({"present": "no"}, "not understood: “present” is"),
         ({"id": None}, "not understood"),
     ],
 )

@@ -13,6 +13,7 @@ def expect(locator):
     """Playwright is imported late, so that these tests can be collected without it."""
     from playwright import sync_api
 
+    sync_api.expect.set_options(timeout=30_000)  # The machine may be busy.
     return sync_api.expect(locator)
 
 

@@ -1,5 +1,8 @@
 """The page in a real browser."""
 
+import re
+import subprocess
+
 import numpy as np
 import pytest
 
@@ -106,6 +109,28 @@ def test_every_column_is_printed(job, visit, tmp_path):
     last = page.locator(".headings th").last.bounding_box()
     page.emulate_media(media="screen")
     assert last["x"] + last["width"] <= 680
+
+
+def test_each_printed_page_of_the_table_has_its_headings_and_each_photo_its_name(job, visit, tmp_path):
+    def printed():
+        visit(tmp_path / "r.html").pdf(path=tmp_path / "r.pdf", format="A4")
+        return subprocess.check_output(["pdftotext", "-layout", tmp_path / "r.pdf", "-"], text=True).split(
+            "\f"
+        )
+
+    report(random_annotations([str(n) for n in range(9)], 120), tmp_path / "r.html")
+    table = [page for page in printed() if re.search(r"^ *concept \d+ +\d+$", page, re.MULTILINE)]
+    assert len(table) > 1 and all(re.search("Concept +Assigned", page) for page in table)
+    report(job.annotations, tmp_path / "r.html", images=job.pictures, overwrite=True)
+    best = job.annotations.top(NAMES[0], 1)["id"][0]
+    assert best[:8] in "".join(printed())
+
+
+def test_a_photo_with_many_tags_opens_at_its_top(full, visit):
+    page = visit(full)
+    page.locator("li p").first.evaluate("words => words.append('tag '.repeat(2000))")
+    page.locator("li .picture").first.click()
+    expect(page.locator("dialog .picture")).to_be_in_viewport(ratio=1)
 
 
 def test_names_stay_in_sight_on_a_phone_and_sorting_shows_the_top(visit, tmp_path):

@@ -55,8 +55,8 @@ def test_lists_with_their_decisions_and_verdicts(job, page):
             items = page.lists()[name][kind]
             assert [id_of(item) for item in items] == [ids[row] for row in rows]
             for item, row in zip(items, rows, strict=True):
-                mark = "✗" if job.true[row, column] == (kind == "wrong") else "✓"
-                assert text(item[1]).replace("−", "-") == f"{mark} score {scores[row]:.2f}"
+                mark = "✓ there" if job.true[row, column] else "✗ absent"
+                assert text(item[1]).replace("−", "-") == f"{scores[row]:.2f} {mark}"
                 assert [text(tag) for tag in item.iter("mark")] == [CONCEPTS[column]] * int(tagged[row])
     assert any(lists["wrong"] for lists in page.lists().values())
 

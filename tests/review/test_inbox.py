@@ -93,11 +93,12 @@ def test_the_app_shows_no_other_picture_and_a_check_outlives_a_renamed_folder(ar
     with cdk_dask.serve(archive.out, wait=False) as app:
         client = Client(app.url)
         state = client.audit()
-        state = client.audit_answer(version=state["version"], id=state["question"]["id"], present=["red"])
+        client.audit_answer(version=state["version"], id=state["question"]["id"], present=["red"])
+        following = client.audit()["question"]["id"]
         for name in sorted(archive.photos):
             archive.move(name, name.replace("home", "house"))
         archive.run()
-        assert client.audit()["last"] == state["last"].replace("home", "house")
+        assert client.audit()["question"]["id"] == following.replace("home", "house")
         swap(archive, "house/1.jpg", "house/2.jpg")
         assert [client.request(f"picture/small?id=house/{n}.jpg").status for n in (1, 3)] == [404, 200]
 

@@ -1,33 +1,71 @@
-// Apply: refit with the answers, and follow its progress.
+// Apply: what the answers would change in the files, the refit, and what it did change.
 
-import { api, counted, fill, h, run, showProgress } from "./shared.js";
+import { h } from "./dom.js";
+import { pictureList } from "./list.js";
+import { back, counted, number, photoLink, place } from "./parts.js";
+import { act, isSaving, read, run } from "./server.js";
 
-export async function apply() {
-  const view = h("section.narrow.apply");
+const CONCEPTS = 20;
+const VERBS = { pending: ["to add", "to remove"], applied: ["added", "removed"] };
 
-  async function follow(progress) {
-    if (progress.state === "done") {
-      showProgress(await api("overview"));
-      progress = await api("applying");
-    }
-    draw(progress);
-    if (progress.state === "running") setTimeout(async () => view.isConnected && follow(await api("applying")), 500);
+function table(when, rows, memory) {
+  const shown = memory[when] ?? CONCEPTS;
+  const side = (concept, { count, ids }, isAdded) =>
+    h("div", count > 0 && [
+      h(`a.${isAdded ? "gain" : "loss"}`, { href: place("changes", { when, concept, kind: isAdded ? "added" : "removed" }) }, `${isAdded ? "+" : "−"}${number(count)} ${VERBS[when][+!isAdded]}`),
+      run.has_pictures && h("div.strip", ids.map((id) => photoLink(id, concept)))]);
+  return [
+    h(`ul.changes.${when}`, rows.slice(0, shown).map(({ concept, added, removed }) =>
+      h("li", { key: concept }, h("b", h("bdi", concept)), side(concept, added, true), side(concept, removed, false)))),
+    rows.length > shown && h("div.more", h("button", { onclick: () => (memory[when] = shown + CONCEPTS) }, "Show more concepts")),
+  ];
+}
+
+function totals(rows) {
+  const sum = (side) => rows.reduce((total, row) => total + row[side].count, 0);
+  return [counted(sum("added"), "keyword"), number(sum("removed"))];
+}
+
+export function apply(_, memory) {
+  let state;
+  const load = () => read("applying").then((found) => () => (state = found));
+
+  function outcome() {
+    const { applied, rewritten, seconds, lines, reason } = state;
+    if (state.state === "running") return [h("p", `Working, ${Math.round(seconds)} s so far. You can go on answering meanwhile.`), h("progress", { ariaLabel: "Applying" }), h("p.aside", lines.at(-1))];
+    if (state.state === "failed") return [h("p.verdict.worse", h("b", "That did not work. Your answers are safe."), reason), h("details", h("summary", "Details"), h("pre", lines.join("\n")))];
+    if (state.state !== "done") return null;
+    if (!rewritten.length) return h("p.verdict", h("b", "There was nothing to do, so the files were left as they were."));
+    const [added, removed] = totals(applied);
+    return h("p.verdict.better", h("b", `Done. Rewritten: the ${rewritten.join(" and the ")}.`),
+      applied.length ? `That added ${added} and removed ${removed}. ` : "No keyword changed. ",
+      h("a", { href: "#check" }, "Check how good they are"), ", or ", h("a", { href: "#write" }, "write them to your photos"), ".");
   }
 
-  function draw({ state, seconds, lines = [], new_concepts: added }) {
-    const waiting = [run.unapplied > 0 && counted(run.unapplied, "answer"), added.length > 0 && counted(added.length, "new concept")].filter(Boolean);
-    fill(view,
-      h("h1", waiting.length ? `Waiting to be applied: ${waiting.join(" and ")}` : "The files hold all your answers"),
-      added.length > 0 && h("ul.chips", added.map((name) => h("li", h("bdi", name)))),
-      h("p", "Your answers are saved, and Browse already shows their effect. Apply trains the model again with them, then rewrites the annotations and the report in this run’s folder. Your pictures are not touched, and you can go on answering meanwhile."),
-      h("button.primary", { disabled: state === "running", onclick: async () => follow(await api("apply")) }, "Apply"),
-      h("div", { role: "status" },
-        state === "running" && [h("p", `Working, ${Math.round(seconds)} s so far.`), h("progress", { ariaLabel: "Applying" })],
-        state === "done" && h("p.verdict.better", "Done. The annotations and the report were rewritten. ", h("a", { href: "#check" }, "Check how good they are")),
-        state === "failed" && h("p.verdict.worse", "That did not work. Your answers are safe.")),
-      lines.length > 0 && h("pre", lines.join("\n")));
+  function draw() {
+    const { pending, applied, edits, is_current, obstacle } = state;
+    const waits = [run.unapplied > 0 && counted(run.unapplied, "answer"), edits.length > 0 && `${counted(edits.length, "change")} to the concepts`].filter(Boolean);
+    const isDue = waits.length > 0 || !is_current;
+    const [added, removed] = totals(pending);
+    return h("section.medium.apply",
+      h("div.bar",
+        h("h1", waits.length ? `Waiting to be applied: ${waits.join(" and ")}` : isDue ? "The files are not up to date" : run.answers ? "The files hold all your answers" : "There is nothing to apply yet"),
+        h("button.primary", { disabled: !isDue || state.state === "running" || isSaving(), onclick: () => act("apply", {}) }, "Apply")),
+      h("p.aside", "Apply writes the annotations and the report in this run’s folder again, with your answers. It does not touch your photos."),
+      obstacle && h("p.notice", obstacle),
+      h("div.outcome", { ariaLive: "polite" }, outcome()),
+      edits.length > 0 && [h("h2", "Concepts"), h("ul.chips", edits.map(({ name, waits }) => h("li", h("span", h("bdi", name), " ", h("small", waits))))),
+        h("p.aside", "With other concepts the model is trained again, so more may change than is shown here.")],
+      run.unapplied > 0 && [h("h2", pending.length ? `Your answers add ${added} and remove ${removed}` : "Your answers change scores, but no keyword"), table("pending", pending, memory)],
+      applied.length > 0 && [h("h2", "What the last Apply changed"), table("applied", applied, memory)]);
   }
+  return { load, draw };
+}
 
-  await follow(await api("applying"));
-  return view;
+export function changes({ when, concept, kind }, memory) {
+  const list = pictureList({ kind: when, concept, added: kind === "added" }, memory);
+  const draw = () =>
+    h("section", back("#apply"), h("h1.pinned", h("bdi", concept), `: ${counted(list.total, "photo")} ${VERBS[when][+(kind !== "added")]}`),
+      h("p.aside", "Each label says how the photo stands now. You can correct any of them here."), list.draw());
+  return { load: list.load, draw };
 }

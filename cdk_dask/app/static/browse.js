@@ -1,101 +1,122 @@
-// Browse: the concepts, one concept's images, and search.
+// Browse: the concepts by their pictures, one concept's lists, search, and the person's own answers.
 
-import { api, counted, fill, h, noPictures, number, oneAtATime, picture, place, run, saveAnswer } from "./shared.js";
+import { star } from "./concepts.js";
+import { h, redraw } from "./dom.js";
+import { namedTile, PAGE, pictureList, plainTile } from "./list.js";
+import { back, counted, empty, noPictures, number, picture, place, progress, switcher } from "./parts.js";
+import { matching } from "./picker.js";
+import { read, refresh, run } from "./server.js";
 
 const LISTS = {
-  assigned: ["Assigned", "Every image that is believed to show it."],
+  assigned: ["Assigned", "Believed to show it. Press No on a wrong one, and photos like it follow."],
   added: ["Added", "Believed to show it, though no tag says so."],
   doubted: ["Doubted", "A tag says so, but the picture does not seem to show it."],
-  others: ["Not assigned", "Every other image. The first of them only just missed."],
+  others: ["Not assigned", "Every other photo. Press Yes on one that was missed, and photos like it follow."],
+  answered: ["Answered", "Your answers about it, the newest first."],
 };
+const SEARCH_PATIENCE = 600_000; // ms; the first search may have to fetch its model
 
-function searchBox(text = "") {
-  const input = h("input", { type: "search", value: text, required: true, maxLength: 200, ariaLabel: "Search",
-    placeholder: run.no_search ? "Find a photo by its name" : "Describe a picture, or give its name" });
+function searchBox(text, changed) {
   const submit = (event) => {
     event.preventDefault();
-    if (input.value.trim()) location.hash = place("search", { text: input.value.trim() });
+    if (text.trim()) location.hash = place("search", { text: text.trim() });
   };
-  return h("form.search", { onsubmit: submit }, input, h("button.primary", "Search"));
+  return h("form.search", { onsubmit: submit },
+    h("input", { type: "search", value: text, maxLength: 200, ariaLabel: "Search", oninput: ({ target }) => changed(target.value),
+      placeholder: run.no_search ? "A concept, or a photo’s name" : "A concept, a photo’s name, or any words" }),
+    h("button.primary", "Search"));
 }
 
-const back = () => h("a.back", { href: "#browse" }, "← All concepts");
-const tile = (id, ...below) => h("li", h("a", { href: place("photo", { id }), title: id }, picture(id, "small")), below);
-const namedTile = (id) => tile(id, h("p.under.name", id));
+const card = ({ name, assigned, added, doubted }, cover) =>
+  h("li", { key: name }, h("a.card", { href: place("concept", { name }) },
+    cover != null && run.has_pictures ? picture(cover, "small") : h("div.frame"),
+    h("p", h("b", h("bdi", name)), h("span", number(assigned))),
+    h("small", [added > 0 && `${number(added)} added`, doubted > 0 && `${number(doubted)} doubted`].filter(Boolean).join(" · "))));
 
-/** Yes and No, which show the standing answer. Pressing that one again withdraws it. */
-export function answerButtons(id, concept, answer, afterwards = () => {}) {
-  const choose = oneAtATime()(async (present) => {
-    const wanted = answer === present ? null : present;
-    await saveAnswer(id, concept, wanted);
-    answer = wanted;
-    draw();
-    await afterwards();
-  });
-  const [yes, no] = [h("button.yes", { onclick: () => choose(true) }, "Yes"), h("button.no", { onclick: () => choose(false) }, "No")];
-  const draw = () => ([yes.ariaPressed, no.ariaPressed] = [answer === true, answer === false]);
-  draw();
-  return h("span.choices.small", { role: "group", ariaLabel: `Does it show ${concept}?` }, yes, no);
-}
+export function browse(_, memory) {
+  let [concepts, covers] = [[], new Map()];
+  const found = (all) => matching(all, memory.text ?? "");
+  const shown = (all) => found(all).slice(0, memory.shown ?? PAGE);
 
-export async function browse() {
-  const concepts = (await api("concepts")).sort((a, b) => b.assigned - a.assigned);
-  const link = (concept, kind, text) => h("a", { href: place("concept", { name: concept.name, kind }) }, text);
-  const row = (concept) =>
-    h("tr", h("th", { scope: "row" }, link(concept, "assigned", concept.name)),
-      ["assigned", "added", "doubted"].map((kind) => h("td", link(concept, kind, number(concept[kind])))),
-      h("td", number(concept.answers)));
-  return h("section.narrow",
-    searchBox(),
-    h("p.aside", h("b", "Added"), " images have no tag for the concept. ", h("b", "Doubted"), " ones have the tag, but do not seem to show it."),
-    h("table.concepts", h("thead", h("tr", ["Concept", "Images", "Added", "Doubted", "Answers"].map((title) => h("th", title)))), h("tbody", concepts.map(row))));
-}
-
-export async function concept({ name, kind = "assigned", order = kind === "doubted" ? "lowest" : "highest" }) {
-  const [tabs, tiles, seen] = [h("nav.switch"), h("ul.tiles"), []];
-  const load = oneAtATime()(async () => {
-    const page = await api("concept", { name, kind, lowest_first: order === "lowest", seen });
-    seen.push(...page.images.map((image) => image.id));
-    tiles.append(...page.images.map(({ id, score, change, answer }) =>
-      tile(id, change && h(`span.label.${change}`, change), h("p.under", h("span", { title: "Score" }, score.toFixed(2)), answerButtons(id, name, answer)))));
-    fill(tabs, Object.entries(LISTS).map(([each, [title]]) =>
-      h("a", { href: place("concept", { name, kind: each }), ariaCurrent: each === kind }, title, " ", h("small", number(page.counts[each])))));
-    more.hidden = !page.more;
-  });
-  const more = h("button.more", { onclick: load }, "Show more");
-  await load();
-  const other = order === "lowest" ? "highest" : "lowest";
-  return h("section",
-    noPictures(), back(),
-    h("div.bar", h("h1", h("bdi", name)), h("a.button", { href: place("answer", { concept: name }) }, "Answer questions about it")),
-    tabs,
-    h("p.aside", LISTS[kind][1], ` The number is the score: the higher, the surer. The ${order} come first; `,
-      h("a", { href: place("concept", { name, kind, order: other }) }, `show the ${other} first`), "."),
-    seen.length ? tiles : h("p.empty", "There are none."), more);
-}
-
-function conceptForm(text) {
-  const name = h("input", { value: text, required: true, maxLength: 200, ariaLabel: "The new concept's name" });
-  const submit = async (event) => {
-    event.preventDefault();
-    await api("add_concept", { name: name.value.trim(), description: text });
-    form.replaceWith(h("p.notice", h("bdi", name.value), " is now in the list of concepts. ", h("a", { href: "#apply" }, "Apply"), " finds it in every image."));
-  };
-  const form = h("form.search.keep", { onsubmit: submit }, h("span", "Keep this search as a concept, named"), name, h("button", "Add concept"));
-  return form;
-}
-
-export async function search({ text }) {
-  const named = await api("named", { text });
-  const described = h("div", h("p.empty", run.no_search ?? "Looking through the pictures. The first search takes some seconds."));
-  if (!run.no_search) {
-    api("search", { text }).then(
-      (ids) => fill(described, h("h2", "Pictures that fit these words best"), conceptForm(text), h("ul.tiles", ids.map(namedTile))),
-      (error) => fill(described, h("p.empty", error.message)),
-    );
+  async function load() {
+    const all = (await read("concepts")).concepts.filter((each) => each.assigned != null);
+    all.sort((a, b) => b.is_chosen - a.is_chosen || b.assigned - a.assigned);
+    const names = shown(all).map((each) => each.name);
+    const ids = await read("covers", { concepts: names });
+    return () => ((concepts = all), names.forEach((name, at) => covers.set(name, ids[at])));
   }
-  const shown = named.ids.length < named.count ? `, of which these are the first ${named.ids.length}` : "";
-  return h("section", back(), searchBox(text),
-    (named.count > 0 || Boolean(run.no_search)) && [h("h2", `${counted(named.count, "photo")} with this in the name${shown}`), h("ul.tiles", named.ids.map(namedTile))],
-    described);
+
+  const draw = () =>
+    h("section", noPictures(),
+      h("div.bar", searchBox(memory.text ?? "", (text) => ((memory.text = text), refresh())),
+        h("a.button", { href: "#answers" }, "Your answers ", h("small", number(run.answers)))),
+      shown(concepts).length ? h("ul.tiles", shown(concepts).map((each) => card(each, covers.get(each.name))))
+      : empty("No concept has that name. Press Enter to search the photos."),
+      found(concepts).length > shown(concepts).length &&
+        h("div.more", h("button", { onclick: () => ((memory.shown = shown(concepts).length + PAGE), refresh()) }, "Show more")));
+  return { load, draw };
+}
+
+export function concept({ name, kind = "assigned", order = kind === "doubted" ? "lowest" : "highest" }, memory) {
+  const list = pictureList({ kind, concept: name, lowest_first: order === "lowest" }, memory);
+  const other = order === "lowest" ? "highest" : "lowest";
+  let facts;
+
+  async function load() {
+    const [found, show] = await Promise.all([read("concept", { name }), list.load()]);
+    return () => ((facts = found), show());
+  }
+
+  const draw = () =>
+    h("section", noPictures(),
+      h("div.bar.top", back(),
+        h("div.actions", progress(facts.progress), run.can_edit && facts.listed !== null && h("a.button", { href: place("edit", { name: facts.listed }) }, "Edit"),
+          h("a.button", { href: place("answer", { concept: name, layout: "grid" }) }, "Ask me"))),
+      facts.text_off && h("p.notice", "The image-text model is off for this concept, since it does not see the words in the photos that are tagged so."),
+      h("div.pinned.lists",
+        h("h1", facts.path.length > 1 && h("small", facts.path.slice(0, -1).join(" › "), " › "), h("bdi", facts.path.at(-1)), star(facts)),
+        switcher(Object.entries(LISTS).map(([each, [title]]) => [place("concept", { name, kind: each }), each === kind, title, " ", h("small", number(facts[each]))]))),
+      h("p.aside", LISTS[kind][1], kind !== "answered" &&
+        [` The ${order} scores come first; `, h("a", { href: place("concept", { name, kind, order: other }) }, `show the ${other} first`), "."]),
+      list.draw());
+  return { load, draw };
+}
+
+export function answers(_, memory) {
+  const list = pictureList({ kind: "answered" }, memory, { tile: namedTile, nothing: "You have given no answers yet." });
+  const draw = () =>
+    h("section", back(), h("h1", "Your answers"), h("p.aside", `${counted(list.total, "answer")}, the newest first. × withdraws one.`), list.draw());
+  return { load: list.load, draw };
+}
+
+export function changed({ step }, memory) {
+  const list = pictureList({ kind: "moved", step }, memory, { tile: namedTile });
+  const draw = () =>
+    h("section", back(), h("h1", "The photos that followed your answer"),
+      h("p.aside", "Each label says how the photo stands now. Correct any of them here, or take the answer back with Undo."), list.draw());
+  return { load: list.load, draw };
+}
+
+export function search({ text }, memory) {
+  const named = pictureList({ kind: "named", text }, memory, { tile: plainTile });
+  const described = pictureList({ kind: "described", text }, memory, { tile: plainTile, patience: SEARCH_PATIENCE });
+  let [typed, concepts, obstacle, isSearched] = [text, [], null, false];
+
+  async function load() {
+    const [show, all] = await Promise.all([named.load(), read("concept_names")]);
+    // Names are found at once. Words may take seconds, and must not hold them up.
+    if (!run.no_search) described.load().then((then) => (then(), (isSearched = true), (obstacle = null)), (error) => (obstacle = error.message)).finally(redraw);
+    return () => (show(), (concepts = matching(all, text).slice(0, 12)));
+  }
+
+  const draw = () =>
+    h("section", back(), h("div.bar", searchBox(typed, (value) => (typed = value))),
+      concepts.length > 0 && [h("h2", "Concepts"), h("ul.chips", concepts.map(({ name }) => h("li", h("a", { href: place("concept", { name }) }, name))))],
+      named.total > 0 ? [h("h2", `${counted(named.total, "photo")} with this in the name`), named.draw()]
+      : h("p.aside.none", "No photo has “", h("bdi", text), "” in its name."),
+      run.no_search || obstacle ? empty(run.no_search ?? obstacle)
+      : !isSearched ? empty("Looking through the pictures. The first search takes some seconds.")
+      : [h("div.bar", h("h2", "The photos that fit these words best"),
+          run.can_edit && h("a.button", { href: place("edit", { text }) }, "Keep as a concept")), described.draw()]);
+  return { load, draw };
 }

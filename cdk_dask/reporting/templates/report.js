@@ -16,7 +16,10 @@ function sortBy(column) {
   table.parentElement.scrollTop = 0;
 }
 
-headings.forEach((heading, column) => heading.addEventListener("click", () => sortBy(column)));
+headings.forEach((heading, column) => {
+  heading.addEventListener("click", () => sortBy(column));
+  heading.addEventListener("keydown", (event) => ["Enter", " "].includes(event.key) && (event.preventDefault(), sortBy(column)));
+});
 
 const dialog = document.querySelector("dialog");
 document.querySelector("#images").addEventListener("click", ({ target }) => {
@@ -24,6 +27,7 @@ document.querySelector("#images").addEventListener("click", ({ target }) => {
   dialog.querySelector(".picture").className = target.className;
   dialog.querySelector("p").replaceChildren(...target.parentElement.querySelector("p").cloneNode(true).childNodes);
   dialog.showModal();
+  dialog.scrollTop = 0;
 });
 dialog.addEventListener("click", (event) => {
   // The second half of a double click lands on the dialog that the first half opened.
