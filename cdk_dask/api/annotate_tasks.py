@@ -105,7 +105,7 @@ def annotate_on(
 def _task_rows(annotator: Annotator, images: int, task_memory: int, store: Folder) -> int:
     """Large, since each task reads the whole model."""
     concepts = len(annotator.model.concepts)
-    rows = CHUNK_ROWS * int(np.clip(images // (8 * CHUNK_ROWS), 1, 4)) if images >= 2 * CHUNK_ROWS else 1024
+    rows = CHUNK_ROWS * int(np.clip(images // (6 * CHUNK_ROWS), 1, 4)) if images >= 2 * CHUNK_ROWS else 1024
     if images >= 8 * BLOCK_ROWS and block_rows(concepts) >= BLOCK_ROWS:
         rows = BLOCK_ROWS  # so that a block's vocabulary is folded and matched once
     rows = min(rows, max(block_rows(concepts, _TASK_CELLS), CHUNK_ROWS if annotator.keep_scores else 1))

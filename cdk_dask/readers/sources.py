@@ -26,6 +26,7 @@ PathLike = str | os.PathLike[str]
 Line = tuple[int, str]  # its number and its text
 
 LONGEST_LINE = 32 << 20
+_READ_AHEAD = 2 << 20  # bytes. By default, S3's client would fetch 50 MB to read a header
 _PACKED = re.compile(r"\.(gz|bz2|xz|zip)$", re.IGNORECASE)
 # A password may hold a slash. A port, the `::` of a chain of URLs and Azure's container@account are none.
 _CREDENTIALS = r"(?<=://)(?:[^/@:]*:(?!:|\d+/).*|(?<!az://)(?<!abfs://)(?<!abfss://)[^/]*)@"
@@ -177,7 +178,7 @@ class File:
                 # Readers open a file more than once.
                 raise InputError(f"{self.label} is a pipe or a device. Save its content to a file.")
             by_fsspec = None if self.compression in ("zip", "gzip") else self.compression
-            stream = stack.enter_context(filesystem.open(path, "rb", compression=by_fsspec))
+            stream = stack.enter_context(filesystem.open(path, "rb", _READ_AHEAD, compression=by_fsspec))
             if self.compression == "gzip":
                 stream = stack.enter_context(igzip.open(stream))
             elif self.compression == "zip":
