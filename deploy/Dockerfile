@@ -2,15 +2,17 @@
 #   docker build -f deploy/Dockerfile -t REGISTRY/cdk-dask:0.2.0 .
 FROM python:3.11-slim
 
-# Add embed for --embed.
+# The default model needs none of these. Add embed for other models.
 ARG EXTRAS=s3,jupyter,heic,raw
-# PyPI's PyTorch brings several GB of CUDA. For GPU workers, set this to "".
-ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
+# For GPU workers, set this to 1.
+ARG CUDA=
 
 COPY pyproject.toml README.md LICENSE /source/
 COPY cdk_dask /source/cdk_dask
-RUN case "${EXTRAS}" in *embed*) pip install --no-cache-dir ${TORCH_INDEX:+--index-url "${TORCH_INDEX}"} torch ;; esac \
+# PyPI's PyTorch brings several GB of CUDA. ONNX Runtime's two builds cannot be installed together.
+RUN case "${CUDA}:${EXTRAS}" in :*embed*) pip install --no-cache-dir --index-url https://download.pytorch.org/whl/cpu torch ;; esac \
     && pip install --no-cache-dir "/source[${EXTRAS}]" \
+    && if [ -n "${CUDA}" ]; then pip uninstall --yes onnxruntime && pip install --no-cache-dir "onnxruntime-gpu[cuda,cudnn]"; fi \
     && rm -r /source \
     && useradd --uid 1000 --create-home cdk
 

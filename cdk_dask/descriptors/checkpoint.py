@@ -1,6 +1,7 @@
 """Finds a pretrained model's files, and tells whether they are the ones that a store recorded."""
 
 import json
+import logging
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -13,7 +14,13 @@ from typing import Any
 
 import xxhash
 
+from cdk_dask.descriptors import hub
 from cdk_dask.errors import InputError
+
+log = logging.getLogger("cdk_dask")
+
+DEFAULT_MODEL = "google/siglip2-base-patch16-224"
+_PINNED = {DEFAULT_MODEL: "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"}
 
 # The image-text models, each with the classes of Transformers that hold one tower alone.
 TOWER_CLASSES = {
@@ -22,12 +29,20 @@ TOWER_CLASSES = {
     "siglip2": {"vision_config": "Siglip2VisionModel", "text_config": "Siglip2TextModel"},
 }
 
+# What our own towers assume, and what a setting is where a model's files leave it out.
+_USUAL = {
+    **{"hidden_act": "gelu_pytorch_tanh", "vision_use_head": True},
+    **{"do_resize": True, "do_rescale": True, "do_normalize": True},
+}
+_PREPROCESSING = {"size", "resample", "rescale_factor", "image_mean", "image_std"}
+
 _WEIGHT_FILES = ("model.safetensors", "model-*-of-*.safetensors")
 _PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
 # All that decides a picture's embedding.
 _FILES = (*_WEIGHT_FILES, "model.safetensors.index.json", "config.json", *_PROCESSOR_FILES)
 _VOCABULARY_FILES = ("tokenizer.json", "tokenizer.model", "spiece.model", "vocab.json", "merges.txt")
 _TOKENIZER_FILES = (*_VOCABULARY_FILES, "tokenizer_config.json", "special_tokens_map.json")
+_USUAL_TOKENIZER = ("tokenizer.json", "tokenizer_config.json")
 _hashing = Lock()  # Threads that start together must not each read the weights.
 
 
@@ -57,6 +72,26 @@ class Checkpoint:
         is_classifier = "Classification" in str(self.settings().get("architectures"))  # It has one tower.
         return self.model_type in TOWER_CLASSES and not is_classifier
 
+    @property
+    def is_usual_siglip(self) -> bool:
+        """Whether our own towers implement all that the model's files ask for."""
+        preprocessing, settings = self.settings("preprocessor_config.json"), self.settings()
+        asked = (settings.get("vision_config", {}) | preprocessing, settings.get("text_config", {}))
+        return (
+            self.reads_text
+            and self.model_type == "siglip"
+            and preprocessing.get("image_processor_type", "").startswith("SiglipImageProcessor")
+            and preprocessing.keys() >= _PREPROCESSING
+            and all(each.get(key, usual) == usual for each in asked for key, usual in _USUAL.items())
+        )
+
+    @property
+    def pad_token(self) -> str:
+        """That of its tokenizer.json, or nothing if its files do not settle how texts are split."""
+        named = (self.folder / "tokenizer.json").exists() and self.settings("tokenizer_config.json")
+        token = named.get("pad_token") or "" if named else ""
+        return token["content"] if isinstance(token, dict) else token
+
     def settings(self, file: str = "config.json") -> dict[str, Any]:
         """The contents of one of the model's JSON files, or nothing if it has no such `file`."""
         with explained(f"{self.name}/{file}"):
@@ -64,8 +99,8 @@ class Checkpoint:
 
     def tokenizer_digest(self) -> str:
         """The identity of the tokenizer's files, which only texts need. Missing ones are fetched."""
-        if self.revision and not _matching(self.folder, _VOCABULARY_FILES):
-            _download(self.name, self.revision)
+        if self.revision and not all((self.folder / file).exists() for file in _USUAL_TOKENIZER):
+            _fetch_tokenizer(self)
         if not _matching(self.folder, _VOCABULARY_FILES):
             raise InputError(f"{self.name}: it has no tokenizer.json, so it cannot embed text")
         return _digest(self.folder, _TOKENIZER_FILES)
@@ -101,9 +136,9 @@ def explained(name: str) -> Iterator[None]:
     except (InputError, MemoryError):
         raise
     except Exception as error:  # Each architecture fails in a way of its own.
-        if isinstance(error, ImportError) and error.name in ("torch", "transformers", "huggingface_hub"):
+        if isinstance(error, ImportError) and error.name in ("torch", "transformers"):
             raise InputError(
-                f"{name} needs the embed extra, on every worker: pip install torch transformers"
+                f"{name} needs the embed extra, on every worker: pip install torch transformers sentencepiece"
             ) from None
         raise InputError(f"{name}: cannot use this model: {' '.join(str(error).split())}") from None
 
@@ -112,36 +147,50 @@ def _from_hub(name: str, revision: str) -> Path:
     if Path(name).is_absolute() or name.startswith("."):
         raise InputError(f"{name}: there is no such model folder; every worker needs it at this path")
     with explained(name):
-        # The cache comes first: with no network, asking the hub can take over a minute to fail.
         if revision:
             with suppress(OSError):  # If it has gone, the present revision may still hold the same weights.
-                return _cached(name, revision) or _download(name, revision)
+                return _at_revision(name, revision)
         try:
-            return _cached(name, "main") or _download(name, "main")
+            return _at_revision(name, _PINNED.get(name, "main"))
         except OSError as error:
             raise InputError(
-                f"{name} is no folder, and cannot be fetched from Hugging Face. With no network, give "
-                f"--embed a folder that holds the model, or none. The cause: {' '.join(str(error).split())}"
+                f"{name} is no folder, and cannot be fetched from Hugging Face. Try again, and the download "
+                "goes on from where it stopped. With no network, give --embed a folder that holds the model, "
+                f"or none. The cause: {error}"
             ) from None
 
 
-def _cached(name: str, revision: str) -> Path | None:
-    from huggingface_hub import snapshot_download
-
-    with suppress(OSError):
-        folder = Path(
-            snapshot_download(name, revision=revision, allow_patterns=[*_FILES], local_files_only=True)
-        )
-        if _matching(folder, _WEIGHT_FILES) and _matching(folder, _PROCESSOR_FILES):
-            return folder
-    return None
+def _at_revision(name: str, revision: str) -> Path:
+    """The cache comes first: with no network, asking the hub can take over a minute to fail."""
+    folder = hub.cached(name, revision, _FILES)
+    if folder and _has_model(folder):
+        return folder
+    log.info("Fetching %s from Hugging Face%s", name, ", 1.5 GB, once" * (name == DEFAULT_MODEL))
+    return hub.download(name, revision, [*_FILES, *_TOKENIZER_FILES])
 
 
-def _download(name: str, revision: str) -> Path:
-    """Only the files named here are fetched, so neither pickles nor code arrive."""
-    from huggingface_hub import snapshot_download
+@lru_cache(maxsize=8)
+def _fetch_tokenizer(checkpoint: Checkpoint) -> None:
+    """Once a process, since the hub may lack these files too."""
+    try:
+        hub.download(checkpoint.name, checkpoint.revision, _TOKENIZER_FILES)
+    except OSError as error:
+        if not (
+            checkpoint.settings("tokenizer_config.json") and _matching(checkpoint.folder, ["vocab.json"])
+        ):
+            raise InputError(f"{checkpoint.name}: cannot fetch its tokenizer; try again: {error}") from None
 
-    return Path(snapshot_download(name, revision=revision, allow_patterns=[*_FILES, *_TOKENIZER_FILES]))
+
+def _has_model(folder: Path) -> bool:
+    """A download that broke may have left any of the files."""
+    weights = _matching(folder, _WEIGHT_FILES)
+    is_sharded = weights and "-of-" in weights[0].name
+    needed = ["config.json", "model.safetensors.index.json" if is_sharded else "model.safetensors"]
+    return (
+        all((folder / file).exists() for file in needed)
+        and bool(_matching(folder, _PROCESSOR_FILES))
+        and (not is_sharded or len(weights) >= int(weights[0].stem.rpartition("-")[2]))
+    )
 
 
 def _digest(folder: Path, patterns: Sequence[str]) -> str:

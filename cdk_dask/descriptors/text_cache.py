@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 from xxhash import xxh3_128_digest, xxh3_128_hexdigest
 
+from cdk_dask.descriptors.hub import assets_folder
+
 _CHECKSUM = 16  # bytes at the start of a file, which tell a torn or damaged one
 
 
@@ -14,9 +16,7 @@ class TextCache:
     """The texts of the model whose files have the digest `model`. A cache that fails only costs time."""
 
     def __init__(self, model: str) -> None:
-        from huggingface_hub import constants
-
-        self._folder = Path(constants.HF_ASSETS_CACHE, "cdk-dask", "texts", model)
+        self._folder = assets_folder() / "texts" / model
 
     def read(self, texts: Iterable[str]) -> dict[str, np.ndarray]:
         """The rows of those `texts` that are here."""

@@ -8,9 +8,8 @@ HAND_MADE = list(DEFAULT_VIEWS)
 
 
 @pytest.fixture(autouse=True)
-def with_the_extra(monkeypatch):
+def as_for_users(monkeypatch):
     monkeypatch.delenv("CDK_DASK_EMBED")
-    monkeypatch.setattr(embedding, "installed", lambda: True)
     monkeypatch.setattr(embedding, "reads_text", lambda name: name != "vision")
 
 
@@ -30,12 +29,9 @@ def test_the_options(views, embed, chosen):
     assert choose_views(views, embed) == chosen
 
 
-def test_a_plain_install_says_what_it_misses(monkeypatch, caplog):
-    monkeypatch.setattr(embedding, "installed", lambda: False)
-    assert choose_views(None, "none") == (HAND_MADE, None) and not caplog.text
-    assert choose_views(None, None) == (HAND_MADE, None) and "embed extra" in caplog.text
+def test_something_must_describe_the_pictures():
     with pytest.raises(InputError, match="with no views"):
-        choose_views("none", None)
+        choose_views("none", "none")
 
 
 def test_the_environment_replaces_only_the_default(monkeypatch):

@@ -25,10 +25,13 @@ def save(model, folder):
     return model.eval()
 
 
-def test_without_the_extra_the_message_says_what_to_install(monkeypatch):
-    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+def test_without_the_extra_the_message_says_what_to_install(monkeypatch, tmp_path):
+    (tmp_path / "model.safetensors").touch()
+    monkeypatch.setitem(sys.modules, "torch", None)
+    monkeypatch.delitem(sys.modules, "cdk_dask.descriptors.towers.stock", raising=False)
+    monkeypatch.delattr("cdk_dask.descriptors.towers.stock", raising=False)
     with pytest.raises(InputError, match="embed extra"):
-        embed("any", IMAGES)
+        embed(tmp_path, IMAGES)
 
 
 def test_equals_the_models_own_output(transformers, tmp_path):

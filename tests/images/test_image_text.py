@@ -9,23 +9,25 @@ from PIL import Image
 
 import cdk_dask
 from cdk_dask.descriptors import embedding
-from cdk_dask.descriptors.embedding import embed, embed_texts, reads_text
+from cdk_dask.descriptors.checkpoint import find_checkpoint
+from cdk_dask.descriptors.embedding import describe, embed, embed_texts, reads_text
+from cdk_dask.descriptors.towers.runtime import Network
+from cdk_dask.descriptors.towers.siglip_images import ImageTower
 from cdk_dask.errors import InputError
-from tests.images.tiny_models import WORDS, save_image_text_model
+from tests.images.tiny_models import WORDS, save_image_text_model, save_siglip
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
-linear = pytest.importorskip("cdk_dask.descriptors.towers.linear")
-siglip = pytest.importorskip("cdk_dask.descriptors.towers.siglip")
 
 IMAGES = list(np.random.default_rng(0).integers(0, 256, (5, 9, 12, 3), dtype=np.uint8))
 
 
-@pytest.fixture(autouse=True)
-def own_text_cache(tmp_path_factory, monkeypatch):
-    folder = tmp_path_factory.mktemp("assets")
-    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(folder))
-    return folder
+@pytest.fixture
+def in_floats(monkeypatch):
+    start = Network.__init__
+    monkeypatch.setattr(
+        Network, "__init__", lambda self, build, batch: start(self, lambda _: build(False), batch)
+    )
 
 
 def pixels(folder):
@@ -42,8 +44,7 @@ def unit(rows):
 
 
 @pytest.mark.parametrize("kind", ["Siglip", "CLIP"])
-def test_pictures_and_texts_equal_the_whole_models(tmp_path, monkeypatch, kind):
-    monkeypatch.setattr(linear, "integers_work", lambda: False)
+def test_pictures_and_texts_equal_the_whole_models(tmp_path, in_floats, kind):
     model = save_image_text_model(tmp_path, kind)
     padded = [(text + " <eos>" + " <pad>" * 7).split()[:8] for text in ("a red cat", "dog")]
     expected = whole(model, tmp_path, [[WORDS.index(word) for word in words] for words in padded])
@@ -58,18 +59,53 @@ def test_pictures_and_texts_equal_the_whole_models(tmp_path, monkeypatch, kind):
 def test_format_1_keeps_the_pooled_output_beside_the_mean_token(tmp_path, kind):
     tower = save_image_text_model(tmp_path, kind).vision_model(**pixels(tmp_path))
     expected = torch.cat([tower.pooler_output, tower.last_hidden_state.mean(dim=1)], dim=1)
-    np.testing.assert_allclose(embed(tmp_path, IMAGES, format_1=True), expected, atol=1e-4)
+    np.testing.assert_allclose(describe(tmp_path, IMAGES, format_1=True)[0], expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("batch", [1, 4])
-def test_the_quick_tower_stays_close_and_ignores_neighbours(tmp_path, monkeypatch, batch):
-    monkeypatch.setitem(siglip.BATCH, "cpu", batch)
-    expected = whole(save_image_text_model(tmp_path, side=56), tmp_path).image_embeds.numpy()
-    rows = embed(tmp_path, IMAGES)
-    errors = np.linalg.norm(unit(rows) - expected, axis=1)
-    assert (errors < 0.25 * np.linalg.norm(expected - expected.mean(axis=0), axis=1)).all()
-    np.testing.assert_array_equal(embed(tmp_path, [IMAGES[3], IMAGES[0] * 0])[0], rows[3])
-    assert np.isfinite(embed(tmp_path, [IMAGES[0] * 0, IMAGES[0][:1, :1]])).all()
+def test_the_quick_towers_stay_close(tmp_path):
+    model = save_image_text_model(tmp_path, side=56)
+    expected = whole(model, tmp_path, [[2, 5, 8, 10, 0, 0, 0, 0]])
+    pictures = expected.image_embeds.numpy()
+    errors = np.linalg.norm(unit(embed(tmp_path, IMAGES)) - pictures, axis=1)
+    assert (errors < 0.25 * np.linalg.norm(pictures - pictures.mean(axis=0), axis=1)).all()
+    assert embed_texts(tmp_path, ["a red cat"])[0] @ expected.text_embeds[0].numpy() > 0.998
+
+
+def test_a_patchs_embedding_is_the_heads_for_that_patch_alone(tmp_path, in_floats):
+    model = transformers.SiglipModel.from_pretrained(save_siglip(tmp_path, side=12)).requires_grad_(False)
+    states = model.vision_model(**pixels(tmp_path)).last_hidden_state
+    seen = ImageTower(find_checkpoint(tmp_path))(IMAGES)
+    np.testing.assert_allclose(seen.pooled, model.vision_model.head(states), atol=1e-4)
+    alone = model.vision_model.head(states.reshape(-1, 1, 32))
+    np.testing.assert_allclose(seen.tokens.reshape(-1, 32), alone, atol=1e-4)
+    assert (seen.places == np.arange(9).reshape(3, 3)).all()
+
+
+def test_weights_in_bfloat16(tmp_path):
+    save_image_text_model(tmp_path / "half")
+    model = save_image_text_model(tmp_path / "full")
+    model.bfloat16().save_pretrained(tmp_path / "half")
+    model.float().save_pretrained(tmp_path / "full")
+    for embedded, inputs in ((embed, IMAGES), (embed_texts, ["cat"])):
+        np.testing.assert_array_equal(
+            embedded(tmp_path / "half", inputs), embedded(tmp_path / "full", inputs)
+        )
+
+
+def test_another_model_goes_on_with_the_processor_when_the_gpu_fails(tmp_path, monkeypatch, caplog):
+    for name in "ab":
+        save_image_text_model(tmp_path / name, "CLIP")
+    expected, move = embed(tmp_path / "a", IMAGES), torch.nn.Module.to
+
+    def to(module, place, *rest):
+        if "cuda" in str(place):
+            raise RuntimeError("CUDA error: no kernel image is available")
+        return move(module, place, *rest)
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.nn.Module, "to", to)
+    np.testing.assert_array_equal(embed(tmp_path / "b", IMAGES), expected)
+    assert caplog.text.count("no kernel image") == 1
 
 
 def test_threads_share_one_tower_that_holds_no_text_weights(tmp_path):
@@ -85,33 +121,6 @@ def test_threads_share_one_tower_that_holds_no_text_weights(tmp_path):
     np.testing.assert_array_equal(rows, embed(tmp_path / "whole", IMAGES))
     with pytest.raises(InputError, match="incomplete"):
         embed_texts(tmp_path / "half", ["cat"])
-
-
-def test_merging_equals_a_plain_loop():
-    rng = np.random.default_rng(0)
-    x, sizes = rng.normal(size=(12, 2)), rng.integers(1, 4, 12).astype(float)
-
-    def cost(a, b):
-        return np.sum((x[a] - x[b]) ** 2) * sizes[a] * sizes[b] / (sizes[a] + sizes[b])
-
-    groups = np.arange(12)
-    for _, token, partner in sorted(min((cost(a, b), a, b) for b in range(a)) for a in range(1, 12))[:7]:
-        groups[groups == groups[token]] = groups[partner]
-    members = [groups == group for group in set(groups)]
-    expected = [[*np.average(x[m], axis=0, weights=sizes[m]), sizes[m].sum()] for m in members]
-    merged, merged_sizes = siglip.merge_tokens(torch.tensor(x)[None], torch.tensor(sizes)[None], 7)
-    np.testing.assert_allclose(sorted(np.c_[merged[0], merged_sizes[0]].tolist()), sorted(expected))
-
-
-@pytest.mark.skipif(torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"), reason="needs x86")
-def test_integer_products_are_exact_and_a_huge_token_spoils_no_other():
-    assert linear.integers_work()
-    rng = np.random.default_rng(0)
-    weight, x = rng.choice([-63.0, 63.0, 5.0], (48, 256)), rng.choice([-127.0, 127.0, 1.0], (6, 256))
-    x[0] *= 1024
-    x[1] = 0
-    layer = linear.IntegerLinear(torch.tensor(weight).float(), torch.ones(48))
-    np.testing.assert_allclose(layer(torch.tensor(x).float()), x @ weight.T + 1, rtol=1e-6)
 
 
 def test_texts_are_computed_once_unless_their_file_is_damaged(tmp_path, monkeypatch, own_text_cache):

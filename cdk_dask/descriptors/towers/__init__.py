@@ -1,10 +1,6 @@
-"""The networks behind embeddings. Only this package imports PyTorch, and only when a model must run."""
+"""The networks behind embeddings. Their runtimes are imported only here, and only when a model must run."""
 
-import torch
+import os
 
-# Noted before any picture is embedded, because that sets the number to 1.
-ALL_THREADS = torch.get_num_threads()
-
-
-def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+# ONNX Runtime reports to its maker from the moment that it is imported, unless this is set by then.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"

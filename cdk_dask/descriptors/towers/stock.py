@@ -1,7 +1,10 @@
 """Towers as Transformers implements them, in float32: any vision model, and the text of image-text ones."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
+from functools import partial
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -10,33 +13,31 @@ import transformers
 from PIL import Image
 
 from cdk_dask.descriptors.checkpoint import TOWER_CLASSES, Checkpoint
-from cdk_dask.descriptors.towers import ALL_THREADS, best_device
+from cdk_dask.descriptors.towers import devices
 from cdk_dask.errors import InputError
 
 _MAX_ASPECT = 3
-_TEXT_BATCH = 16
 
 
 class ImageTower:
     """Maps uint8 RGB images to embeddings: in the space of texts if `projected`, else as a vision model."""
 
     def __init__(self, checkpoint: Checkpoint, projected: bool) -> None:
-        self._model, self._projected = _load(checkpoint, "vision_config"), projected
+        self._model, self._projected = _Placed(_load(checkpoint, "vision_config")), projected
         self._processor = transformers.AutoImageProcessor.from_pretrained(
             checkpoint.folder, trust_remote_code=False
         )
 
-    @torch.inference_mode()
     def __call__(self, images: Sequence[np.ndarray]) -> np.ndarray:
         # One at a time: sizes may differ, and rounding must not depend on an image's neighbours.
-        return torch.cat([self._embed(image).cpu() for image in images]).numpy()
+        return np.concatenate([self._model.run(partial(self._embed, image)) for image in images])
 
-    def _embed(self, image: np.ndarray) -> torch.Tensor:
-        inputs = self._processor(images=_picture(image), return_tensors="pt").to(self._model.device)
+    def _embed(self, image: np.ndarray, model: Any) -> torch.Tensor:
+        inputs = self._processor(images=_picture(image), return_tensors="pt").to(model.device)
         if self._projected:
-            output = self._model(**inputs)
+            output = model(**inputs)
             return output.get("image_embeds", output.get("pooler_output"))
-        output = getattr(self._model, "vision_model", self._model)(**inputs)
+        output = getattr(model, "vision_model", model)(**inputs)
         states, pooled = output.last_hidden_state, output.get("pooler_output")
         if states.ndim == 4:  # a convolutional network's feature map
             return states.mean(dim=(2, 3))
@@ -45,28 +46,59 @@ class ImageTower:
 
 
 class TextTower:
-    """Maps texts to unit rows in the space of an image-text model."""
+    """Maps texts to rows in the space of an image-text model."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
-        self._model = _load(checkpoint, "text_config")
+        model = _load(checkpoint, "text_config")
+        self._model, self._length, self._splitting = (
+            _Placed(model),
+            model.config.max_position_embeddings,
+            Lock(),
+        )
         with _quietly():
             self._tokenizer = transformers.AutoTokenizer.from_pretrained(
                 checkpoint.folder, trust_remote_code=False
             )
 
-    @torch.inference_mode()
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
-        torch.set_num_threads(ALL_THREADS)
         # SigLIP was trained on texts padded to the full length, and its embedding is read at the last place.
-        length = self._model.config.max_position_embeddings
-        tokens = self._tokenizer(
-            list(texts), padding="max_length", truncation=True, max_length=length, return_tensors="pt"
-        )["input_ids"]
-        rows = []
-        for batch in tokens.split(_TEXT_BATCH):
-            output = self._model(input_ids=batch.to(self._model.device))
-            rows.append(output.get("text_embeds", output.get("pooler_output")).cpu())
-        return torch.nn.functional.normalize(torch.cat(rows)).numpy()
+        with self._splitting:  # A tokenizer serves one thread at a time.
+            tokens = self._tokenizer(
+                list(texts),
+                padding="max_length",
+                truncation=True,
+                max_length=self._length,
+                return_tensors="pt",
+            )["input_ids"]
+
+        def embed(model: Any) -> torch.Tensor:
+            output = model(input_ids=tokens.to(model.device))
+            return output.get("text_embeds", output.get("pooler_output"))
+
+        return self._model.run(embed)
+
+
+class _Placed:
+    """A model that runs on the calling thread's own GPU until one fails, and else on the processor."""
+
+    def __init__(self, model: Any) -> None:
+        self._model, self._copying = model, Lock()
+        self._copies: dict[int, Any] = {}
+        self._gpus = max(torch.cuda.device_count(), 1) if torch.cuda.is_available() else 0
+
+    @torch.no_grad()
+    def run(self, use: Callable[[Any], torch.Tensor]) -> np.ndarray:
+        torch.set_num_threads(1)  # The callers supply the parallelism.
+        if gpus := self._gpus:
+            try:
+                with self._copying:
+                    if (gpu := devices.own_gpu(gpus)) not in self._copies:
+                        self._copies[gpu] = deepcopy(self._model).to(f"cuda:{gpu}")
+                return use(self._copies[gpu]).cpu().numpy()
+            except RuntimeError as error:
+                devices.report_failure(error)
+                self._gpus = 0
+        return use(self._model).numpy()
 
 
 def _picture(image: np.ndarray) -> Image.Image:
@@ -102,7 +134,7 @@ def _load(checkpoint: Checkpoint, tower: str) -> Any:
         model.pooler = None
     if needed := [key for key in missing if not key.startswith("pooler.")]:
         raise InputError(f"{checkpoint.name}: the weights are incomplete; {needed[0]} is missing")
-    return model.to(best_device(), torch.float32).eval()
+    return model.float().eval()
 
 
 @contextmanager
