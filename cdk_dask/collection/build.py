@@ -17,7 +17,7 @@ from cdk_dask.cluster.inline import Inline
 from cdk_dask.collection.collection import Collection, CollectionManifest, commit_rows
 from cdk_dask.collection.join import Ids, Join, TableRows, cluster_for
 from cdk_dask.collection.keys import carry_keys
-from cdk_dask.collection.rows import Rows, TagFacts, gather_tags
+from cdk_dask.collection.rows import Rows, TagFacts, either_tags, gather_tags
 from cdk_dask.readers.parts import table_files
 from cdk_dask.readers.sources import is_path
 from cdk_dask.readers.tag_rows import Wanted
@@ -40,10 +40,10 @@ class Tagging:
         found = [gather_tags(table.tags, self.images, rows) for table in self.tables]
         first, *others = found or [own or TagLists.empty(len(rows))]
         tags = first.plus(*others) if others else first
-        if self.kept is None or not (is_kept := rows < len(self.kept)).any():
+        if self.kept is None:
             return tags
-        tags = TagLists.stack([self.kept.rows.tags_at(rows[is_kept]), tags.take(np.flatnonzero(~is_kept))])
-        return tags.take(np.argsort(np.argsort(~is_kept, kind="stable")))
+        is_kept = rows < len(self.kept)
+        return either_tags(is_kept, self.kept.rows.tags_at(rows[is_kept]), tags.take(np.flatnonzero(~is_kept)))
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import numpy as np
 from msgspec import Struct, structs
 from xxhash import xxh3_128
 
+from cdk_dask.archive.roots import Root
 from cdk_dask.collection.catalogue import whereabouts
 from cdk_dask.collection.rows import Rows, TagFacts
 from cdk_dask.collection.stored import Manifest, Stored
@@ -34,6 +35,8 @@ class StoredKernel(Struct, frozen=True):
 class CollectionManifest(Manifest, frozen=True, kw_only=True):
     arrays: list[str]  # the path of each view
     picture_folders: list[str] = []
+    prefixes: dict[str, str] = {}  # what starts the ids of each folder that it has ever read
+    regions: str | None = None  # the path of the pictures' regions, if they have any
     home: str | None = None  # where the collection was when it read those folders
     catalogue: str | None = None  # the path of what is known of the picture files
     kernels: list[StoredKernel] = []
@@ -54,7 +57,7 @@ class CollectionManifest(Manifest, frozen=True, kw_only=True):
 
     def paths(self) -> list[str]:
         kernels = [kernel.array for kernel in self.kernels]
-        return [*super().paths(), self.rows, *self.arrays, *kernels, *filter(None, [self.catalogue])]
+        return [*super().paths(), self.rows, *self.arrays, *kernels, *filter(None, [self.catalogue, self.regions])]
 
 
 class Collection(Stored):
@@ -93,9 +96,15 @@ class Collection(Stored):
         return self.rows.tags_at(slice(None))
 
     @cached_property
-    def picture_folders(self) -> list[str]:
+    def picture_folders(self) -> list[Root]:
         """The folders that its pictures were read from, or those that were copied or moved along with it."""
-        return [whereabouts(self, folder) for folder in self.manifest.picture_folders]
+        folders, prefixes = self.manifest.picture_folders, self.manifest.prefixes
+        return [Root(whereabouts(self, folder), prefixes.get(folder, "")) for folder in folders]
+
+    @cached_property
+    def regions(self) -> Array | None:
+        """A row of bytes for each picture."""
+        return None if self.manifest.regions is None else Array.open(self.store / self.manifest.regions)
 
     @property
     def skipped(self) -> pd.DataFrame:

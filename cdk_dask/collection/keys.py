@@ -10,7 +10,7 @@ import numpy as np
 from cdk_dask.archive.identity import MARKS, Sightings, follow, marks_of, pair_off, text_digests
 from cdk_dask.collection.catalogue import Catalogue
 from cdk_dask.collection.collection import Collection
-from cdk_dask.collection.picture_rows import departed_features
+from cdk_dask.collection.picture_rows import departed
 from cdk_dask.collection.rows import Rows
 from cdk_dask.errors import DamagedStoreError
 from cdk_dask.store import load, save
@@ -31,7 +31,7 @@ def carry_keys(store: str | None, catalogue: str | None, rows: Rows) -> dict[str
 
 def _carry(old: Collection, rows: Rows, catalogue: Catalogue) -> dict[str, int]:
     earlier, (gone_keys, gone) = Catalogue.of(old), _gone(old)
-    by_digest = any(earlier.digests) and any(catalogue.digests)  # or only their features can be compared
+    by_digest = bool(earlier.arrays and catalogue.arrays)  # or only their features can be compared
     here, now = (_sightings(r, c if by_digest else None) for r, c in ((old.rows, earlier), (rows, catalogue)))
     known, marks = np.concatenate([old.keys, gone_keys]), np.concatenate([here.marks, gone.marks])
 
@@ -83,30 +83,30 @@ def locate(
         sought, each = np.unique(marks_of(names, features), return_inverse=True)
         numbers, near = [], []
         for block in rows.blocks:
-            marks = _marks(rows, block, None)
+            marks = _marks(rows, block)
             meant = np.isin(marks["id"], sought["id"]) | np.isin(marks["content"], sought["content"])
             numbers.append(block.start + np.flatnonzero(meant))
             near.append(marks[meant])
         # The name of a picture that has left may be another's now.
-        sought["gone"] = np.isin(sought["content"], departed_features(collection))
+        sought["gone"] = np.isin(sought["content"], departed(collection)[1])
         was = follow(Sightings(sought), Sightings(np.concatenate(near)))
         found[strangers] = np.concatenate([*numbers, [-1]])[pair_off(was, np.arange(len(sought)))][each]
     return found
 
 
-def _marks(rows: Rows, block: slice, catalogue: Catalogue | None) -> np.ndarray:
-    """An image's content is its picture's digest, or else that of its features."""
+def _marks(rows: Rows, block: slice) -> np.ndarray:
     marks = marks_of(rows.ids_at(block), rows.fingerprints[block])
     marks["content"] -= marks["id"]
-    if catalogue is not None:
-        digests = np.array(catalogue.digests[block], object)
-        marks["content"] = np.where(digests == "", marks["content"], text_digests(digests))
     return marks
 
 
 def _sightings(rows: Rows, catalogue: Catalogue | None) -> Sightings:
-    marks = np.concatenate([_marks(rows, block, catalogue) for block in rows.blocks])
-    return Sightings(marks, lambda at: [catalogue.looks[n] for n in at]) if catalogue else Sightings(marks)
+    """An image's content is its picture's digest, or else that of its features."""
+    marks = np.concatenate([_marks(rows, block) for block in rows.blocks])
+    if catalogue is None:
+        return Sightings(marks)
+    marks["content"] = np.where((contents := catalogue.contents()) > 0, contents, marks["content"])
+    return Sightings(marks, lambda at: catalogue.texts("looks", at).tolist())
 
 
 def _gone(collection: Collection) -> tuple[np.ndarray, Sightings]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,13 +50,20 @@ class Rows:
         return list(spans(len(self), self.block_rows))
 
     def ids_at(self, rows: slice | np.ndarray) -> list[str]:
-        return _at(self.ids, rows).tolist()
+        return values_at(self.ids, rows).tolist()
+
+    def texts(self, name: str, rows: np.ndarray) -> np.ndarray:
+        """The ids, for `gather_texts`."""
+        return values_at(self.ids, rows)
+
+    def id_digests(self) -> np.ndarray:
+        return np.concatenate([id_digests(self.ids_at(block)) for block in self.blocks])
 
     def keys_at(self, rows: slice | np.ndarray) -> np.ndarray:
-        return _at(self.keys, rows)
+        return values_at(self.keys, rows)
 
     def fingerprints_at(self, rows: slice | np.ndarray) -> np.ndarray:
-        return _at(self.fingerprints, rows)
+        return values_at(self.fingerprints, rows)
 
     def tags_at(self, rows: slice | np.ndarray) -> TagLists:
         """The tags of a range of `rows`, or of those with these numbers, and no other tag."""
@@ -103,7 +110,39 @@ def gather_tags(read: Callable[[slice], TagLists], images: int, rows: np.ndarray
     return tags if (np.diff(rows) >= 0).all() else tags.take(np.argsort(order))
 
 
-def _at(array: Array, rows: slice | np.ndarray) -> np.ndarray:
+def either_tags(is_first: np.ndarray, first: TagLists, second: TagLists) -> TagLists:
+    """The rows of `first` where `is_first`, and those of `second` in the other places."""
+    if is_first.all() or not is_first.any():
+        return first if is_first.any() else second
+    return TagLists.stack([first, second]).take(np.argsort(np.argsort(~is_first, kind="stable")))
+
+
+def gather_texts(tables: Sequence[Any], name: str, rows: np.ndarray) -> np.ndarray:
+    """The column `name` at these `rows` of the `tables`, numbered end to end. Row -1 is empty."""
+    found, start = np.full(len(rows), "", object), 0
+    for table in tables:
+        inside = (rows >= start) & (rows < start + len(table))
+        found[inside] = table.texts(name, rows[inside] - start)
+        start += len(table)
+    return found
+
+
+class Finder:
+    """Looks digests up among these `values`."""
+
+    def __init__(self, values: Any) -> None:
+        self._order = np.argsort(values := np.asarray(values, np.uint64), kind="stable")
+        self._values = values[self._order]
+
+    def rows(self, wanted: np.ndarray) -> np.ndarray:
+        """The first row of each, or -1."""
+        if not len(self._values):
+            return np.full(len(wanted), -1)
+        places = np.minimum(np.searchsorted(self._values, wanted), len(self._values) - 1)
+        return np.where(self._values[places] == wanted, self._order[places], -1)
+
+
+def values_at(array: Array, rows: slice | np.ndarray) -> np.ndarray:
     if isinstance(rows, slice):
         return array[rows]
     out, size = np.empty(len(rows), array.dtype), array.chunks[0]

@@ -26,6 +26,7 @@ class Pixels(Struct, frozen=True):
     version: int
     codebooks: dict[str, str] = {}
     weights: str | None = None  # identifies the files of the model `embed`
+    regions: int = 0  # how many of each picture that model describes
 
     def with_codebooks(self, codebooks: dict[str, np.ndarray], data: Folder) -> Pixels:
         """Stores these below `data`."""

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +12,7 @@ from cdk_dask.store.arrays import checked, checksum
 from cdk_dask.store.folder import Folder
 
 Place = Sequence[int]
+_READ_AT_ONCE = 16
 
 
 def write_piece(folder: Folder, place: Place, table: pa.Table) -> None:
@@ -46,6 +47,27 @@ class Runs:
 
     def __len__(self) -> int:
         return sum(self.lengths)
+
+    def __iter__(self) -> Iterator[pa.Table]:
+        """Each run, with a few in memory at a time."""
+        for start in range(0, len(self.places), _READ_AT_ONCE):
+            yield from read_pieces(self.folder, self.places[start : start + _READ_AT_ONCE])
+
+    def numbers(self, name: str, dtype: type = np.int64) -> np.ndarray:
+        """A whole column."""
+        return np.concatenate([np.empty(0, dtype), *(np.array(run[name]) for run in self)])
+
+    def take(self, rows: np.ndarray) -> pa.Table:
+        """These `rows`, of which there is at least one."""
+        ends, order = np.cumsum(self.lengths), np.argsort(rows, kind="stable")
+        runs, firsts = np.unique(np.searchsorted(ends, rows[order], "right"), return_index=True)
+        needed = replace(self, places=[self.places[run] for run in runs])
+        groups = zip(needed, runs, np.split(rows[order], firsts[1:]), strict=True)
+        table = pa.concat_tables(piece.take(own - ends[run] + self.lengths[run]) for piece, run, own in groups)
+        return table if (np.diff(rows) >= 0).all() else table.take(np.argsort(order))
+
+    def texts(self, name: str, rows: np.ndarray) -> np.ndarray:
+        return self.take(rows)[name].to_numpy() if len(rows) else np.empty(0, object)
 
     def __getitem__(self, rows: slice) -> pa.Table:
         ends = np.cumsum(self.lengths)
