@@ -26,6 +26,7 @@ from cdk_dask.errors import InputError
 from cdk_dask.readers import sheets, tag_cells
 from cdk_dask.readers.alignment import (
     Fit,
+    shared_depth,
     bridge_of,
     check_numbers,
     choose_ids,
@@ -47,6 +48,8 @@ from cdk_dask.tags import TagLists
 log = logging.getLogger("cdk_dask")
 BUCKET_ROWS = 2**18  # up to this many images are one bucket, which the client matches by itself
 SMALL_TABLE_BYTES = 2**20  # a bucket's share of a smaller table would be too few rows to tell its layout by
+# File names alone spread the ids over the buckets if this share of the first so many are distinct.
+_DISTINCT_NAMES, _SAMPLED_IDS = 0.9, 4096
 _DEALT = (".parquet", ".pq", ".csv", ".tsv", ".jsonl", ".ndjson")
 _FACTS = b"cdk_dask"
 
@@ -113,6 +116,7 @@ class TableRows:
 class Join:
     work: Work
     ids: Ids
+    depth: int = 1  # the last parts of a path that choose its bucket
 
     @property
     def blocks(self) -> list[slice]:
@@ -130,25 +134,39 @@ class Join:
             return TableRows(
                 Fit.of(table, ids, rows), lambda b: (take_rows(table.tags, rows[b]), rows[b] >= 0)
             )
-        cluster.run("deal ids", self._deal_ids, self.blocks, self.work)
-        folder = self.work.scratch / wanted
-        if fit := self._match_dealt(cluster, source, wanted, folder):
-            return TableRows(fit, partial(_stored_block, folder, self.buckets))
-        fit = self._match_whole(read_table(source, wanted), folder / "whole")
-        return TableRows(fit, partial(_stored_block, folder / "whole", 1))
+        folder, (parts, first_ids) = self.work.scratch / wanted, _parts_to_deal(source)
+        if parts:
+            join = self._dealt(cluster, [first_ids])
+            if fit := join._match_dealt(cluster, File.at(source, TABLE_SUFFIXES), parts, wanted, folder):
+                return TableRows(fit, partial(_stored_block, folder, self.buckets))
+        table = read_table(source, wanted)
+        join = self._dealt(cluster, [each.ids or () for each in (table, *table.others)])
+        return TableRows(join._match_whole(table, folder / "whole"), partial(_stored_block, folder / "whole", 1))
+
+    def _dealt(self, cluster: Cluster, listed: Sequence[Sequence[str]]) -> Join:
+        """Deal the ids, for a table with these columns of ids. If names repeat, folders tell them apart."""
+        names, depth = name_digests(self.ids.at(slice(0, min(len(self.ids), _SAMPLED_IDS)))), 1
+        if len(set(names)) < _DISTINCT_NAMES * len(names) and all("/" in "".join(ids) for ids in listed):
+            depth = min(cluster.run("measure ids", self._depth, self.blocks, self.work))
+        join = Join(self.work.part(depth), self.ids, depth)
+        cluster.run("deal ids", join._deal_ids, self.blocks, join.work)
+        return join
+
+    def _depth(self, rows: slice) -> int:
+        return shared_depth(self.ids.at(rows))
 
     def _rows(self, table: TagTable, ids: Sequence[str]) -> np.ndarray:
         if self.ids.are_numbers:
             check_numbers(table, ids)
         return match_rows(table, ids)
 
-    def _match_dealt(self, cluster: Cluster, source: Any, wanted: Wanted, folder: Folder) -> Fit | None:
+    def _match_dealt(
+        self, cluster: Cluster, file: File, parts: list[File], wanted: Wanted, folder: Folder
+    ) -> Fit | None:
         """None unless every bucket reads its rows in the same way, which is then the whole table's too."""
-        if not (parts := _parts_to_deal(source)):
-            return None
-        file, step = File.at(source, TABLE_SUFFIXES), -(-len(parts) // (2 * self.buckets))
+        step = -(-len(parts) // (2 * self.buckets))
         items = [(number, parts[group]) for number, group in enumerate(spans(len(parts), step))]
-        counts = cluster.run(f"deal {wanted}", _deal_rows, items, self.work, folder, file, self.buckets)
+        counts = cluster.run(f"deal {wanted}", _deal_rows, items, self.work, folder, file, self)
         runs = [(group, run) for group, count in enumerate(counts) for run in range(count)]
         shared = (folder, file, wanted, runs)
         found = cluster.run(f"match {wanted}", self._match_bucket, range(self.buckets), self.work, *shared)
@@ -160,7 +178,7 @@ class Join:
         return Fit.total([Fit(*fit) for fit in fits])
 
     def _deal_ids(self, rows: slice) -> None:
-        digests = name_digests(ids := self.ids.at(rows))
+        digests = name_digests(ids := self.ids.at(rows), self.depth)
         table = pa.table(
             {"row": np.arange(rows.start, rows.stop), "id": pa.array(ids, pa.string()), "digest": digests}
         )
@@ -190,7 +208,7 @@ class Join:
             rows = rows_in_order(table, count)
             self._write_tags(table.tags, rows, rows, folder, 0)
             return Fit(table.label, count, count, count)
-        digests = np.concatenate([name_digests(each.ids or ()) for each in (table, *table.others)])
+        digests = np.concatenate([name_digests(each.ids or (), self.depth) for each in (table, *table.others)])
         near, example = [], ""
         for images in map(self._bucket, range(self.buckets)):
             meant = np.isin(images["digest"].to_numpy(), digests)
@@ -237,15 +255,14 @@ def is_large(source: Any) -> bool:
     return is_dealt and any(size > SMALL_TABLE_BYTES for size in accumulate(map(_size, parts)))
 
 
-def _parts_to_deal(source: Any) -> list[File]:
-    """None, unless the table is large, and each of its rows says by itself which image it means."""
-    if not is_large(source):
-        return []
-    parts = table_files(source)
-    file = File.at(source, TABLE_SUFFIXES)
-    first = next(_sheets(file, parts), None)
-    is_plain = first and len(id_candidates(first, file)) == 1 and "SourceFile" not in first.names
-    return parts if is_plain else []
+def _parts_to_deal(source: Any) -> tuple[list[File], list[str]]:
+    """Its parts and first ids, if the table is large and each row says by itself which image it means."""
+    if is_large(source):
+        file, parts = File.at(source, TABLE_SUFFIXES), table_files(source)
+        first = next(_sheets(file, parts), None)
+        if first and len(keys := id_candidates(first, file)) == 1 and "SourceFile" not in first.names:
+            return parts, first.text(keys[0]).to_pylist()
+    return [], []
 
 
 def _size(part: File) -> int:
@@ -258,14 +275,14 @@ def _sheets(file: File, parts: Sequence[File]) -> Iterator[Sheet]:
     return (sheet for part in parts for sheet in sheets.read_pieces(part, layout) if len(sheet.rows))
 
 
-def _deal_rows(folder: Folder, file: File, buckets: int, item: tuple[int, list[File]]) -> int:
+def _deal_rows(folder: Folder, file: File, join: Join, item: tuple[int, list[File]]) -> int:
     """Returns the number of runs that each bucket was dealt."""
     (group, parts), runs = item, 0
     for sheet in _in_runs(_sheets(file, parts), file.label):
         if not (keys := id_candidates(sheet, file)):
             raise sheet.lacks("a column named 'id', as the other parts have")
-        digests = name_digests(sheet.text(keys[0]).to_pylist())
-        for bucket, members in enumerate(_members(digests % buckets, buckets)):
+        digests = name_digests(sheet.text(keys[0]).to_pylist(), join.depth)
+        for bucket, members in enumerate(_members(digests % join.buckets, join.buckets)):
             write_piece(folder / "rows", (bucket, group, runs), _as_piece(sheet.take(members)))
         runs += 1
     return runs

@@ -6,6 +6,7 @@ import pytest
 import zarr
 
 import cdk_dask
+from cdk_dask.collection import join
 from cdk_dask.errors import InputError
 from tests.ingest.stores import assert_same, written
 
@@ -139,6 +140,7 @@ def test_refusals_name_the_place(data, shards, shrink, tmp_path, ids, listed, ta
     [
         ([f"d{n % 9}/" * (n > 0) + f"{n}.jpg" for n in range(300)], [f"{n}.jpg" for n in range(300)], "a+b"),
         ([f"{n}.jpg" for n in range(300)], [f"{'ab'[n > 0]}/{n}.jpg" for n in range(300)], "a+b"),
+        ([f"d/{n}.jpg" for n in range(300)], [f"{'x/' * (n == 5)}{n}.jpg" for n in range(300)], "a+b"),
         (IDS, IDS, "caf%C3%A9"),
         (IDS, IDS, "1"),
     ],
@@ -156,6 +158,17 @@ def test_one_odd_row_has_the_same_effect_at_every_size(data, shards, shrink, tmp
             outcomes.append(str(error).partition(". ")[0])
         shrink()
     assert outcomes[0] == outcomes[1]
+
+
+@pytest.mark.parametrize("above", ["", "photos/"])
+def test_ids_that_end_alike_spread_over_the_buckets(data, shards, shrink, tmp_path, monkeypatch, above):
+    shrink()
+    ids, sizes, match = [f"item/{n}/image.jpg" for n in range(300)], [], join.match_rows
+    monkeypatch.setattr(join, "match_rows", lambda table, ids: sizes.append(len(ids)) or match(table, ids))
+    tags = [[f"t{n}"] for n in range(300)]
+    table = shards("tags", id=[above + image for image in ids[::-1]], tags=tags[::-1])
+    stored = cdk_dask.ingest(tmp_path / "c", shards("look", id=ids, v=list(data.features["view0"])), tags=table)
+    assert stored.tags.to_lists() == tags and sum(sizes) == 300 and max(sizes) < 130
 
 
 def test_lists_of_ids_must_agree(data, shards, shrink, tmp_path):
