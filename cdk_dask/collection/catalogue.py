@@ -37,7 +37,7 @@ class Catalogue:
     """An entry for each of so many `images`, in blocks. It is empty for one whose file is not known.
 
     Its `stamps` change with the name, size or times of the file or of its sidecars. Its `digests` are of the
-    picture alone. Its `looks` tell an edit from another picture. Its tags are the file's own, if they were read.
+    picture alone. Its `looks` tell an edit from another picture. Its tags are the file's own, if read.
     """
 
     folder: Folder | None

@@ -61,7 +61,8 @@ class Files:
         with_tags: bool,
     ) -> tuple[Files, int, str]:
         """Also how many of the files have an id that `old` has, and one such id."""
-        roots, folder, parts = list(listings), work.scratch / "found", []
+        roots, folder = list(listings), work.scratch / "found"
+        parts: list[Any] = []
         for number, (root, (top, photos, shards, left)) in enumerate(listings.items()):
             store = _Lister(folder, root, number, with_tags)
             items = list(enumerate(shards, len(parts)))
@@ -76,9 +77,7 @@ class Files:
         clerks = cluster_for(len(names) + len(old or ()), cluster)
         [facts] = clerks.run("find changed files", _sort_out, [names], work, folder, old, append)
         listed, read = (
-            Runs(work.scratch / name, [(n,) for n, size in enumerate(facts[name]) if size], [*filter(None, facts[name])])
-            for name in ("listed", "read")
-        )  # fmt: skip
+            _numbered(work.scratch / name, facts[name]) for name in ("listed", "read"))
         return cls(roots, names, listed, Catalogue.of(old), read), facts["known"], facts["example"]
 
     def read_on(self, cluster: Cluster, work: Work, with_tags: bool) -> dict[str, str]:
@@ -101,6 +100,11 @@ class Files:
         found = self.read.take(new).to_pydict() if len(new) else {"tags": [], "captions": []}
         tags = TagLists.from_lists(found["tags"], found["captions"])
         return either_tags(is_old, self.catalogue.tags_at(entries[is_old]), tags)
+
+
+def _numbered(folder: Folder, lengths: Sequence[int]) -> Runs:
+    """Pieces at 0, 1 and so on, of which the empty ones were not written."""
+    return Runs(folder, [(n,) for n, length in enumerate(lengths) if length], [*filter(None, lengths)])
 
 
 def photos_in(piece: pa.Table, roots: Sequence[Root]) -> list[Photo]:
@@ -135,7 +139,7 @@ class _Lister:
 
 
 def _sort_out(folder: Folder, old: Collection | None, append: bool, found: Runs) -> dict[str, Any]:
-    """Give each file its `entry`, and the row of its `namesake` if it is untouched since `old` was written."""
+    """Give each file its `entry`, and the row of its `namesake` in `old` if it is untouched since then."""
     catalogue = Catalogue.of(old)
     stamps, ids = Finder(catalogue.digests_of("stamps")), Finder(old.rows.id_digests() if old else [])
     written = file_at(str(old.rows.folder), "ids/zarr.json").modified if old else 0

@@ -137,8 +137,8 @@ class PictureRows:
             if len(self.roots) == 1:
                 raise self._not_the_archive(self.old) from None
             raise InputError(
-                f"{root} has no pictures now, so nothing is changed. Check that the disk is mounted, or leave "
-                "it out of --images until it is; its answers and descriptions are kept"
+                f"{root} has no pictures now, so nothing is changed. Check that the disk is mounted, or "
+                "leave it out of --images until it is; its answers and descriptions are kept"
             ) from error
 
     def _check_same_folders(self, kept: Collection, example: str) -> None:
@@ -230,7 +230,7 @@ class _Plan:
         return facts
 
     def arrange(self, work: Work, described: Runs, looked: Runs, copies: list[ViewCopy]) -> dict[str, Any]:
-        """Store, for each row to be, where it is `listed`, its `entry`, its `look`, and its `pictures` row."""
+        """Store where each row to be is `listed`, its `entry`, its `look`, and its row of `pictures`."""
         old, contents, kept = self.old, self.files.contents(), np.arange(self.kept)
         held = np.concatenate([self._held(contents), new := described.numbers("content", np.uint64)])
         features = np.concatenate(
