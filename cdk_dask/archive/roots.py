@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain, count, permutations
-from pathlib import PurePosixPath
+from itertools import chain, count, permutations, product
+from pathlib import PurePath, PurePosixPath
 from typing import Any, NamedTuple
 
 from cdk_dask.archive import left_out
@@ -50,6 +50,11 @@ def roots_of(images: Any, known: Mapping[str, str] | None = None) -> list[Root]:
     for folder, prefix in (known or {}).items():
         if folder in tops and prefix not in prefixes.values():
             prefixes[tops[folder]] = prefix
+    for (folder, prefix), top in product((known or {}).items(), sorted(tops.values())):
+        # A disk may be mounted in another place.
+        end = prefix or f"{PurePath(folder).name}/"
+        if top not in prefixes and prefix not in prefixes.values() and f"{top}/".endswith(f"/{end}"):
+            prefixes[top] = prefix
     new = sorted(set(tops.values()) - set(prefixes))
     for top in new:
         prefixes[top] = _prefix(top, new, prefixes) if prefixes or len(new) > 1 else ""

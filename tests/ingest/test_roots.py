@@ -79,6 +79,8 @@ def test_prefixes_never_start_each_other_or_a_subfolder(tmp_path):
     prefixes = [root.prefix for root in roots_of(folders, {str(folders[0]): ""})]
     assert prefixes == ["", "x/trip/", "y/x/", "z/trip/"]
     assert [root.prefix for root in roots_of([folders[0], f"{folders[0]}/"])] == [""]
+    known = {"/old/one": "", "/old/x/trip": "x/trip/"}
+    assert [root.prefix for root in roots_of(folders[:2], known)] == ["", "x/trip/"]
     with pytest.raises(InputError, match="lies in"):
         roots_of([folders[0], folders[0] / "trip"])
 
