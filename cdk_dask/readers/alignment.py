@@ -84,7 +84,7 @@ def check_numbers(table: TagTable, numbers: Sequence[str]) -> None:
 def bridge_of(table: TagTable, ids: Sequence[str], rows: np.ndarray) -> str | None:
     """The folder that `match_rows` put before the `ids` to find these `rows`; "/" if it went by names."""
     if not table.ids or rows.max(initial=-1) < 0:
-        return None
+        return "" if table.ids else None
     listed, image = _parts(table.ids[rows.max()])[0], _parts(ids[int(rows.argmax())])[0]
     return listed.removesuffix(image) if listed.endswith(image) else "/"
 
@@ -97,10 +97,18 @@ def align_tags(table: TagTable, ids: Sequence[str]) -> tuple[TagLists, int]:
     return tags.plus(align_tags(captions, ids)[0]) if captions else tags, matched
 
 
-def name_digests(ids: Sequence[str]) -> np.ndarray:
-    """A number for each id, which is the same for any two that `match_rows` could match or confuse."""
-    names = (_parts(image)[0].rpartition("/")[2].lstrip("0").encode() for image in ids)
+def name_digests(ids: Sequence[str], depth: int = 1) -> np.ndarray:
+    """A number for each id, which is the same for any two that `match_rows` could match or confuse.
+
+    A `depth` above 1 counts folders too, up to the images' `shared_depth`, and is for a table that has any.
+    """
+    names = ("/".join(_parts(image)[0].split("/")[-depth:]).lstrip("0").encode() for image in ids)
     return np.fromiter(map(xxh3_64_intdigest, names), np.uint64, len(ids))
+
+
+def shared_depth(ids: Sequence[str]) -> int:
+    """The number of parts that each of these paths has."""
+    return min((_path(image).count("/") + 1 for image in ids), default=1)
 
 
 def take_rows(tags: TagLists, rows: np.ndarray) -> TagLists:
