@@ -9,7 +9,7 @@ import uuid
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
-from itertools import takewhile
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from cdk_dask.api.annotate_tasks import Annotator, annotate_on, check_keep_score
 from cdk_dask.api.ingest import ingest_inputs
 from cdk_dask.api.query import open_query, read_inputs, view_order
 from cdk_dask.archive.decoding import EXTENSIONS
-from cdk_dask.archive.photos import list_images
+from cdk_dask.archive.roots import Folders, each_photo
 from cdk_dask.cluster import Cluster, check_keywords, connect, is_attached
 from cdk_dask.cluster.tasks import thread_pools
 from cdk_dask.collection.collection import Collection
@@ -45,7 +45,8 @@ def annotate(
     ids: Any = None,
     tags: Any = None,
     captions: Any = None,
-    images: PathLike | None = None,
+    images: Folders | None = None,
+    folder_tags: bool = False,
     imageclef: PathLike | None = None,
     split: str | None = None,
     embedded_by: str | Sequence[str] | Mapping[str, str] | None = None,
@@ -63,7 +64,8 @@ def annotate(
 ) -> Annotations:
     """Score a `collection`, or inputs, with a `model`, and assign concepts.
 
-    `features`, `ids`, `tags`, `captions`, `images`, `imageclef`, `split`, `embedded_by`: as for `ingest`.
+    `features`, `ids`, `tags`, `captions`, `images`, `imageclef`, `split`, `embedded_by`,
+    `folder_tags`: as for `ingest`.
     `out`: a file to stream the result to. Its suffix gives the `format`, unless that is named.
         A folder of parquet-parts that exists gains the new images.
     `top`: assign each image this many concepts, its best.
@@ -85,17 +87,19 @@ def annotate(
     if out is not None:
         format = "parquet-parts" if not format and part_names(Output(out)) else format_of(out, format)
     check_keep_scores(keep_scores, format)
-    query = open_query(collection, features, ids, tags, images, imageclef, split, embedded_by, captions)
+    query = open_query(
+        collection, features, ids, tags, images, imageclef, split, embedded_by, captions, folder_tags
+    )
     if out is not None:
         check_apart(out, [model, *([query] if isinstance(query, Collection) else query.files)])
-        if images is not None and os.fspath(out).lower().endswith(EXTENSIONS):
-            check_apart(out, [images])
+        if isinstance(query, Inputs) and os.fspath(out).lower().endswith(EXTENSIONS):
+            check_apart(out, query.roots)
         check_output(out, format, overwrite or format == "parquet-parts")  # which gains more
     place = work_place(model, out, scratch)
     annotator = Annotator(model, decision, keep_scores)
     origin = annotator.origin(collection=getattr(query, "version", None), top=top)
     parts = Parts(out, annotator.empty(), overwrite, origin) if out and format == "parquet-parts" else None
-    folders = query.picture_folders if isinstance(query, Collection) else [*filter(None, [query.folder])]
+    folders = query.picture_folders if isinstance(query, Collection) else query.roots
     kept, total, visual_only = [], 0, 0
     with ExitStack() as stack:
         blocks = annotation_blocks(
@@ -152,9 +156,9 @@ def _few_images(model: Model, query: Collection | Inputs, cluster: dict) -> tupl
         if here and len(query) <= _FEW_ROWS:
             return list(query.rows), query.block(slice(0, len(query)), views)
         return None
-    files = [photo.id for photo in list_images(query.folder)] if query.folder else []
-    are_few = len(files) <= _FEW_PICTURES if query.folder else query.rows <= _FEW_ROWS
-    return read_inputs(model, query, files) if here and are_few else None
+    photos = list(islice(each_photo(query.roots), _FEW_PICTURES + 1))
+    are_few = len(photos) <= _FEW_PICTURES if photos else query.rows <= _FEW_ROWS
+    return read_inputs(model, query, list(each_photo(query.roots, report=True))) if here and are_few else None
 
 
 def _in_process(

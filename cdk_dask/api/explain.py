@@ -11,7 +11,7 @@ import pandas as pd
 
 from cdk_dask.annotations import concept_column
 from cdk_dask.api.query import open_query, read_inputs, view_order
-from cdk_dask.archive.photos import list_images
+from cdk_dask.archive.roots import Folders, each_photo
 from cdk_dask.collection.collection import Collection
 from cdk_dask.collection.inputs import Inputs, tags_for
 from cdk_dask.collection.view_rows import Images
@@ -88,7 +88,8 @@ def explain(
     ids: Any = None,
     tags: Any = None,
     captions: Any = None,
-    images: PathLike | None = None,
+    images: Folders | None = None,
+    folder_tags: bool = False,
     imageclef: PathLike | None = None,
     split: str | None = None,
     embedded_by: str | Sequence[str] | Mapping[str, str] | None = None,
@@ -97,7 +98,8 @@ def explain(
 
     `collection`: where the image is. If it holds only one, no `id` is needed.
     `top`: how many keywords to list, those that weighed most.
-    `features`, `ids`, `tags`, `captions`, `images`, `imageclef`, `split`, `embedded_by`: as for `ingest`.
+    `features`, `ids`, `tags`, `captions`, `images`, `imageclef`, `split`, `embedded_by`,
+    `folder_tags`: as for `ingest`.
     """
     model = open_model(model)
     if concept is None:
@@ -105,7 +107,9 @@ def explain(
     if top < 1:
         raise InputError(f"top must be 1 or more, not {top}")
     column = concept_column(model.concepts, concept)
-    source = open_query(collection, features, ids, tags, images, imageclef, split, embedded_by, captions)
+    source = open_query(
+        collection, features, ids, tags, images, imageclef, split, embedded_by, captions, folder_tags
+    )
     if isinstance(source, Inputs):
         name, image = _from_inputs(model, source, id)
     else:
@@ -155,18 +159,19 @@ def _note(model: Model, image: Images, column: int) -> str | None:
 
 def _from_inputs(model: Model, inputs: Inputs, id: str | int | None) -> tuple[str, Images]:
     """Reads that one image alone."""
-    ids = [photo.id for photo in list_images(inputs.folder)] if inputs.folder else inputs.feature_ids()
-    row = _row_of(id, ids, inputs.folder or "the input")
+    photos = list(each_photo(inputs.roots))
+    ids = [photo.id for photo in photos] or inputs.feature_ids()
+    row = _row_of(id, ids, inputs.label)
     if inputs.table is not None:
         tags = tags_for(inputs.table, ids).take(slice(row, row + 1))
         inputs = replace(inputs, tables={"tags": TagTable(None, tags, inputs.table.label)})
-    if not inputs.folder:
+    if not photos:
         sources = zip(model.views, inputs.sources_for(model.views, str(model.store)), strict=True)
         features = {
             view.name: open_features(next(source.blocks(1, row, row + 1))) for view, source in sources
         }
         inputs = replace(inputs, features=features, ids=[ids[row]], embedded_by={})
-    return ids[row], read_inputs(model, inputs, [ids[row]])[1]
+    return ids[row], read_inputs(model, inputs, photos[row : row + 1])[1]
 
 
 def _row_of(id: str | int | None, ids: list[str], owner: str) -> int:

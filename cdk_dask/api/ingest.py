@@ -6,13 +6,16 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from cdk_dask.archive.folder_tags import hint
+from cdk_dask.archive.roots import Folders, places
 from cdk_dask.cluster import check_keywords
 from cdk_dask.collection import pictures
 from cdk_dask.collection.build import Source, build
 from cdk_dask.collection.collection import Collection
 from cdk_dask.collection.feature_source import FeatureRows
 from cdk_dask.collection.inputs import Inputs, model_address, open_tables
-from cdk_dask.collection.picture_source import PictureSource
+from cdk_dask.collection.picture_batches import recorded
+from cdk_dask.collection.picture_source import PictureRows
 from cdk_dask.collection.stored import Stored, is_finished
 from cdk_dask.descriptors.choice import choose_views
 from cdk_dask.errors import InputError
@@ -29,7 +32,8 @@ def ingest(
     ids: Any = None,
     tags: Any = None,
     captions: Any = None,
-    images: PathLike | None = None,
+    images: Folders | None = None,
+    folder_tags: bool = False,
     embed: str | None = None,
     views: str | Sequence[str] | None = None,
     imageclef: PathLike | None = None,
@@ -50,7 +54,8 @@ def ingest(
     `tags`: a table of ids and tags, as a file, a DataFrame or a mapping.
     `embedded_by`: the pretrained model whose image embeddings the features are; with several views, by view.
     `captions`: a table of ids and free text, beside or in place of `tags`.
-    `images`: a folder of pictures, in place of features.
+    `images`: a folder of pictures, or a list of them, in place of features.
+    `folder_tags`: take the names of the folders below those as tags too.
     `embed`: the pretrained model that describes them, or `none`. By default SigLIP 2, with the embed extra.
     `views`: the hand-made views that describe them. Given without `embed`, they are the only ones.
     `imageclef`, `split`: the ImageCLEF collection's folder and one of its parts, in place of features.
@@ -82,9 +87,9 @@ def ingest(
             raise InputError(f"to give {store} these tags in place of its own, add --replace-tags")
         if ids is not None:
             raise InputError("--ids goes with --features; give the table of tags a column of ids")
-        inputs = Inputs({}, None, open_tables(tags, captions), None, [tags, captions])
+        inputs = Inputs({}, None, open_tables(tags, captions), [], [tags, captions])
         return ingest_inputs(store, inputs, append=True, replace_tags=True, **cluster)
-    inputs = Inputs.open(features, ids, tags, images, imageclef, split, embedded_by, captions)
+    inputs = Inputs.open(features, ids, tags, images, imageclef, split, embedded_by, captions, folder_tags)
     template = None if like is None else Stored(like)
     return ingest_inputs(
         store, inputs, views, embed, template, append, replace_tags, overwrite, reuse, update, **cluster
@@ -107,15 +112,15 @@ def ingest_inputs(
     if append:
         Collection(store.root)  # before a mistyped path becomes a new store
     with writing(store, Collection.kind) as writer:
-        follows = append or (update and inputs.folder and writer.contents is not None)
+        follows = append or (update and inputs.roots and writer.contents is not None)
         old = Collection(store.root) if follows else None
         template = like if old is None else old
         source: Source
-        if inputs.folder:
+        if inputs.roots:
             pixels = pictures.new_pixels(views, embed) if template is None else pictures.pixels_of(template)
             if old is not None:
                 _check_same_views(old, like, views, embed)
-            source = PictureSource(writer, inputs, old, template, pixels, append, replace_tags, cluster)
+            source = PictureRows(store, inputs, old, template, pixels, append, replace_tags)
         else:
             source = FeatureRows(inputs, old, template, replace_tags)
         # Features are quick to read again. Pictures that were described are replaced only when asked.
@@ -128,13 +133,16 @@ def ingest_inputs(
                 build(writer, source, cluster)
             except InputError:
                 # A mended file starts afresh. But a download that failed may resume, and so may pictures.
-                resumable = inputs.folder and writer.work and pictures.any_described(writer.work)
+                resumable = inputs.roots and writer.work and recorded(writer.work)
                 if not (resumable or any("://" in str(file) for file in filter(is_path, inputs.files))):
                     writer.discard()
                 raise
         if writer.work:  # it turned out that nothing had changed
             writer.discard()
-    return Collection(store.root)
+    found = Collection(store.root)
+    if inputs.roots and not (found.manifest.tagged or inputs.folder_tags or like):
+        hint(places(found.picture_folders, image)[0][1] for image in found.rows.ids_at(found.rows.blocks[0]))
+    return found
 
 
 def _check_same_views(old: Collection, like: Stored | None, views: Any, embed: str | None) -> None:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import logging
-import os
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cdk_dask.archive.photos import list_images
+from cdk_dask.archive.roots import Folders, each_photo, roots_of
 from cdk_dask.collection.collection import Collection
 from cdk_dask.collection.pictures import own_tags
 from cdk_dask.errors import InputError
@@ -16,7 +15,7 @@ from cdk_dask.matching import Matcher
 from cdk_dask.matching.survey import survey
 from cdk_dask.readers.alignment import align_tags
 from cdk_dask.readers.concept_file import ConceptSource, read_concepts
-from cdk_dask.readers.sources import PathLike, is_path
+from cdk_dask.readers.sources import is_path
 from cdk_dask.readers.tables import read_text
 from cdk_dask.store import Folder, store_kind
 from cdk_dask.tags import TagLists
@@ -32,7 +31,7 @@ def labels(
     concepts: ConceptSource = (),
     *,
     captions: Any = None,
-    images: PathLike | None = None,
+    images: Folders | None = None,
     top: int = 8,
 ) -> pd.DataFrame:
     """A row for each of the `concepts`, to check and improve the list.
@@ -57,7 +56,7 @@ def labels(
     return pd.DataFrame(survey(_read(tags, captions, images), matcher, top))
 
 
-def _read(tags: Any, captions: Any, images: PathLike | None) -> TagLists:
+def _read(tags: Any, captions: Any, images: Folders | None) -> TagLists:
     if is_path(tags) and store_kind(Folder.at(tags)):
         if not (captions is None and images is None):
             raise InputError("a collection has its own text; leave out --captions and --images")
@@ -67,10 +66,10 @@ def _read(tags: Any, captions: Any, images: PathLike | None) -> TagLists:
             return _read(None, captions, tags)
     table = read_text(tags, captions)
     if images is not None:
-        photos = list_images(images)
+        photos = list(each_photo(roots_of(images)))
         if table is not None:
             return align_tags(table, [photo.id for photo in photos])[0]
-        return own_tags(os.fspath(images), photos)
+        return own_tags(photos)
     if table is None:
         raise InputError("give a collection, a folder of pictures, --tags or --captions")
     if table.captions is not None:

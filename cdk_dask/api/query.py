@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from cdk_dask.archive.photos import list_images
+from cdk_dask.archive.folder_tags import folder_tags
+from cdk_dask.archive.roots import Photo
 from cdk_dask.collection import pictures
 from cdk_dask.collection.collection import Collection
 from cdk_dask.collection.inputs import Inputs, tags_for
@@ -57,18 +58,17 @@ def view_order(model: Model, source: Collection) -> list[str]:
     return [view.name for view in views]
 
 
-def read_inputs(model: Model, inputs: Inputs, files: Sequence[str]) -> tuple[list[str], Images]:
-    """The ids and the images. `files` are the pictures to read, if the inputs are a folder."""
-    ids = list(files) if inputs.folder else inputs.feature_ids()
+def read_inputs(model: Model, inputs: Inputs, photos: Sequence[Photo]) -> tuple[list[str], Images]:
+    """The ids and the images. `photos` are the pictures to read, if the inputs are folders."""
+    ids = [photo.id for photo in photos] if inputs.roots else inputs.feature_ids()
     tags = TagLists.empty(len(ids)) if inputs.table is None else tags_for(inputs.table, ids)
-    if inputs.folder:
-        wanted = set(files)
-        photos = [photo for photo in list_images(inputs.folder) if photo.id in wanted]
-        found = pictures.describe(inputs.folder, photos, pictures.pixels_of(model), model.codebooks)
-        pictures.report_skipped(found.skipped, len(found.ids), inputs.folder)
-        tags = pictures.own_tags(inputs.folder, photos) if inputs.table is None else tags
-        ids, tags = found.ids, tags.take(np.flatnonzero([name not in found.skipped for name in files]))
-        raw, labels = [found.views[view.name] for view in model.views], [inputs.folder] * len(model.views)
+    if inputs.roots:
+        found, label = pictures.describe(photos, pictures.pixels_of(model), model.codebooks), inputs.label
+        pictures.report_skipped(found.skipped, len(found.ids), label)
+        tags = pictures.own_tags(photos) if inputs.table is None else tags
+        tags = tags.plus(folder_tags(photo.file.id for photo in photos)) if inputs.folder_tags else tags
+        ids, tags = found.ids, tags.take(np.flatnonzero([name not in found.skipped for name in ids]))
+        raw, labels = [found.views[view.name] for view in model.views], [label] * len(model.views)
     else:
         sources = inputs.sources_for(model.views, str(model.store))
         raw = [np.vstack(list(source.blocks(source.rows))) for source in sources]

@@ -67,7 +67,9 @@ def _prefix(top: str, new: Sequence[str], taken: Mapping[str, str]) -> str:
     ends = ["/".join(parts[-depth:]) for depth in range(1, len(parts) + 1)]
     rivals = [other.replace("\\", "/") for other in new if other != top]
     used = [prefix for prefix in taken.values() if prefix]
-    used += [f"{name}/" for folder, prefix in taken.items() if not prefix for name in Folder.at(folder).names()]
+    used += [
+        f"{name}/" for folder, prefix in taken.items() if not prefix for name in Folder.at(folder).names()
+    ]
     return next(
         f"{end}/"
         for end in chain(ends, (f"{parts[-1]} {number}" for number in count(2)))

@@ -29,7 +29,7 @@ def concepts(**arguments: Any) -> None:
 @click.argument("source", required=False, metavar="[COLLECTION | DIR]")
 @click.option("--tags", metavar="FILE", help="A table of ids and their tags.")
 @click.option("--captions", metavar="FILE", help="A table of ids and free text.")
-@click.option("--images", metavar="DIR", help="A folder of pictures, with their own keywords and captions.")
+@options.repeatable("--images", "DIR", "A folder of pictures, with their keywords and captions. Repeatable.")
 @options.concepts
 @click.option("--top", type=int, default=8, show_default=True, metavar="K", help="Tags listed a concept.")
 @options.as_json

@@ -60,7 +60,8 @@ inputs = together(
     option("--ids", metavar="FILE", help="The id of each row of the features."),
     option("--tags", metavar="FILE", help="A table of ids and their tags."),
     option("--captions", metavar="FILE", help="A table of ids and free text, beside or in place of --tags."),
-    option("--images", metavar="DIR", help="A folder of pictures, in place of features."),
+    repeatable("--images", "DIR", "A folder of pictures, in place of features. Repeatable."),
+    option("--folder-tags", is_flag=True, default=None, help="With --images: take folder names as tags too."),
     option("--imageclef", metavar="DIR", help="The ImageCLEF collection, as distributed."),
     option("--split", type=click.Choice(["train", "devel", "test"]), help="Which part of --imageclef."),
 )
@@ -104,6 +105,9 @@ cluster = together(
     option("--scheduler-file", metavar="FILE", help="The file that a running scheduler wrote."),
     option("--workers", type=int, metavar="N", help="Local worker processes.  [default: a thread a core]"),
     option("--memory", metavar="SIZE", help="What the local workers may use together, such as 8GB."),
+)
+shown_images = repeatable(
+    "--images", "DIR", "A folder of the pictures. Repeatable.  [default: the collection's]"
 )
 overwrite = option("--overwrite", is_flag=True, help="Replace what is there.")
 dry_run = option("--dry-run", is_flag=True, help="Print the stages, tasks, memory and disk, and stop.")

@@ -57,7 +57,7 @@ def inspect(path: str, verify: bool, as_json: bool) -> None:
 @click.option("--truth", metavar="FILE", help="True concepts to measure against.")
 @click.option("--model", metavar="MODEL", help="The model that made the first SOURCE.")
 @click.option("--collection", metavar="COLLECTION", help="What it annotated. With --model, tags are doubted.")
-@click.option("--images", metavar="DIR", help="The folder of pictures.  [default: the collection's]")
+@options.shown_images
 @options.overwrite
 def report(sources: tuple[str, ...], out: str, **chosen: Any) -> None:
     """Show annotations on one self-contained HTML page.

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 import cdk_dask
+from cdk_dask.cli import options
 
 
 @click.command()
@@ -14,7 +15,7 @@ import cdk_dask
 @click.option(
     "--port", type=int, default=0, metavar="N", help="The port to listen on.  [default: any free one]"
 )
-@click.option("--images", metavar="DIR", help="The folder of pictures.  [default: the collection's]")
+@options.shown_images
 def serve(**arguments: Any) -> None:
     """Answer questions about a run, browse it and check it, in your browser.
 

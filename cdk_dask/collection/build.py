@@ -43,7 +43,9 @@ class Tagging:
         if self.kept is None:
             return tags
         is_kept = rows < len(self.kept)
-        return either_tags(is_kept, self.kept.rows.tags_at(rows[is_kept]), tags.take(np.flatnonzero(~is_kept)))
+        return either_tags(
+            is_kept, self.kept.rows.tags_at(rows[is_kept]), tags.take(np.flatnonzero(~is_kept))
+        )
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
-from itertools import islice
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
 from os.path import normpath, relpath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,14 +15,14 @@ import numpy as np
 
 from cdk_dask.archive.digest import picture_digest
 from cdk_dask.archive.identity import Sighting, follow, text_digests
-from cdk_dask.archive.roots import Root, places
 from cdk_dask.archive.photo_text import READER_VERSION
-from cdk_dask.collection.views import spans
 from cdk_dask.archive.photos import PhotoFile, UnreadableImage, root_of
-from cdk_dask.collection.rows import either_tags, gather_tags, row_blocks, values_at, load_tags, save_tags
+from cdk_dask.archive.roots import Root, places
+from cdk_dask.collection.rows import either_tags, gather_tags, load_tags, row_blocks, save_tags, values_at
+from cdk_dask.collection.views import spans
 from cdk_dask.errors import InputError
 from cdk_dask.readers.sources import PathLike, reaching
-from cdk_dask.store import Array, Folder, fingerprint, load, save, store_kind
+from cdk_dask.store import Array, Folder, fingerprint, store_kind
 from cdk_dask.tags import TagLists
 
 if TYPE_CHECKING:
@@ -60,7 +60,9 @@ class Catalogue:
     @classmethod
     def planned(cls, folder: Folder, images: int) -> Catalogue:
         chunks = [row_blocks(images)[0].stop]
-        return cls(folder, {n: Array.planned(folder / n, [images], object, chunks).declare() for n in _TEXTS}, images)
+        return cls(
+            folder, {n: Array.planned(folder / n, [images], object, chunks).declare() for n in _TEXTS}, images
+        )
 
     def __len__(self) -> int:
         return self.images
@@ -125,7 +127,9 @@ class PictureFiles:
     def tags(self, row: int) -> list[str]:
         """The keywords that the file itself had."""
         tags = self._tags
-        return [tags.vocabulary[n] for n in tags.incidence.indices[slice(*tags.incidence.indptr[row : row + 2])]]
+        return [
+            tags.vocabulary[n] for n in tags.incidence.indices[slice(*tags.incidence.indptr[row : row + 2])]
+        ]
 
     def holds(self, row: int, folder: PathLike) -> bool:
         """Whether that image's file in the `folder` is still its picture. Any is, if it has no digest."""
@@ -133,7 +137,11 @@ class PictureFiles:
 
     def find(self, folder: PathLike, photos: Sequence[PhotoFile]) -> list[int]:
         """The row of each of the `photos`, wherever it has moved. It is -1 for one that is new or edited."""
-        stamps, root, now = self._catalogue.texts("stamps", np.arange(len(self._collection))), Root(folder), []
+        stamps, root, now = (
+            self._catalogue.texts("stamps", np.arange(len(self._collection))),
+            Root(folder),
+            [],
+        )
         untouched = {stamp.split(" ")[0]: digest for stamp, digest in zip(stamps, self._digests, strict=True)}
         for photo in photos:
             digest = "unreadable"
@@ -200,7 +208,9 @@ def _probes(collection: Collection, prefix: str) -> Iterator[tuple[str, str]]:
         ids = rows.ids_at(block)
         own = [n for n, id in enumerate(ids) if id.startswith(prefix) and not id.startswith(others)]
         own = own[:: len(own) // _PROBES + 1]
-        yield from zip([ids[n] for n in own], catalogue.texts("digests", block.start + np.array(own, int)), strict=True)
+        yield from zip(
+            [ids[n] for n in own], catalogue.texts("digests", block.start + np.array(own, int)), strict=True
+        )
 
 
 def _is_in(folder: PathLike, id: str, digest: str) -> bool:

@@ -57,7 +57,13 @@ class CollectionManifest(Manifest, frozen=True, kw_only=True):
 
     def paths(self) -> list[str]:
         kernels = [kernel.array for kernel in self.kernels]
-        return [*super().paths(), self.rows, *self.arrays, *kernels, *filter(None, [self.catalogue, self.regions])]
+        return [
+            *super().paths(),
+            self.rows,
+            *self.arrays,
+            *kernels,
+            *filter(None, [self.catalogue, self.regions]),
+        ]
 
 
 class Collection(Stored):

@@ -38,7 +38,9 @@ class FeatureRows:
         self.inputs, self.kept, self.template, self.tables = inputs, kept, template, dict(inputs.tables)
         self.keeps_tags, sources = not retag, inputs.features
         if kept and sources and kept.manifest.regions:
-            raise InputError(f"{kept.store} holds its pictures' regions, so it takes --images, not --features")
+            raise InputError(
+                f"{kept.store} holds its pictures' regions, so it takes --images, not --features"
+            )
         self.are_numbered = bool(sources) and not inputs.has_ids
         for wanted, given in self.tables.items() if kept and sources else ():
             table = read_table(given, wanted) if self.are_numbered else given

@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from cdk_dask.archive.roots import Folders, Root, roots_of
 from cdk_dask.collection import join
 from cdk_dask.collection.views import View, check_same_views, same_weights
 from cdk_dask.descriptors import embedding
@@ -24,20 +25,21 @@ from cdk_dask.readers.parts import table_files
 from cdk_dask.readers.sources import File, is_path
 from cdk_dask.readers.tables import TagTable, read_table, read_text
 from cdk_dask.readers.tag_rows import Wanted
-from cdk_dask.store import Folder, fingerprint
+from cdk_dask.store import fingerprint
 from cdk_dask.tags import TagLists
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """Either `features` (with `ids`, unless they are numbered from 0) or a folder of pictures."""
+    """Either `features` (with `ids`, unless they are numbered from 0) or folders of pictures."""
 
     features: dict[str, FeatureSource]
     ids: Any  # a list; or of very many rows, what was given, if anything
     tables: dict[Wanted, Any]  # each a `TagTable`, or the path of a large one
-    folder: str | None
+    roots: list[Root]
     files: list[Any]  # all that is read, apart from pictures
     embedded_by: dict[str, str] = field(default_factory=dict)  # the model behind each view that names one
+    folder_tags: bool = False
 
     @classmethod
     def open(
@@ -45,11 +47,12 @@ class Inputs:
         features: Any = None,
         ids: Any = None,
         tags: Any = None,
-        images: str | os.PathLike[str] | None = None,
+        images: Folders | None = None,
         imageclef: str | os.PathLike[str] | None = None,
         split: str | None = None,
         embedded_by: str | Sequence[str] | Mapping[str, str] | None = None,
         captions: Any = None,
+        folder_tags: bool = False,
     ) -> Inputs:
         """Large tables, and the ids of very many rows, are left to the workers."""
         if sum(given is not None for given in (features, images, imageclef)) != 1:
@@ -60,8 +63,12 @@ class Inputs:
             raise InputError("--ids goes with --features; pictures and ImageCLEF lists bring their own")
         if embedded_by and features is None:
             raise InputError("--embedded-by goes with --features; for pictures, give --embed")
+        if folder_tags and images is None:
+            raise InputError("--folder-tags goes with --images")
         if images is not None:
-            return cls({}, None, open_tables(tags, captions), str(Folder.at(images)), [tags, captions])
+            return cls(
+                {}, None, open_tables(tags, captions), roots_of(images), [tags, captions], {}, folder_tags
+            )
         files, found = [ids, tags, captions], None
         if imageclef is not None:
             found = find_split(imageclef, str(split))
@@ -76,11 +83,15 @@ class Inputs:
         else:
             sources = {name: source.with_ids() for name, source in sources.items()}
             ids = _agreed_ids(sources, ids)
-        return cls(sources, ids, open_tables(tags, captions), None, files, models)
+        return cls(sources, ids, open_tables(tags, captions), [], files, models)
 
     @property
     def rows(self) -> int:
         return next(iter(self.features.values())).rows
+
+    @property
+    def label(self) -> str:
+        return " and ".join(self.roots) or "the input"
 
     @property
     def has_ids(self) -> bool:

@@ -26,13 +26,13 @@ from cdk_dask.errors import InputError
 from cdk_dask.readers import sheets, tag_cells
 from cdk_dask.readers.alignment import (
     Fit,
-    shared_depth,
     bridge_of,
     check_numbers,
     choose_ids,
     match_rows,
     name_digests,
     rows_in_order,
+    shared_depth,
     take_rows,
 )
 from cdk_dask.readers.ids import check_distinct
@@ -141,7 +141,9 @@ class Join:
                 return TableRows(fit, partial(_stored_block, folder, self.buckets))
         table = read_table(source, wanted)
         join = self._dealt(cluster, [each.ids or () for each in (table, *table.others)])
-        return TableRows(join._match_whole(table, folder / "whole"), partial(_stored_block, folder / "whole", 1))
+        return TableRows(
+            join._match_whole(table, folder / "whole"), partial(_stored_block, folder / "whole", 1)
+        )
 
     def _dealt(self, cluster: Cluster, listed: Sequence[Sequence[str]]) -> Join:
         """Deal the ids, for a table with these columns of ids. If names repeat, folders tell them apart."""
@@ -208,7 +210,9 @@ class Join:
             rows = rows_in_order(table, count)
             self._write_tags(table.tags, rows, rows, folder, 0)
             return Fit(table.label, count, count, count)
-        digests = np.concatenate([name_digests(each.ids or (), self.depth) for each in (table, *table.others)])
+        digests = np.concatenate(
+            [name_digests(each.ids or (), self.depth) for each in (table, *table.others)]
+        )
         near, example = [], ""
         for images in map(self._bucket, range(self.buckets)):
             meant = np.isin(images["digest"].to_numpy(), digests)

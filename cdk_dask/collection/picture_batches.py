@@ -35,7 +35,9 @@ class Batches:
     def of(cls, folder: Folder, records: Sequence[dict[str, Any]]) -> Batches:
         # In an order that an interruption does not change, and that follows the files' own.
         records = sorted((each for each in records if each["count"]), key=lambda r: (r["first"], r["place"]))
-        facts = Runs(folder / "facts", [each["place"] for each in records], [each["count"] for each in records])
+        facts = Runs(
+            folder / "facts", [each["place"] for each in records], [each["count"] for each in records]
+        )
         return cls(facts, records[0]["widths"] if records else {})
 
     def views(self, index: Folder) -> dict[str, BatchRows]:
@@ -43,7 +45,9 @@ class Batches:
         save(index, np.column_stack([self.facts.places, self.facts.lengths]))
         above = Folder(index.root, self.facts.folder.inside.rpartition("/")[0])
         return {
-            name: BatchRows(rows=len(self.facts), width=width, seekable=True, folder=above / name, index=index)
+            name: BatchRows(
+                rows=len(self.facts), width=width, seekable=True, folder=above / name, index=index
+            )
             for name, width in self.widths.items()
         }
 
@@ -133,7 +137,11 @@ def _describe(work: Work, roots: Sequence[Root], wanted: Folder, pixels: Pixels,
     record = {"place": place, "first": found.ids[:1], "count": len(found.ids), "widths": widths}
     if found.ids:
         for name, rows in found.views.items():
-            write_piece(folder / name, place, pa.table({"": pa.FixedSizeListArray.from_arrays(rows.ravel(), widths[name])}))
+            write_piece(
+                folder / name,
+                place,
+                pa.table({"": pa.FixedSizeListArray.from_arrays(rows.ravel(), widths[name])}),
+            )
         write_piece(folder / "facts", place, pa.table({"content": contents[is_read], "looks": found.looks}))
         work.record(f"{_BATCH}{place[0]}", record)
     return record | {"skipped": dict(zip(map(str, contents[~is_read]), found.skipped.values(), strict=True))}

@@ -66,7 +66,11 @@ class Files:
         for number, (root, (top, photos, shards, left)) in enumerate(listings.items()):
             store = _Lister(folder, root, number, with_tags)
             items = list(enumerate(shards, len(parts)))
-            found = cluster.run(f"list shards {number}", store.shard, items, work, top, len(shards)) if items else []
+            found = (
+                cluster.run(f"list shards {number}", store.shard, items, work, top, len(shards))
+                if items
+                else []
+            )
             found = found or [(store.photos(len(parts), photos, len(photos)), {})]
             parts += [lengths for lengths, _ in found]
             left = left_out.added([left, *(more for _, more in found)])
@@ -76,14 +80,17 @@ class Files:
         names, folder = Runs.of(folder, parts), work.scratch / "listed"
         clerks = cluster_for(len(names) + len(old or ()), cluster)
         [facts] = clerks.run("find changed files", _sort_out, [names], work, folder, old, append)
-        listed, read = (
-            _numbered(work.scratch / name, facts[name]) for name in ("listed", "read"))
+        listed, read = (_numbered(work.scratch / name, facts[name]) for name in ("listed", "read"))
         return cls(roots, names, listed, Catalogue.of(old), read), facts["known"], facts["example"]
 
     def read_on(self, cluster: Cluster, work: Work, with_tags: bool) -> dict[str, str]:
         """Fill `read`. Returns why some files cannot be opened, by their ids."""
         shared = self.roots, self.listed.folder, self.read.folder, len(self.catalogue), with_tags
-        found = cluster.run("read picture files", _read, self.read.places, work, *shared) if len(self.read) else []
+        found = (
+            cluster.run("read picture files", _read, self.read.places, work, *shared)
+            if len(self.read)
+            else []
+        )
         return {name: reason for skipped in found for name, reason in skipped.items()}
 
     def contents(self) -> np.ndarray:
@@ -131,7 +138,9 @@ class _Lister:
                 "id": [self.root.prefix + photo.id for photo in run],
                 "root": [self.number] * len(run),
                 "photo": list(map(msgspec.msgpack.encode, run)),
-                "stamps": [stamp_of(self.root, photo) + " tags unread" * (not self.with_tags) for photo in run],
+                "stamps": [
+                    stamp_of(self.root, photo) + " tags unread" * (not self.with_tags) for photo in run
+                ],
                 "touched": [float(max(photo.modified, photo.changed)) for photo in run],
             }
             write_piece(self.folder, (part, number), pa.table(columns))
@@ -150,7 +159,9 @@ def _sort_out(folder: Folder, old: Collection | None, append: bool, found: Runs)
         if (is_known := namesakes >= 0).any():
             facts["known"] += int(is_known.sum())
             facts["example"] = facts["example"] or piece["id"][int(is_known.argmax())].as_py()
-        piece = piece.append_column("namesake", [np.where(piece["touched"].to_numpy() <= written, namesakes, -1)])
+        piece = piece.append_column(
+            "namesake", [np.where(piece["touched"].to_numpy() <= written, namesakes, -1)]
+        )
         piece = piece.filter(~is_known) if append else piece
         entry = stamps.rows(text_digests(piece["stamps"].to_pylist()))
         unread = int((entry < 0).sum())
@@ -170,7 +181,9 @@ def _read(
     for photo in photos_in(piece, roots):
         try:
             with reaching(f"{photo.root}/{photo.file.id}", failure=StoreError):
-                rows.append((picture_digest(*photo), *(photo_text(*photo) if with_tags else PhotoText([], ""))))
+                rows.append(
+                    (picture_digest(*photo), *(photo_text(*photo) if with_tags else PhotoText([], "")))
+                )
         except UnreadableImage as error:
             rows.append(("", [], ""))
             skipped[photo.id] = str(error)

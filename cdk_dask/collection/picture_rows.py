@@ -46,7 +46,9 @@ def save_departed(data: Folder, contents: np.ndarray, features: np.ndarray) -> N
     save(data / DEPARTED / "features", features)
 
 
-def copy_rows(cluster: Cluster, work: Work, stage: str, runs: Sequence[Run], rows: Array, folder: Folder) -> None:
+def copy_rows(
+    cluster: Cluster, work: Work, stage: str, runs: Sequence[Run], rows: Array, folder: Folder
+) -> None:
     """Store these `rows` of the `runs`, which are numbered end to end, as new arrays in `folder`."""
     targets, count = {}, rows.shape[0]
     for name, like in runs[0].items():

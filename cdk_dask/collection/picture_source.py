@@ -58,9 +58,11 @@ class PictureRows:
     ) -> None:
         self.store, self.inputs, self.pixels, self.old, self.template = store, inputs, pixels, old, template
         self.kept, self.tables, self.keeps_tags = old if append else None, dict(inputs.tables), not retag
-        self.prefixes = {} if old is None else old.manifest.prefixes | {r: r.prefix for r in old.picture_folders}
+        self.prefixes = (
+            {} if old is None else old.manifest.prefixes | {r: r.prefix for r in old.picture_folders}
+        )
         self.roots = roots_of(inputs.roots, self.prefixes)
-        self.label, self.paths = " and ".join(self.roots), [root_of(root) for root in self.roots]
+        self.label, self.paths = inputs.label, [root_of(root) for root in self.roots]
         like = None if template in (None, old) else template and template.version
         method = [to_builtins(structs.replace(pixels, codebooks={})), like]
         # Not named after the files, so that what was described is kept even if they change before a resume.
@@ -169,7 +171,9 @@ class PictureRows:
             names_count = old.manifest.catalogue is None or set(self.roots) & set(old.picture_folders)
             if not (names_count and self.namesakes):
                 raise self._not_the_archive(old, "; to start again from these pictures, give --overwrite")
-        wanted, unseen, sample = (Runs.of(part.scratch / n, [chosen[n]]) for n in ("wanted", "unseen", "sample"))
+        wanted, unseen, sample = (
+            Runs.of(part.scratch / n, [chosen[n]]) for n in ("wanted", "unseen", "sample")
+        )
         if self.template is None:
             if len(skipped) == len(self.files.listed):
                 pictures.report_skipped(skipped, 0, self.label)
@@ -278,7 +282,11 @@ class _Plan:
         names = ("listed", "entry", "look", "features")
         listed, entry, look, features = (Array.open(order / name)[rows] for name in names)
         files, own = self.files, self.files.tags_at(entry)
-        texts = files.texts("stamps", entry), files.texts("digests", entry), gather_texts(looks, "looks", look)
+        texts = (
+            files.texts("stamps", entry),
+            files.texts("digests", entry),
+            gather_texts(looks, "looks", look),
+        )
         catalogue.write(rows, *texts, own)
         ids = gather_texts([*([self.old.rows] if self.old and self.kept else []), files.listed], "id", listed)
         # A kept image that has moved is listed twice. Its tags are those of its own row, if they stay.
@@ -314,5 +322,7 @@ class _Plan:
 def _is_elsewhere(old: Collection, listed: Sequence[Root], id: str) -> bool:
     """Whether the file of this `id`, or its shard, is in one of `old`'s folders that were not `listed`."""
     others = [root for root in old.picture_folders if root not in listed]
-    located = ((Folder.at(root_of(root)) / (shard_of(name) or name)).located() for root, name in places(others, id))
+    located = (
+        (Folder.at(root_of(root)) / (shard_of(name) or name)).located() for root, name in places(others, id)
+    )
     return any(fs.exists(path) for fs, path in located)

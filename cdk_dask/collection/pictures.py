@@ -4,26 +4,23 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from cdk_dask import descriptors
-from cdk_dask.archive.digest import picture_digest
 from cdk_dask.archive.identity import load_with_look
-from cdk_dask.archive.photo_text import PhotoText, photo_text
-from cdk_dask.archive.photos import PhotoFile, UnreadableImage, batches
+from cdk_dask.archive.photo_text import photo_text
+from cdk_dask.archive.photos import UnreadableImage
 from cdk_dask.archive.roots import Photo
 from cdk_dask.collection.inputs import model_address
 from cdk_dask.collection.stored import Pixels, Stored
 from cdk_dask.descriptors import embedding
 from cdk_dask.descriptors.choice import choose_views
 from cdk_dask.errors import InputError, StoreError
-from cdk_dask.readers.features import FeatureSource
 from cdk_dask.readers.sources import reaching
-from cdk_dask.store import Array, Folder, Work, fingerprint, load, save
 from cdk_dask.tags import TagLists
 
 EMBEDDING, REGIONS = "embedding", "regions"
@@ -88,7 +85,9 @@ def learn_codebook(view: str, sample: Sequence[Photo]) -> np.ndarray:
     return descriptors.learn_codebook(view, pictures or blank, 0)
 
 
-def readable(photos: Sequence[Photo], skipped: dict[str, str]) -> Iterator[tuple[str, tuple[np.ndarray, str]]]:
+def readable(
+    photos: Sequence[Photo], skipped: dict[str, str]
+) -> Iterator[tuple[str, tuple[np.ndarray, str]]]:
     """Each one's id, pixels and look. One that cannot be read is added to `skipped`."""
     for photo in photos:
         try:

@@ -74,7 +74,8 @@ definitions:
     oneOf: [{required: [features]}, {required: [images]}, {required: [imageclef]}]
     description: a mapping with just one of features, images and imageclef
     dependencies:
-      {imageclef: [split], split: [imageclef], ids: [features], embedded_by: [features], embed: [images], views: [images]}
+      {imageclef: [split], split: [imageclef], ids: [features], embedded_by: [features], embed: [images],
+       folder_tags: [images], views: [images]}
     properties:
       features:
         type: [object, array]
@@ -86,7 +87,13 @@ definitions:
       tags: {$ref: "#/definitions/place"}
       captions: {$ref: "#/definitions/place"}
       embedded_by: {type: [string, object], minLength: 1, additionalProperties: {$ref: "#/definitions/line"}}
-      images: {$ref: "#/definitions/place"}
+      images:
+        type: [string, array]
+        minItems: 1
+        items: {$ref: "#/definitions/place"}
+        if: {type: string}
+        then: {$ref: "#/definitions/place"}
+      folder_tags: {type: boolean}
       embed: {$ref: "#/definitions/line"}
       views: {$ref: "#/definitions/lines"}
       imageclef: {$ref: "#/definitions/place"}

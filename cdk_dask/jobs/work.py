@@ -11,7 +11,7 @@ from typing import Any
 from cdk_dask.api.annotate import annotate
 from cdk_dask.api.annotate_tasks import Annotator, check_keep_scores
 from cdk_dask.api.ingest import ingest
-from cdk_dask.archive.photos import list_images
+from cdk_dask.archive.photos import list_source
 from cdk_dask.cluster import connect
 from cdk_dask.collection.inputs import Inputs
 from cdk_dask.errors import CdkError
@@ -49,8 +49,8 @@ def check(job: JobFile) -> None:
     sets = {f"annotate.{name}": inputs for name, inputs in job.annotate.items()}
     for name, inputs in {"inputs": job.inputs, **sets}.items():
         with _section(name):
-            if (opened := Inputs.open(**_without(inputs, "embed", "views"))).folder:
-                list_images(opened.folder)
+            for root in Inputs.open(**_without(inputs, "embed", "views")).roots:
+                list_source(root)
     if "queue" in job.cluster:
         from cdk_dask.cluster.queue_script import Queue
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -54,7 +54,7 @@ class Featured:
         return dict(zip(("tagged", "added", "dropped"), counts, strict=True))
 
     @property
-    def picture_folders(self) -> list[str]:
+    def picture_folders(self) -> Sequence[str]:
         return [] if self.collection is None else self.collection.picture_folders
 
     def read(self, source: Source) -> Blockwise:

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from PIL import Image
 
-from cdk_dask.readers.sources import PathLike
+from cdk_dask.archive.roots import Folders
 from cdk_dask.reporting.picture_source import PictureSource
 
 log = logging.getLogger("cdk_dask")
@@ -20,7 +20,7 @@ LONGEST = 200
 _THREADS = 4  # each may hold a large picture
 
 
-def thumbnails(ids: Sequence[str], chosen: PathLike | None, ingested: Sequence[str]) -> dict[str, str]:
+def thumbnails(ids: Sequence[str], chosen: Folders | None, ingested: Sequence[str]) -> dict[str, str]:
     """By id, from the `chosen` folder or else from those that were `ingested`. Some may be absent."""
     source = PictureSource(ids, chosen, ingested)
     with ThreadPoolExecutor(_THREADS) as pool:

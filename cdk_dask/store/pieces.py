@@ -63,7 +63,9 @@ class Runs:
         runs, firsts = np.unique(np.searchsorted(ends, rows[order], "right"), return_index=True)
         needed = replace(self, places=[self.places[run] for run in runs])
         groups = zip(needed, runs, np.split(rows[order], firsts[1:]), strict=True)
-        table = pa.concat_tables(piece.take(own - ends[run] + self.lengths[run]) for piece, run, own in groups)
+        table = pa.concat_tables(
+            piece.take(own - ends[run] + self.lengths[run]) for piece, run, own in groups
+        )
         return table if (np.diff(rows) >= 0).all() else table.take(np.argsort(order))
 
     def texts(self, name: str, rows: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from typing import Any
 from cdk_dask.api.annotate_tasks import check_keep_scores
 from cdk_dask.api.concepts import concepts as draft_concepts
 from cdk_dask.api.ingest import ingest
+from cdk_dask.archive.roots import Folders
 from cdk_dask.cluster import connect
 from cdk_dask.errors import InputError
 from cdk_dask.model.decision import Decision
@@ -34,7 +35,8 @@ def run(
     ids: Any = None,
     tags: Any = None,
     captions: Any = None,
-    images: PathLike | None = None,
+    images: Folders | None = None,
+    folder_tags: bool = False,
     embed: str | None = None,
     views: str | Sequence[str] | None = None,
     imageclef: PathLike | None = None,
@@ -56,7 +58,7 @@ def run(
     Called again, it follows what has changed: pictures, tags, concepts, answers or settings.
 
     `features`, `ids`, `tags`, `images`, `embed`, `views`, `imageclef`, `split`,
-    `embedded_by`, `captions`: as for `ingest`.
+    `embedded_by`, `captions`, `folder_tags`: as for `ingest`.
     `concepts`: as for `train`. By default `concepts.txt` in `out`, which is drafted if it is missing.
     `corrections`, `forget_answers`: as for `train`.
     `top`: assign each image its best so many concepts.
@@ -98,6 +100,7 @@ def run(
     update = not overwrite and (images is not None or bool(earlier and earlier.sources == asked.sources))
     inputs = {"ids": ids, "tags": tags, "images": images, "imageclef": imageclef, "split": split}
     inputs |= {"embed": embed, "views": views, "embedded_by": embedded_by, "captions": captions}
+    inputs["folder_tags"] = folder_tags
     with connect(**cluster), place.changing():
         Progress("ingest")
         ingest(

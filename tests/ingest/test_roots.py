@@ -36,7 +36,9 @@ def test_every_command_takes_both(disks, tmp_path):
     line = ["run", *both, "--out", tmp_path / "r", "--views", "colour", "--concepts", tmp_path / "list.txt"]
     with cdk_dask.connect(inline=True):
         assert CliRunner().invoke(main, list(map(str, line))).exit_code == 0
-        found = cdk_dask.annotate(tmp_path / "r/model", images=disks, out=tmp_path / "xmp", format="xmp", top=1)
+        found = cdk_dask.annotate(
+            tmp_path / "r/model", images=disks, out=tmp_path / "xmp", format="xmp", top=1
+        )
     collection = cdk_dask.Collection(tmp_path / "r/collection")
     ids = [f"{disk}/photos/trip/{number}.jpg" for disk in "ab" for number in range(10)]
     assert collection.ids == found.ids == ids

@@ -167,7 +167,9 @@ def test_ids_that_end_alike_spread_over_the_buckets(data, shards, shrink, tmp_pa
     monkeypatch.setattr(join, "match_rows", lambda table, ids: sizes.append(len(ids)) or match(table, ids))
     tags = [[f"t{n}"] for n in range(300)]
     table = shards("tags", id=[above + image for image in ids[::-1]], tags=tags[::-1])
-    stored = cdk_dask.ingest(tmp_path / "c", shards("look", id=ids, v=list(data.features["view0"])), tags=table)
+    stored = cdk_dask.ingest(
+        tmp_path / "c", shards("look", id=ids, v=list(data.features["view0"])), tags=table
+    )
     assert stored.tags.to_lists() == tags and sum(sizes) == 300 and max(sizes) < 130
 
 
