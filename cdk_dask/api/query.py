@@ -24,7 +24,7 @@ from cdk_dask.tags import TagLists
 def open_query(first: Any, features: Any, *others: Any) -> Collection | Inputs:
     """`first` is a collection, or features. `others` are the rest of what `Inputs.open` takes."""
     if first is not None and any(
-        given is not None for given in (features, *(others if is_path(first) else ()))
+        given is not None and given is not False for given in (features, *(others if is_path(first) else ()))
     ):
         raise InputError("give a collection or inputs such as --features and --tags, not both")
     if is_path(first):
