@@ -48,13 +48,13 @@ class Calibration(NamedTuple):
     def parts(self, signals: Signals) -> dict[str, np.ndarray]:
         """Images x concepts terms whose sum is the log odds: "baseline", each score's, and "tag match"."""
         tagged = (signals.counts > 0).astype(int)
-        left_out = tagged[:, None] * log_expit(-self.rate - effort(signals.counts)[:, None])
-        terms = {n: s[tagged] * (signals.scores[n] - self.centres[n]) for n, s in self.slopes.items()}
-        return {
-            "baseline": self.base[tagged],
-            **terms,
-            "tag match": np.where(signals.match, self.bonus, left_out),
-        }
+        counts, of_image = np.unique(signals.counts, return_inverse=True)  # few, and the logarithm is slow
+        by_match = ((counts > 0)[:, None] * log_expit(-self.rate - effort(counts)[:, None]))[of_image]
+        np.copyto(by_match, self.bonus, where=signals.match.astype(bool, copy=False))
+        terms = {name: pair[tagged] for name, pair in self.slopes.items()}
+        for name, term in terms.items():
+            term *= signals.scores[name] - self.centres[name]
+        return {"baseline": self.base[tagged], **terms, "tag match": by_match}
 
     def towards(self, other: Calibration, share: np.ndarray) -> Calibration:
         """Each concept, moved by its `share` of the way to an `other` calibration with the same centres."""
@@ -87,14 +87,16 @@ class Probability(Struct, frozen=True, tag=True, tag_field="kind"):
         calibration = Calibration(np.array(self.base), centres, slopes, *np.array([self.rate, self.bonus]))
         terms = calibration.parts(Signals(found, match, np.maximum(observed.keyword_counts, 1) * tagged))
         none = np.zeros(match.shape)
-        visual = terms.get("visual", none) + terms.get("embedding", none)
+        seen = [terms[name] for name in ("visual", "embedding") if name in terms] or [none]
+        visual = sum(seen[1:], seen[0])
         # The pixels of a plain picture say nothing, so its tags decide.
-        plain = found.get("plain", 0)
-        if_plain = np.where(match, PLAIN_TAGGED - terms["baseline"] - terms["tag match"], -PLAIN_PENALTY)
+        if np.any(plain := found.get("plain", 0)):
+            if_plain = np.where(match, PLAIN_TAGGED - terms["baseline"] - terms["tag match"], -PLAIN_PENALTY)
+            visual = (1 - plain) * visual + plain * if_plain
         parts = {
             "baseline": terms["baseline"],
             **({"text": terms["text"]} if "text" in terms else {}),
-            "visual": (1 - plain) * visual + plain * if_plain,
+            "visual": visual,
             "context": terms.get("keywords", none),
             "tag match": terms["tag match"],
         }
@@ -107,8 +109,13 @@ class Probability(Struct, frozen=True, tag=True, tag_field="kind"):
 
 def probabilities(parts: Iterable[np.ndarray]) -> np.ndarray:
     """From `parts` of the log odds. High odds are drawn in, in order, so that they do not all round to 1."""
-    odds = sum(parts)
-    return expit(np.minimum(odds, 4 * np.arcsinh(np.maximum(odds, 0) / 4)))
+    first, *others = parts
+    odds = np.array(first, float)
+    for part in others:
+        odds += part
+    high = odds > 0
+    odds[high] = 4 * np.arcsinh(odds[high] / 4)
+    return expit(odds, out=odds)
 
 
 def effort(counts: np.ndarray) -> np.ndarray:
