@@ -40,7 +40,6 @@ RULES: dict[str, tuple[Any, dict[str, Any]]] = {
     "few tags do not make it unseen": (tag_calibration, {"GENEROUS_LEAD": NEVER}),
     "the tags set the text's level": (text_calibration, {"LEVEL_SLOPE": 0}),
     "text: the neglected are commoner": (text_calibration, {"SHORTFALL_SLOPE": 0}),
-    "many tags count as 50": (text_calibration, {"MOST_TAGS": np.inf}),
     "few tags teach little": (text_calibration, {"HALF_LEARNED": 1e-9}),
     "text off by its level": (text_calibration, {"AGREEMENT": ALWAYS}),
     "text off by its ranking": (text_calibration, {"RANKING": ALWAYS}),
@@ -61,11 +60,13 @@ def sets(folder: Path) -> Iterator[tuple[str, DataSet]]:
     yield from zip(names, real, strict=True)
     yield "coco, 15% boilerplate", trees.with_boilerplate(coco)
     yield "nuswide, 22% of the tags", nus.keeping_tags(0.22)
+    yield "nuswide, made-up names", trees.with_codes(nus)
     yield "nuswide, a tree", trees.with_tree(nus, trees.NUSWIDE)
     yield "mirflickr-1k, a tree", trees.with_tree(mirflickr, trees.MIRFLICKR)
     yield "mirflickr-1k, simulated tags", trees.with_simulated_tags(mirflickr)
     yield "fashion, three groups", trees.with_tree(fashion, trees.FASHION, one_of=True)
-    yield "fashion, simulated tags", embedded(folder, "fashion", captions=False)
+    yield "fashion, simulated tags", (tagged := embedded(folder, "fashion", captions=False))
+    yield "fashion, simulated tags, three groups", trees.with_tree(tagged, trees.FASHION, one_of=True)
     yield "posters, with other words", trees.with_other_words(posters)
     yield "aerial, one group", trees.with_tree(aerial, {"scene": ", ".join(aerial.names)}, one_of=True)
     yield "nuswide, hand-made views", nuswide(folder).own_images()

@@ -54,6 +54,7 @@ class DataSet:
     concepts: list[Concept]
     splits: list[tuple[np.ndarray, np.ndarray]]
     truth_file: Path
+    true_names: list[str] | None = None  # what that file calls the concepts, if they were renamed
 
     @property
     def queries(self) -> np.ndarray:
@@ -65,7 +66,9 @@ class DataSet:
 
     def truth(self) -> np.ndarray:
         """The splits' queries, end to end, x concepts."""
-        return truth_matrix(self.truth_file, self.images.take(self.queries).ids, self.names)[0]
+        return truth_matrix(
+            self.truth_file, self.images.take(self.queries).ids, self.true_names or self.names
+        )[0]
 
     def matches(self) -> np.ndarray:
         return Matcher.from_concepts(self.concepts).match(TagLists.from_lists(self.images.tags)).toarray()

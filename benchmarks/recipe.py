@@ -5,7 +5,6 @@ python -m benchmarks.recipe DATA [--only SECTION]
 
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 from unittest.mock import patch
 
@@ -25,8 +24,8 @@ from benchmarks.real_data import (
     run_sections,
     trained,
 )
+from benchmarks.trees import with_codes
 from cdk_dask import Annotations
-from cdk_dask.matching import Concept, Matcher
 from cdk_dask.recipe import cutoffs, keywords, text_calibration
 from cdk_dask.recipe.calibration import Calibration
 
@@ -53,11 +52,8 @@ def zero_shot(folder: Path) -> None:
 def own_words(folder: Path) -> None:
     """Concepts that the text model cannot know, and tags that do not name them, on `nuswide`."""
     data = embedded(folder, "nuswide")
-    truth, names = data.truth(), {name: f"zq{number}x" for number, name in enumerate(data.names)}
-    hidden = Matcher.from_concepts(data.concepts).match_tags(words := sorted({*chain(*data.images.tags)}))
-    coded = {words[row]: names[data.names[column]] for row, column in zip(*hidden.nonzero(), strict=True)}
-    images = replace(data.images, tags=[[coded.get(tag, tag) for tag in tags] for tags in data.images.tags])
-    made_up = replace(data, images=images, concepts=list(map(Concept, names.values())))
+    truth, made_up = data.truth(), with_codes(data)
+    images = made_up.images
     print_heading("nuswide, with each concept's tags replaced by a code", "concepts", "result")
     for name, each in {
         "the codes": made_up,

@@ -1,11 +1,12 @@
 """Variants of the real sets: their concepts as trees, and their text made worse."""
 
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
 from benchmarks.real_data import DataSet
-from cdk_dask.matching import Concept
+from cdk_dask.matching import Concept, Matcher
 from cdk_dask.readers.concept_file import read_concepts
 
 MIRFLICKR = {
@@ -46,6 +47,15 @@ def with_simulated_tags(data: DataSet) -> DataSet:
     kept = (names[row & (random.random(len(row)) < 0.3)].tolist() for row in data.truth())
     tags = [[name if random.random() > 0.1 else str(random.choice(names)) for name in row] for row in kept]
     return replace(data, images=replace(data.images, tags=tags, captioned=False))
+
+
+def with_codes(data: DataSet) -> DataSet:
+    """Each concept, and each tag that names it, becomes a code that no text model knows."""
+    codes, words = [f"zq{n}x" for n in range(len(data.names))], sorted({*chain(*data.images.tags)})
+    naming = Matcher.from_concepts(data.concepts).match_tags(words).nonzero()
+    coded = {words[row]: codes[column] for row, column in zip(*naming, strict=True)}
+    images = replace(data.images, tags=[[coded.get(tag, tag) for tag in tags] for tags in data.images.tags])
+    return replace(data, images=images, concepts=list(map(Concept, codes)), true_names=data.names)
 
 
 def with_other_words(data: DataSet) -> DataSet:

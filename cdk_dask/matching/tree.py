@@ -37,7 +37,7 @@ class ConceptTree:
         for column in np.argsort(-self.depths, kind="stable")[: np.count_nonzero(self.depths)].tolist():
             self._children.setdefault(self._above[column][0], []).append(column)
         marked = {path[:end] for path, each in zip(paths, concepts, strict=True) for end in each.one_of}
-        groups: dict[tuple[str, ...], dict[str, Branch]] = {name: {} for name in sorted(marked, key=len)}
+        groups = {name: dict[str, Branch]() for name in sorted(sorted(marked), key=len)}
         for column, path in enumerate(paths):
             for end in (end for end in range(len(path)) if path[:end] in marked):
                 groups[path[:end]].setdefault(path[end], []).append(column)

@@ -25,7 +25,7 @@ from cdk_dask.store import Array, load, load_sparse, save, save_sparse
 from cdk_dask.store.array_cache import ArrayCache
 from cdk_dask.training.evidence import Evidence, Observed
 from cdk_dask.training.labelling import INNER_FOLDS, Labelling
-from cdk_dask.training.steps import Step, Training, on_client
+from cdk_dask.training.steps import BATCH_CELLS, Step, Training, on_client
 
 RIDGE = 10.0
 MAX_STEPS = 20  # of conjugate gradients
@@ -40,14 +40,26 @@ class KeywordModels(Evidence, frozen=True):
     """Gives the score "keywords"."""
 
     def scores(self, arrays: ArrayCache, observed: Observed) -> dict[str, np.ndarray]:
-        weights, naming = arrays.get("keyword_scores"), arrays.sparse("naming")
-        scores = keyword_scores(observed.keywords, arrays.get("rarity"), weights, naming).astype(np.float32)
-        same = observed.same_keywords
+        stored, same = arrays.array("keyword_scores"), observed.same_keywords
+        scores = np.zeros((len(same), stored.shape[1]), np.float32)
         scores[same] = arrays.array("held_out/context").take(observed.training_rows[same], slice(None))
+        if len(new := np.flatnonzero(~same & observed.has_keywords)):
+            keywords, rarity, naming = observed.keywords[new], arrays.get("rarity"), arrays.sparse("naming")
+            for batch in spans(stored.shape[1], _concepts_at_once(stored)):
+                weights = arrays.get("keyword_scores", slice(None), batch)
+                scores[new, batch] = keyword_scores(keywords, rarity, weights, naming[:, batch])
         return {"keywords": scores}
 
     def memory(self, arrays: ArrayCache, rows: int, concepts: int) -> int:
-        return 4 * concepts * (arrays.array("keywords").shape[0] + 6 * rows)
+        stored = arrays.array("keyword_scores")
+        return 6 * rows * concepts + min(concepts, _concepts_at_once(stored)) * (
+            8 * stored.shape[0] + 24 * rows
+        )
+
+
+def _concepts_at_once(weights: Array) -> int:
+    """Whole chunks of the keywords x concepts `weights`, which may be too many to hold."""
+    return weights.chunks[1] * max(BATCH_CELLS // 4 // max(weights.shape[0] * weights.chunks[1], 1), 1)
 
 
 def keyword_rarity(incidence: sparse.csr_array) -> np.ndarray:

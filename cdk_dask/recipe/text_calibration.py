@@ -34,7 +34,6 @@ PROMINENT = Prior(np.array([-5.4, 1, 0.5]), np.zeros(3), np.array([1, 1e-3, 3]))
 LEVEL_SLOPE = 1.0  # how far a concept's intercept follows that of its prominent cases
 SHORTFALL_SLOPE = 0.7  # the log odds gained for each unit of shortfall in the tagging rate
 USUAL_SHORTFALL = 0.7  # the shortfall that gains nothing
-MOST_TAGS = 50  # more tags tell the tagged level better, but not how far it lies from the true one
 
 AGREEMENT = (1.0, 2.2)  # the text gains trust as the tagged images' mean text score rises through this range
 RANKING = (-0.9, -0.3)  # and as their lead by it, less that by the embedding score, does in these deviations
@@ -158,10 +157,7 @@ def _around_text(
             signals.scores["embedding"][:, n] - float(centres["embedding"][n])
         )
         features = np.array([np.ones_like(odds), odds + TEXT_SLOPE * signals.scores["text"][:, n]]).T
-        sample = sample_tags(features, 0, efforts, labels, weights)
-        samples.append(
-            sample._replace(importance=sample.importance / max(weights[labels].sum() / MOST_TAGS, 1))
-        )
+        samples.append(sample_tags(features, 0, efforts, labels, weights))
     levels, _, rates = fit_concepts(samples, PROMINENT, PROMINENT.mean)[0].T
     telling = expit(rates[trusted & (tags > 0)])
     [best] = best_rate or [np.quantile(telling, 0.9) if len(telling) else 0.5]
