@@ -11,6 +11,7 @@ import pandas as pd
 
 from cdk_dask.annotations import concept_column
 from cdk_dask.api.query import open_query, read_inputs, view_order
+from cdk_dask.api.search import where_in
 from cdk_dask.archive.roots import Folders, each_photo
 from cdk_dask.collection.collection import Collection
 from cdk_dask.collection.inputs import Inputs, tags_for
@@ -30,6 +31,8 @@ from cdk_dask.tags import TagLists
 
 _ROUNDING = 1e-5  # a keyword that moves the score by less is unknown to the model
 _KEYWORDS_AT_ONCE = 256
+_MARKED = 0.5
+_NINTHS = ("top left", "top", "top right", "left", "centre", "right", "bottom left", "bottom", "bottom right")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,6 +41,7 @@ class Explanation:
 
     `keywords` has each `keyword` and its `weight`: how far the context part would fall without it.
     `matched` holds the tags that name the concept.
+    `where` is a grid over the whole upright picture, from 0 to 1 where the concept was seen; or None.
     """
 
     id: str
@@ -49,6 +53,7 @@ class Explanation:
     keywords: pd.DataFrame
     matched: list[str]
     note: str | None
+    where: np.ndarray | None = None
 
     def to_frame(self) -> pd.DataFrame:
         """Each `part` and its `value`."""
@@ -56,7 +61,8 @@ class Explanation:
 
     def to_dict(self) -> dict[str, Any]:
         """Ready for JSON."""
-        return vars(self) | {"keywords": dict(self.keywords.to_dict("split")["data"])}
+        where = None if self.where is None else self.where.astype(float).round(2).tolist()
+        return vars(self) | {"where": where, "keywords": dict(self.keywords.to_dict("split")["data"])}
 
     def _parts(self) -> list[str | pd.DataFrame]:
         verdict = "assigned" if self.assigned else "not assigned"
@@ -64,6 +70,7 @@ class Explanation:
             f"{self.concept} is {verdict} to {self.id}: score {self.score:.3f}, cut-off {self.cutoff:.3f}.",
             *([self.note] if self.note else []),
             *([f"Tags that name it: {', '.join(self.matched)}."] if self.matched else []),
+            *([] if self.where is None else [_in_words(self.where)]),
             self.to_frame(),
         ]
         if self.keywords.empty:
@@ -129,7 +136,20 @@ def explain(
         keywords=_keyword_weights(model, counted, column).head(top),
         matched=[words[tag] for tag in naming.nonzero()[0]],
         note=_note(model, image, column),
+        where=where_in(model, image, concept),
     )
+
+
+def _in_words(where: np.ndarray) -> str:
+    """Which ninths of the picture hold most of the marks."""
+    rows, columns = np.nonzero(where >= _MARKED)
+    if not len(rows):
+        return "No part of the picture shows it plainly."
+    ninths = 3 * (3 * rows // where.shape[0]) + 3 * columns // where.shape[1]
+    marked = np.bincount(ninths, where[rows, columns], 9)
+    most = [_NINTHS[n] for n in np.argsort(-marked, kind="stable") if marked[n] >= marked.max() / 2]
+    place = "all over" if len(most) > 4 else f"at the {', '.join(most)}"
+    return f"Seen {place}, in {len(rows) / where.size:.0%} of the picture."
 
 
 def _keyword_weights(model: Model, image: Images, column: int) -> pd.DataFrame:

@@ -36,6 +36,7 @@ def ingest(
     folder_tags: bool = False,
     embed: str | None = None,
     views: str | Sequence[str] | None = None,
+    regions: int | None = None,
     imageclef: PathLike | None = None,
     split: str | None = None,
     embedded_by: str | Sequence[str] | Mapping[str, str] | None = None,
@@ -56,8 +57,9 @@ def ingest(
     `captions`: a table of ids and free text, beside or in place of `tags`.
     `images`: a folder of pictures, or a list of them, in place of features.
     `folder_tags`: take the names of the folders below those as tags too.
-    `embed`: the pretrained model that describes them, or `none`. By default SigLIP 2, with the embed extra.
+    `embed`: the pretrained model that describes them, or `none`. By default SigLIP 2.
     `views`: the hand-made views that describe them. Given without `embed`, they are the only ones.
+    `regions`: how many parts of each picture SigLIP describes too, 30 by default; 0 for none.
     `imageclef`, `split`: the ImageCLEF collection's folder and one of its parts, in place of features.
     `like`: a model or collection whose views and codebooks to use.
     `append`: add new images to a finished collection.
@@ -69,9 +71,9 @@ def ingest(
     """
     store = Folder.at(collection)
     check_keywords(cluster)
-    if (embed or views) and (images is None or like is not None or append):
+    if (embed or views or regions is not None) and (images is None or like is not None or append):
         raise InputError(
-            "--embed and --views go with --images, for a new collection that is not --like another"
+            "--embed, --views and --regions go with --images, for a new collection that is not --like another"
         )
     if append and (overwrite or like is not None):
         raise InputError("--append keeps the collection and its views; leave out --overwrite and --like")
@@ -92,7 +94,18 @@ def ingest(
     inputs = Inputs.open(features, ids, tags, images, imageclef, split, embedded_by, captions, folder_tags)
     template = None if like is None else Stored(like)
     return ingest_inputs(
-        store, inputs, views, embed, template, append, replace_tags, overwrite, reuse, update, **cluster
+        store,
+        inputs,
+        views,
+        embed,
+        template,
+        append,
+        replace_tags,
+        overwrite,
+        reuse,
+        update,
+        regions,
+        **cluster,
     )
 
 
@@ -107,6 +120,7 @@ def ingest_inputs(
     overwrite: bool = False,
     reuse: bool = False,
     update: bool = False,
+    regions: int | None = None,
     **cluster: Any,
 ) -> Collection:
     if append:
@@ -117,9 +131,13 @@ def ingest_inputs(
         template = like if old is None else old
         source: Source
         if inputs.roots:
-            pixels = pictures.new_pixels(views, embed) if template is None else pictures.pixels_of(template)
+            pixels = (
+                pictures.new_pixels(views, embed, regions)
+                if template is None
+                else pictures.pixels_of(template, old is None)
+            )
             if old is not None:
-                _check_same_views(old, like, views, embed)
+                _check_same_views(old, like, views, embed, regions)
             source = PictureRows(store, inputs, old, template, pixels, append, replace_tags)
         else:
             source = FeatureRows(inputs, old, template, replace_tags)
@@ -145,8 +163,15 @@ def ingest_inputs(
     return found
 
 
-def _check_same_views(old: Collection, like: Stored | None, views: Any, embed: str | None) -> None:
+def _check_same_views(
+    old: Collection, like: Stored | None, views: Any, embed: str | None, regions: int | None
+) -> None:
     """An update keeps the way in which pictures are described, so it refuses a request for another."""
+    if regions not in (None, held_regions := pictures.pixels_of(old).regions):
+        raise InputError(
+            f"{old.store} has {held_regions} regions of each picture. Leave out --regions, or give "
+            "--overwrite to describe every picture again"
+        )
     if like is not None:
         like.check_same_pixels(old)
     elif views or embed:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -68,13 +69,19 @@ def read_inputs(model: Model, inputs: Inputs, photos: Sequence[Photo]) -> tuple[
         tags = pictures.own_tags(photos) if inputs.table is None else tags
         tags = tags.plus(folder_tags(photo.file.id for photo in photos)) if inputs.folder_tags else tags
         ids, tags = found.ids, tags.take(np.flatnonzero([name not in found.skipped for name in ids]))
-        raw, labels = [found.views[view.name] for view in model.views], [label] * len(model.views)
+        regions = found.views.get(pictures.REGIONS)
+        raw, labels = (
+            [found.views[view.name if model.manifest.pixels else pictures.EMBEDDING] for view in model.views],
+            [label] * len(model.views),
+        )
     else:
-        sources = inputs.sources_for(model.views, str(model.store))
+        inputs.check_embeddings()
+        regions, sources = None, inputs.sources_for(model.views, str(model.store))
         raw = [np.vstack(list(source.blocks(source.rows))) for source in sources]
         labels = [view.label(source) for view, source in zip(model.views, sources, strict=True)]
     histograms = [
         view.encode(rows, label) for view, rows, label in zip(model.views, raw, labels, strict=True)
     ]
     fingerprints = fingerprints_of(ids, [row_digests(rows) for rows in histograms])
-    return ids, Images.held(model.views, histograms, raw, tags, fingerprints).named(lambda: ids)
+    images = Images.held(model.views, histograms, raw, tags, fingerprints).named(lambda: ids)
+    return ids, images if regions is None else replace(images, regions=regions.__getitem__)

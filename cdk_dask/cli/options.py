@@ -70,7 +70,13 @@ describing = together(
     option(
         "--embed",
         metavar="MODEL_NAME|none",
-        help="With --images: a pretrained model to describe them.  [default: SigLIP 2, with the embed extra]",
+        help="With --images: a pretrained model to describe them.  [default: SigLIP 2]",
+    ),
+    option(
+        "--regions",
+        type=int,
+        metavar="N",
+        help="With --images: parts of each to describe too; 0 for none.  [default: 30]",
     ),
 )
 concepts = option("--concepts", required=True, metavar="FILE", help="One concept a line.")

@@ -15,7 +15,7 @@ from cdk_dask.archive.roots import Root
 from cdk_dask.collection.catalogue import whereabouts
 from cdk_dask.collection.rows import Rows, TagFacts
 from cdk_dask.collection.stored import Manifest, Stored
-from cdk_dask.collection.view_rows import Images, ViewArray, reader
+from cdk_dask.collection.view_rows import Images, ViewArray, reader, region_reader
 from cdk_dask.collection.views import CHUNK_ROWS
 from cdk_dask.store import Array, Writer, fingerprint, save
 from cdk_dask.tags import TagLists
@@ -146,7 +146,12 @@ class Collection(Stored):
         """A range of images, or those with these numbers, with all their `views` or these in this order."""
         arrays, own = self.arrays(views), self.rows
         facts = own.tags_at(rows), own.keys_at(rows), own.fingerprints_at(rows)
-        found = Images(reader(arrays, rows), lambda view: arrays[view].vectors(rows), *facts)
+        found = Images(
+            reader(arrays, rows),
+            lambda view: arrays[view].vectors(rows),
+            *facts,
+            regions=region_reader(self.regions, rows),
+        )
         return found.named(lambda: self.rows.ids_at(rows))
 
     def block(self, rows: slice, views: Sequence[str]) -> Images:
@@ -156,6 +161,7 @@ class Collection(Stored):
         manifest = self.manifest
         return super().summary() | {
             "images": len(self),
+            "regions": manifest.pixels.regions if manifest.pixels else 0,
             "tagged images": manifest.tagged,
             "distinct tags": manifest.distinct_tags,
             "skipped files": manifest.skipped,
@@ -182,6 +188,7 @@ def commit_rows(
         features,
         *(block.digest for block in tags),
         [{key: getattr(v, key) for key in ("name", "columns", "signed", "headings")} for v in manifest.views],
+        *([manifest.pixels.regions] if manifest.pixels and manifest.regions else []),
     )
     structs.replace(
         manifest,

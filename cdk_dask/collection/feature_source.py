@@ -59,6 +59,7 @@ class FeatureRows:
         self.made_from = self.version if sources else None
 
     def listed(self, cluster: Cluster, work: Work) -> Ids:
+        self.inputs.check_embeddings()
         inputs, kept = self.inputs, self.kept.rows if self.kept else None
         first, label = len(kept or ()), ""
         new: Any = range(first, first + inputs.rows) if self.are_numbered else inputs.ids or []

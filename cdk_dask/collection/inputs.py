@@ -13,7 +13,7 @@ from typing import Any
 from cdk_dask.archive.roots import Folders, Root, roots_of
 from cdk_dask.collection import join
 from cdk_dask.collection.views import View, check_same_views, same_weights
-from cdk_dask.descriptors import embedding
+from cdk_dask.descriptors import embedding, provenance
 from cdk_dask.errors import InputError
 from cdk_dask.readers.alignment import Fit, align_tags, check_numbers
 from cdk_dask.readers.features import FeatureSource, open_features, refuse_parts_as_views
@@ -120,6 +120,13 @@ class Inputs:
         source, model = self.features[name], self.embedded_by.get(name)
         weights = embedding.weights_digest(model) if model else None
         return View(name, source.width, bool(model), source.headings, bool(model), model, weights)
+
+    def check_embeddings(self) -> None:
+        """Refuse features that cannot be those of the model that is named for them."""
+        for name, model in self.embedded_by.items():
+            source, view = self.features[name], self.new_view(name)
+            first = next(source.blocks(provenance.SAMPLE, 0, min(source.rows, provenance.SAMPLE)))
+            provenance.check_embeddings(model, view.weights, first, view.label(source))
 
     def sources_for(self, views: Sequence[View], owner: str) -> list[FeatureSource]:
         """The sources in the order of `views`, which they must match."""

@@ -11,14 +11,13 @@ import numpy as np
 from cdk_dask.collection.catalogue import contents_of
 from cdk_dask.collection.collection import Collection
 from cdk_dask.collection.pictures import REGIONS
-from cdk_dask.collection.views import CHUNK_ROWS, spans
+from cdk_dask.collection.views import CHUNK_ROWS, REGION_ROWS, spans
 from cdk_dask.store import Array, Folder, Work, load, save
 
 if TYPE_CHECKING:
     from cdk_dask.cluster import Cluster
 
 DEPARTED = "departed"  # beside a collection's views: the rows of pictures that have gone, and may come back
-REGION_ROWS = 256  # in a chunk
 Run = dict[str, Any]  # some pictures' rows: an array for each view and for their regions, by its stored name
 
 

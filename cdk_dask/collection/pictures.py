@@ -18,7 +18,7 @@ from cdk_dask.archive.roots import Photo
 from cdk_dask.collection.inputs import model_address
 from cdk_dask.collection.stored import Pixels, Stored
 from cdk_dask.descriptors import embedding
-from cdk_dask.descriptors.choice import choose_views
+from cdk_dask.descriptors.choice import choose_regions, choose_views
 from cdk_dask.errors import InputError, StoreError
 from cdk_dask.readers.sources import reaching
 from cdk_dask.tags import TagLists
@@ -37,16 +37,21 @@ class Described:
     looks: list[str]
 
 
-def new_pixels(views: str | Sequence[str] | None, embed: str | None) -> Pixels:
+def new_pixels(views: str | Sequence[str] | None, embed: str | None, regions: int | None = None) -> Pixels:
     names, model = choose_views(views, embed)
+    count = choose_regions(regions, model)
     if model is None:
         return Pixels(names, None, descriptors.VERSION)
-    return Pixels(names, model_address(model), descriptors.VERSION, weights=embedding.weights_digest(model))
+    weights = embedding.weights_digest(model)
+    return Pixels(names, model_address(model), descriptors.VERSION, weights=weights, regions=count)
 
 
-def pixels_of(stored: Stored) -> Pixels:
-    pixels = stored.manifest.pixels
+def pixels_of(stored: Stored, embeddings_too: bool = True) -> Pixels:
+    """With `embeddings_too`, a store of one image-text model's embeddings has pictures described by it."""
+    pixels, (view, *others) = stored.manifest.pixels, stored.views
     if pixels is None:
+        if embeddings_too and not others and view.model and embedding.reads_text(view.model, view.weights):
+            return Pixels([], view.model, descriptors.VERSION, weights=view.weights)
         raise InputError(f"{stored.store} was made from feature files, so it takes --features, not --images")
     if pixels.version != descriptors.VERSION:
         raise InputError(f"{stored.store} describes pictures in another way than this cdk-dask; upgrade it")
@@ -73,9 +78,10 @@ def describe_pixels(pictures: list[np.ndarray], pixels: Pixels, codebooks: Mappi
     """The raw rows of each view, and under `REGIONS` the pictures' regions."""
     views = descriptors.describe(pictures, pixels.views, codebooks)
     if pixels.embed:
-        views[EMBEDDING] = embedding.embed(
-            pixels.embed, pictures, pixels.weights, format_1=pixels.weights is None
+        views[EMBEDDING], regions = embedding.describe(
+            pixels.embed, pictures, pixels.weights, regions=pixels.regions, format_1=pixels.weights is None
         )
+        views |= {} if regions is None else {REGIONS: regions}
     return views
 
 

@@ -12,6 +12,7 @@ from cdk_dask.store import Array
 from cdk_dask.tags import TagLists
 
 Rows = slice | np.ndarray
+RegionReader = Callable[[Rows], np.ndarray]  # the stored regions of some of a block's images
 _ALL = slice(None)
 
 
@@ -57,6 +58,7 @@ class Images:
     keys: np.ndarray  # permanent in a collection, and otherwise their fingerprints
     fingerprints: np.ndarray
     ids: Callable[[], Sequence[str]] = list  # read only for a graph; the estimator's rows have none
+    regions: RegionReader | None = None
 
     @classmethod
     def held(
@@ -78,7 +80,17 @@ class Images:
     def take(self, rows: np.ndarray) -> Images:
         facts = self.tags.take(rows), self.keys[rows], self.fingerprints[rows]
         taken = Images(rows_of(self.read, rows), lambda view: self.vectors(view)[rows], *facts)
+        if regions := self.regions:
+            taken = replace(taken, regions=lambda some: regions(rows[some]))
         return taken.named(lambda: [ids[row] for row in rows] if (ids := self.ids()) else [])
+
+
+def region_reader(stored: Array | None, rows: Rows) -> RegionReader | None:
+    """For the block of these `rows` of a collection, if it has `stored` regions."""
+    if stored is None:
+        return None
+    numbers = np.arange(*rows.indices(stored.shape[0])) if isinstance(rows, slice) else rows
+    return lambda some: stored.take(numbers[some], _ALL)
 
 
 def reader(arrays: Sequence[ViewArray], rows: Rows) -> Reader:

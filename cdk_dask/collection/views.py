@@ -15,6 +15,7 @@ from cdk_dask.kernels.intersection import SLAB, add_intersections
 from cdk_dask.readers.features import FeatureSource
 
 CHUNK_ROWS, CHUNK_COLUMNS = 4096, 256
+REGION_ROWS = 256  # in a chunk of pictures' regions
 KERNEL_COLUMNS = SLAB  # read at a time for a kernel; more could overflow its 16-bit sums
 _WIDEST_ROUNDED = 6000  # rounding errs by sqrt(bins / 12) / TOTAL: wider views keep their floats
 Reader = Callable[[int, slice], np.ndarray]  # some images' histograms, by view number and columns

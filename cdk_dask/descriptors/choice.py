@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 
 from cdk_dask.descriptors import ALL_VIEWS, DEFAULT_VIEWS, embedding, needs_codebook
+from cdk_dask.descriptors.regions import DEFAULT_REGIONS, MOST_REGIONS
 from cdk_dask.errors import InputError
 
 
@@ -21,3 +22,14 @@ def choose_views(views: str | Sequence[str] | None, embed: str | None) -> tuple[
     if views is None:  # Beside an image-text model, the hand-made views add next to nothing.
         views = () if embedding.reads_text(model) else DEFAULT_VIEWS
     return list(dict.fromkeys(views)), model
+
+
+def choose_regions(regions: int | None, model: str | None) -> int:
+    """How many regions of each picture the `model` describes, for the option `regions`."""
+    if regions is not None and regions not in range(MOST_REGIONS + 1):
+        raise InputError(f"--regions must be a whole number from 0 to {MOST_REGIONS}, not {regions}")
+    if regions != 0 and model and embedding.has_regions(model):
+        return int(regions or DEFAULT_REGIONS)
+    if regions:
+        raise InputError("--regions needs a SigLIP model of a fixed resolution, such as the default")
+    return 0

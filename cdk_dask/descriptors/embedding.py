@@ -46,10 +46,9 @@ def embed(
     name_or_folder: ModelName,
     images: Sequence[np.ndarray],
     weights: str | None = None,
-    format_1: bool = False,
 ) -> np.ndarray:
     """Signed float32 rows, one for each of the uint8 RGB `images`. A row depends on its own image alone."""
-    return describe(name_or_folder, images, weights, format_1=format_1)[0]
+    return describe(name_or_folder, images, weights)[0]
 
 
 def describe(

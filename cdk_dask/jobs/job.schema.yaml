@@ -33,8 +33,8 @@ properties:
       description: a mapping whose names are text with only letters, digits, - and _
     additionalProperties:
       allOf: [{$ref: "#/definitions/inputs"}]
-      not: {type: object, anyOf: [{required: [embed]}, {required: [views]}]}
-      description: given without embed and views, which come from the model
+      not: {type: object, anyOf: [{required: [embed]}, {required: [views]}, {required: [regions]}]}
+      description: given without embed, views and regions, which come from the model
   cluster:
     type: object
     additionalProperties: false
@@ -75,7 +75,7 @@ definitions:
     description: a mapping with just one of features, images and imageclef
     dependencies:
       {imageclef: [split], split: [imageclef], ids: [features], embedded_by: [features], embed: [images],
-       folder_tags: [images], views: [images]}
+       folder_tags: [images], views: [images], regions: [images]}
     properties:
       features:
         type: [object, array]
@@ -96,6 +96,7 @@ definitions:
       folder_tags: {type: boolean}
       embed: {$ref: "#/definitions/line"}
       views: {$ref: "#/definitions/lines"}
+      regions: {type: integer, minimum: 0, maximum: 64}
       imageclef: {$ref: "#/definitions/place"}
       split: {enum: [train, devel, test]}
   queue:

@@ -49,7 +49,7 @@ def check(job: JobFile) -> None:
     sets = {f"annotate.{name}": inputs for name, inputs in job.annotate.items()}
     for name, inputs in {"inputs": job.inputs, **sets}.items():
         with _section(name):
-            for root in Inputs.open(**_without(inputs, "embed", "views")).roots:
+            for root in Inputs.open(**_without(inputs, "embed", "views", "regions")).roots:
                 list_source(root)
     if "queue" in job.cluster:
         from cdk_dask.cluster.queue_script import Queue

@@ -43,7 +43,7 @@ def _course(labelling: Labelling, settings: Settings, text: int | None, sizes: S
     calibrate = Calibrate([name for name, made in scores.items() if made], labelling.given, tree)
     steps = [  # each with what it needs
         (save_labels(labelling), True),
-        (None if text is None else score_texts(text, labelling.concepts), words),
+        (None if text is None else score_texts(text, labelling.concepts, labelling.source.regions), words),
         (save_keywords(labelling), tags),
         (embedding_ridge, embeddings),
         (save_folds, histograms),

@@ -17,7 +17,7 @@ from cdk_dask.answers.answers import Answers
 from cdk_dask.cluster import Cluster
 from cdk_dask.collection.collection import Collection, commit_rows
 from cdk_dask.collection.rows import Rows, load_tags, save_tags
-from cdk_dask.collection.views import CHUNK_COLUMNS, CHUNK_ROWS, spans
+from cdk_dask.collection.views import CHUNK_ROWS, spans
 from cdk_dask.matching import Concept, Matcher
 from cdk_dask.store import Array, Folder, Work, Writer, load, load_sparse, save, save_sparse
 from cdk_dask.tags import TagLists
@@ -74,11 +74,17 @@ def _write(
         shape = (len(drawn), view.stored.shape[1])
         copy = replace(view.stored, folder=work.data / f"view-{number}", shape=shape)
         copies.append((view.stored, copy.declare()))
+    arrays, regions = [copy.folder.inside for _, copy in copies], None
+    if stored := source.regions:
+        copy = replace(stored, folder=work.data / "regions", shape=(len(drawn), stored.shape[1]))
+        copies.append((stored, copy.declare()))
+        regions = copy.folder.inside
     bands = [(band, drawn[band]) for band in spans(len(drawn), CHUNK_ROWS)]
     cluster.run("copy sample", _copy, bands, work, copies)
     pixels = source.manifest.pixels and source.manifest.pixels.with_codebooks(source.codebooks, work.data)
-    arrays = [copy.folder.inside for _, copy in copies]
-    manifest = structs.replace(source.manifest, arrays=arrays, pixels=pixels, catalogue=None, kernels=[])
+    manifest = structs.replace(
+        source.manifest, arrays=arrays, regions=regions, pixels=pixels, catalogue=None, kernels=[]
+    )
     tags = TagLists.stack([load_tags(each / "tags") for each in folders])
     sample = Rows.planned(work.data / "rows", len(drawn))
     sample.keys[:] = rows.keys_at(drawn)
@@ -128,5 +134,5 @@ class _Draw:
 def _copy(copies: list[tuple[Array, Array]], item: tuple[slice, np.ndarray]) -> None:
     band, rows = item
     for source, target in copies:
-        for columns in spans(target.shape[1], CHUNK_COLUMNS):
+        for columns in spans(target.shape[1], target.chunks[1]):
             target[band, columns] = source.take(rows, columns)

@@ -11,6 +11,7 @@ from cdk_dask.api.concepts import concepts as draft_concepts
 from cdk_dask.api.ingest import ingest
 from cdk_dask.archive.roots import Folders
 from cdk_dask.cluster import connect
+from cdk_dask.collection.collection import Collection
 from cdk_dask.errors import InputError
 from cdk_dask.model.decision import Decision
 from cdk_dask.model.model import Model
@@ -39,6 +40,7 @@ def run(
     folder_tags: bool = False,
     embed: str | None = None,
     views: str | Sequence[str] | None = None,
+    regions: int | None = None,
     imageclef: PathLike | None = None,
     split: str | None = None,
     embedded_by: str | Sequence[str] | Mapping[str, str] | None = None,
@@ -57,7 +59,7 @@ def run(
 
     Called again, it follows what has changed: pictures, tags, concepts, answers or settings.
 
-    `features`, `ids`, `tags`, `images`, `embed`, `views`, `imageclef`, `split`,
+    `features`, `ids`, `tags`, `images`, `embed`, `views`, `regions`, `imageclef`, `split`,
     `embedded_by`, `captions`, `folder_tags`: as for `ingest`.
     `concepts`: as for `train`. By default `concepts.txt` in `out`, which is drafted if it is missing.
     `corrections`, `forget_answers`: as for `train`.
@@ -99,8 +101,15 @@ def run(
     earlier = place.options
     update = not overwrite and (images is not None or bool(earlier and earlier.sources == asked.sources))
     inputs = {"ids": ids, "tags": tags, "images": images, "imageclef": imageclef, "split": split}
-    inputs |= {"embed": embed, "views": views, "embedded_by": embedded_by, "captions": captions}
+    inputs |= {
+        "embed": embed,
+        "views": views,
+        "regions": regions,
+        "embedded_by": embedded_by,
+        "captions": captions,
+    }
     inputs["folder_tags"] = folder_tags
+    is_first = place.record is None or place.record.folder is None  # under this release
     with connect(**cluster), place.changing():
         Progress("ingest")
         ingest(
@@ -111,6 +120,8 @@ def run(
             update=update,
             overwrite=overwrite,
         )
+        if is_first and not (embed or views or regions == 0):
+            _offer_regions(Collection(place.path("collection")), is_new=earlier is None)
         if needs_draft:
             draft_concepts(place.path("collection"), out=concepts)
             log.info("Edit %s as you like; the next run follows it", concepts)
@@ -129,6 +140,18 @@ def refit(folder: PathLike) -> Outcome:
     truth = None if options.truth is None else read_tags(options.truth, truth=True)
     with connect(), place.changing():
         return write_results(place, options, concepts, truth, [])
+
+
+def _offer_regions(collection: Collection, is_new: bool) -> None:
+    """To one who has none because of when or how the pictures were described, and not by choice."""
+    pixels = collection.manifest.pixels
+    if pixels and not (pixels.regions or is_new):
+        how = "run again with --overwrite: that describes the pictures again, and keeps your answers and list"
+    elif not pixels and any(view.model for view in collection.views):
+        how = "give the pictures themselves with --images, in place of their embeddings"
+    else:
+        return
+    log.info("Regions find small things in a picture, and show where they are. To gain them, %s", how)
 
 
 def _address(given: Any) -> str | None:

@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 import cdk_dask
 from cdk_dask.cli import main
-from cdk_dask.descriptors import embedding
+from cdk_dask.descriptors import embedding, provenance
 from cdk_dask.drafting import draft, kinds, things
 from cdk_dask.drafting.predictability import areas_under_curve, left_out_scores, pixel_kernel
 from cdk_dask.drafting.things import THINGS
@@ -44,6 +44,7 @@ def image_text_model(monkeypatch):
         known = TEXTS | {"gato": TEXTS["cat"], "wieża": TEXTS["tower"], "Anna": TEXTS["people"][::-1]}
         return np.array([known[text] / np.linalg.norm(known[text]) for text in texts])
 
+    monkeypatch.setattr(provenance, "check_embeddings", lambda *_: None)
     monkeypatch.setattr(embedding, "weights_digest", lambda _model: "digest")
     monkeypatch.setattr(things, "reads_text", lambda *_: True)
     monkeypatch.setattr(things, "embed_texts", embed_texts)

@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 
-from cdk_dask.descriptors import embedding
+from cdk_dask.descriptors import embedding, provenance
 from cdk_dask.recipe.text import BLANKS
 from tests.synthetic import CONCEPTS, Synthetic
 
@@ -29,6 +29,7 @@ def read(name, texts, weights=None):
 def use_text_model(monkeypatch):
     monkeypatch.setattr(embedding, "embed_texts", read)
     monkeypatch.setattr(embedding, "reads_text", lambda name, weights: True)
+    monkeypatch.setattr(provenance, "check_embeddings", lambda *_: None)
     monkeypatch.setattr(embedding, "weights_digest", lambda name: "0" * 32)
 
 
