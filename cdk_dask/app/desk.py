@@ -15,9 +15,9 @@ from cdk_dask.app.concept_list import ConceptList
 from cdk_dask.app.refitting import Refitting
 from cdk_dask.app.session import Change, Session
 from cdk_dask.app.tabs import Tabs
+from cdk_dask.archive.roots import Folders
 from cdk_dask.collection.catalogue import PictureFiles
 from cdk_dask.errors import CdkError
-from cdk_dask.readers.sources import PathLike
 from cdk_dask.reporting.picture_source import PictureSource
 
 SIDES = {"small": 400, "large": 1400}  # pixels
@@ -26,7 +26,7 @@ SIDES = {"small": 400, "large": 1400}  # pixels
 class Desk:
     """`images` is the pictures' folder, if not the collection's."""
 
-    def __init__(self, folder: Path, images: PathLike | None) -> None:
+    def __init__(self, folder: Path, images: Folders | None) -> None:
         self.folder, self._images, self._lock = folder, images, RLock()
         self.tabs, self.skipped, self.revision = Tabs(), set[tuple[str, str]](), 0
         self.background = ThreadPoolExecutor(1)  # for the report and the sidecars, one job at a time

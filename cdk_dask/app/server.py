@@ -19,6 +19,7 @@ from tornado.netutil import bind_sockets
 from cdk_dask.app import notebook
 from cdk_dask.app.desk import Desk
 from cdk_dask.app.handlers import Site, application
+from cdk_dask.archive.roots import Folders
 from cdk_dask.errors import InputError
 from cdk_dask.readers.sources import PathLike, label_of, locate
 
@@ -74,7 +75,7 @@ class App:
 
 
 def serve(
-    folder: PathLike, *, port: int = 0, images: PathLike | None = None, wait: bool | None = None
+    folder: PathLike, *, port: int = 0, images: Folders | None = None, wait: bool | None = None
 ) -> App:
     """Open the app over `folder`, a local folder that `run` wrote.
 

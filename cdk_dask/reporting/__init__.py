@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from cdk_dask.api.evaluate import check_shared
+from cdk_dask.archive.roots import Folders
 from cdk_dask.collection.truth_blocks import open_truth
 from cdk_dask.readers.sources import PathLike, label_of
 from cdk_dask.reporting import concept_facts
@@ -31,7 +32,7 @@ def report(
     model: Any = None,
     collection: Any = None,
     truth: Any = None,
-    images: PathLike | None = None,
+    images: Folders | None = None,
     seconds: Mapping[str, float] | None = None,
     note: str | None = None,
     overwrite: bool = False,

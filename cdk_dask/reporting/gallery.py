@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from cdk_dask.api.review import best_cells, shortlists
+from cdk_dask.archive.roots import Folders
 from cdk_dask.collection.truth_blocks import TruthBlocks
-from cdk_dask.readers.sources import PathLike
 from cdk_dask.reporting.featured import Featured
 from cdk_dask.reporting.thumbnails import thumbnails
 
@@ -49,7 +49,7 @@ class Gallery:
 
 
 def build_gallery(
-    job: Featured, rows: Sequence[dict[str, Any]], truth: TruthBlocks | None, images: PathLike | None
+    job: Featured, rows: Sequence[dict[str, Any]], truth: TruthBlocks | None, images: Folders | None
 ) -> Gallery:
     """Lists for as many of `rows` as fit. The more concepts, the shorter their lists."""
     kinds = ["top"] if job.tag_matches is None else ["top", "missing", "wrong"]

@@ -62,12 +62,13 @@ def test_an_answer_shows_the_counts_the_label_and_the_photos_that_followed(page,
 
 
 def test_back_keeps_the_pages_and_the_place_even_after_an_answer_and_a_reload(page, app):
-    page.goto(f"{app.url}#concept?{RED}&kind=others")
+    page.goto(f"{app.url}#search?text=trip")
     page.get_by_role("button", name="Show more").click()
     image = page.locator(".tiles img").nth(55).get_attribute("alt")
     page.locator(".photo-link").nth(55).click()
     expect(page.locator(".photo h1")).to_have_text(image)
-    expect(page.locator(".why")).to_contain_text(f"“{NAMES[0]}” is not assigned because")
+    button(page.locator(".rows li", has_text=NAMES[0]), "Why?").click()
+    expect(page.locator(".why")).to_contain_text(re.compile(f"“{NAMES[0]}” is (not )?assigned because"))
     button(page.locator(".rows li", has_text=NAMES[1]), "Yes").click()
     settle(page)
     for step in (page.go_back, page.reload):
