@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing
 from typing import Any
@@ -17,6 +18,7 @@ from cdk_dask.api.asking import questions
 from cdk_dask.api.best_cells import Eligible, best_cells
 from cdk_dask.api.query import view_order
 from cdk_dask.api.review_result import JUDGED, LISTS, Review
+from cdk_dask.api.search import text_scores_of
 from cdk_dask.cluster import check_keywords
 from cdk_dask.collection.collection import Collection
 from cdk_dask.collection.truth_blocks import TruthBlocks, open_truth
@@ -25,7 +27,10 @@ from cdk_dask.errors import InputError
 from cdk_dask.model.decision import Decision
 from cdk_dask.model.model import Model, open_model
 from cdk_dask.readers.sources import PathLike
+from cdk_dask.recipe.text import text_view
 from cdk_dask.writers import check_apart, check_output, table_format
+
+log = logging.getLogger("cdk_dask")
 
 
 def review(
@@ -86,13 +91,20 @@ def review(
 def search(
     model: Model | PathLike, collection: Collection | PathLike, concept: str, top: int = 20, **cluster: Any
 ) -> pd.DataFrame:
-    """The `top` images of a `collection` for one `concept` of a `model`. `cluster` is as for `connect`.
+    """The `top` images of a `collection` for one `concept` of a `model`, or for any other words.
 
-    Returns each one's `id`, `score`, `assigned` and `tags`, best first.
+    Returns each one's `id`, `score` and `tags`, best first, and for a concept whether it is `assigned`. Other
+    words need pictures that an image-text model described. `cluster` is as for `connect`.
     """
     model, source = open_model(model), Collection(collection)
     _check_length("top", top)
-    column = concept_column(model.concepts, concept)
+    if concept not in model.concepts and text_view(source.views) is not None:
+        check_keywords(cluster)
+        return _by_words(source, concept, top)
+    try:
+        column = concept_column(model.concepts, concept)
+    except InputError as error:
+        raise InputError(f"{error} Other words need pictures that an image-text model described.") from None
     if not model.learned[column]:
         raise InputError(f"{model.store} cannot search for {concept!r}: no training image was tagged with it")
     with closing(_annotated(model, source, cluster)) as blocks:
@@ -100,6 +112,14 @@ def search(
         found = best_cells(((block, {"top": wanted}) for block in blocks), top)["top"]
     tags = source.rows.tags_at(found["row"].to_numpy()).to_lists()
     return found[["id", "score", "assigned"]].assign(tags=tags)
+
+
+def _by_words(source: Collection, text: str, top: int) -> pd.DataFrame:
+    log.info("%r is not one of the model's concepts, so the pictures are compared with these words", text)
+    scores = text_scores_of(source, text)
+    rows = np.argsort(-scores, kind="stable")[:top]
+    tags = source.rows.tags_at(rows).to_lists()
+    return pd.DataFrame({"id": source.rows.ids_at(rows), "score": scores[rows], "tags": tags})
 
 
 def shortlists(

@@ -9,10 +9,9 @@ from unicodedata import normalize
 import msgspec
 import numpy as np
 
+from cdk_dask.api.search import text_scores_of
 from cdk_dask.app.desk import Desk
 from cdk_dask.app.session import LISTS, Session
-from cdk_dask.collection.views import CHUNK_ROWS, spans
-from cdk_dask.descriptors.embedding import embed_texts, reads_text
 from cdk_dask.errors import InputError
 
 _NO_MODEL = (
@@ -147,12 +146,7 @@ def _greatest(merits: np.ndarray, places: np.ndarray, count: int) -> np.ndarray:
 def _text_scores(session: Session, text: str) -> np.ndarray:
     if obstacle := search_obstacle(session):
         raise InputError(obstacle)
-    views = (view for view in session.collection.views if view.model and view.weights)
-    if (view := next((view for view in views if reads_text(str(view.model), view.weights)), None)) is None:
-        raise InputError(_NO_MODEL)
-    [wanted] = embed_texts(str(view.model), [text], view.weights)
-    [array] = session.collection.arrays([view.name])
-    return np.concatenate([array.vectors(rows) @ wanted for rows in spans(len(session.ids), CHUNK_ROWS)])
+    return text_scores_of(session.collection, text)
 
 
 @lru_cache(1)

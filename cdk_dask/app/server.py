@@ -74,9 +74,7 @@ class App:
         return None if self._stopped.done() else notebook.cell_html(self.url)
 
 
-def serve(
-    folder: PathLike, *, port: int = 0, images: Folders | None = None, wait: bool | None = None
-) -> App:
+def serve(folder: PathLike, *, port: int = 0, images: Folders | None = None, wait: bool | None = None) -> App:
     """Open the app over `folder`, a local folder that `run` wrote.
 
     `port` is the port to listen on, by default any free one. `images` is the pictures' folder, by default the

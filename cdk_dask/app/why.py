@@ -23,7 +23,10 @@ def why(desk: Desk, id: str, concept: str) -> Any:
     text = sentence(found, verdict, is_assigned, is_assigned != was_assigned)
     if concept in session.model.text_off:
         text += " The image-text model is off for this concept."
-    return {"sentence": text, "region": None}
+    seen = found.where if is_assigned else None
+    if seen is None or (region := seen >= _MARKED).all() or not region.any():
+        return {"sentence": text, "region": None}
+    return {"sentence": f"{text} It was seen in the marked part.", "region": region.tolist()}
 
 
 def sentence(found: Explanation, verdict: str, is_assigned: bool, follows_answers: bool) -> str:
