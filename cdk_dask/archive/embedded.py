@@ -1,120 +1,170 @@
-"""The keywords, titles and ratings inside a picture: XMP, IPTC, EXIF and PNG text, under XMP's names."""
+"""The metadata inside a picture as one packet: its XMP, and what a sidecar would hide of IPTC and EXIF."""
 
 import io
 import re
-import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
-from typing import IO, Any
+from typing import Any, NamedTuple
 
-from PIL import ExifTags, Image, PngImagePlugin
+from lxml import etree
+from PIL.ExifTags import Base
 
+from cdk_dask.archive import xmp_editing as editing
 from cdk_dask.archive import xmp_fields as xmp
-from cdk_dask.archive.decoding import BROKEN, blaming_the_image, open_image, tiff_tags
+from cdk_dask.archive.containers import Blocks, read_blocks
+from cdk_dask.archive.decoding import BROKEN, blaming_the_image
 from cdk_dask.archive.photos import PhotoFile, UnreadableImage, open_file
 from cdk_dask.archive.xmp_fields import Field, Fields
+from cdk_dask.readers.bookkeeping import is_filler
 from cdk_dask.readers.sources import PathLike
 
+# digiKam shows IPTC's urgency as stars, but XMP's as a colour label. No other program reads these stars.
+_STARS = Field("MicrosoftPhoto", "Rating")
+_PERCENT_OF_URGENCY = {"8": "0", "6": "1", "5": "25", "4": "50", "2": "75", "1": "99"}
+# By number, the IPTC records that digiKam takes for deleted if a sidecar lacks them.
 _IPTC = {
-    25: xmp.SUBJECT,
     5: xmp.TITLE,
-    105: xmp.HEADLINE,
-    120: xmp.DESCRIPTION,
+    10: _STARS,
+    15: Field("photoshop", "Category"),
+    20: Field("photoshop", "SupplementalCategories", "Bag"),
+    25: xmp.IPTC_KEYWORDS,
+    40: Field("photoshop", "Instructions"),
     80: xmp.CREATOR,
+    85: Field("photoshop", "AuthorsPosition"),
+    90: Field("photoshop", "City"),
+    92: Field("Iptc4xmpCore", "Location"),
+    95: Field("photoshop", "State"),
+    100: Field("Iptc4xmpCore", "CountryCode"),
+    101: Field("photoshop", "Country"),
+    103: Field("photoshop", "TransmissionReference"),
+    105: xmp.HEADLINE,
+    110: Field("photoshop", "Credit"),
+    115: Field("photoshop", "Source"),
     116: xmp.RIGHTS,
-}
-_WINDOWS = {
-    ExifTags.Base.XPKeywords: xmp.SUBJECT,
-    ExifTags.Base.XPTitle: xmp.TITLE,
-    ExifTags.Base.XPSubject: xmp.HEADLINE,
-    ExifTags.Base.XPComment: xmp.DESCRIPTION,
+    120: xmp.DESCRIPTION,
+    122: Field("photoshop", "CaptionWriter"),
 }
 _EXIF = {
-    ExifTags.Base.ImageDescription: xmp.DESCRIPTION,
-    ExifTags.Base.Artist: xmp.CREATOR,
-    ExifTags.Base.Copyright: xmp.RIGHTS,
-    ExifTags.Base.Rating: xmp.RATING,
+    Base.ImageDescription: xmp.DESCRIPTION,
+    Base.Artist: xmp.CREATOR,
+    Base.Copyright: xmp.RIGHTS,
+    Base.Rating: xmp.RATING,
 }
-_PNG = {"Title": xmp.TITLE, "Description": xmp.DESCRIPTION}
-# What cameras put where a caption belongs.
-_NO_CAPTION = re.compile(r"[A-Z ]*(DIGITAL (STILL )?CAMERA|DSC)|default|DCIM[\\/].*")
-_TIFF_STARTS = (b"II", b"MM")  # Most raw files, too, are laid out as a TIFF.
-_IPTC_RESOURCE = 0x0404
+# No sidecar hides these, so they are only read.
+_WINDOWS = {
+    Base.XPKeywords: xmp.WINDOWS_KEYWORDS,
+    Base.XPTitle: xmp.TITLE,
+    Base.XPSubject: xmp.HEADLINE,
+    Base.XPComment: xmp.DESCRIPTION,
+}
+_PNG = {"Title": xmp.TITLE, "Description": xmp.DESCRIPTION, "Keywords": xmp.PNG_KEYWORDS}
+# Where digiKam looks for a caption in XMP, after `dc:description`.
+_OTHER_CAPTIONS = (Field("exif", "UserComment"), Field("tiff", "ImageDescription"), Field("acdsee", "notes"))
+_TAKEN, _DIGITISED = Field("exif", "DateTimeOriginal"), Field("xmp", "CreateDate")
+_DATES = {
+    _TAKEN: (Base.DateTimeOriginal, Base.SubsecTimeOriginal, Base.OffsetTimeOriginal),
+    _DIGITISED: (Base.DateTimeDigitized, Base.SubsecTimeDigitized, Base.OffsetTimeDigitized),
+}
+_XMP_DATES = (_TAKEN, Field("photoshop", "DateCreated"), _DIGITISED, Field("xmp", "ModifyDate"))
+_EXIF_DATE = re.compile(r"([12]\d{3}):(\d\d):(\d\d) (\d\d:\d\d:\d\d)")
+_ZONE = re.compile(r"[-+]\d\d:\d\d")
+_CONTROLS = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]|&#(x0*(1?[0-8bcef]|1[9ad])|0);", re.IGNORECASE)
+_EXTENDED = "{http://ns.adobe.com/xmp/note/}HasExtendedXMP"
+_LARGEST_EXTENDED = 2**18  # A phone keeps a depth map or a second picture there, which is no metadata.
 
 Found = Iterator[tuple[Field, str]]
 
 
-def embedded_fields(folder: PathLike, photo: str | PhotoFile) -> Fields:
-    """The fields inside the `photo` below `folder`, XMP's values first. Whatever is broken gives none."""
-    fields: Fields = {}
+class Embedded(NamedTuple):
+    root: etree._Element  # what a sidecar must say to hide nothing
+    fields: Fields  # each block's keywords apart, and all blocks' captions together
+    is_whole: bool  # False if there is XMP that cannot be read
+
+
+def read_embedded(folder: PathLike, photo: str | PhotoFile) -> Embedded:
+    """The metadata inside the `photo` below `folder`. Whatever is broken gives none."""
+    blocks, is_whole = Blocks(), False
     with suppress(UnreadableImage), open_file(folder, photo) as file, blaming_the_image(file):
-        for block in _blocks(file):
-            known = {(field, value) for field, values in fields.items() for value in values}
-            known.discard((xmp.SUBJECT, xmp.KEYWORD_ROOT))  # Each block that has ours says so.
-            with suppress(*BROKEN):
-                for field, text in block:
-                    value = text.strip("\0 \t\r\n")
-                    if value and (field, value) not in known and not _is_filler(field, value):
-                        fields.setdefault(field, []).append(value)
+        blocks, is_whole = read_blocks(file), True
+    root = _parsed(blocks.xmp)
+    is_whole &= root is not None or not blocks.xmp.strip(b"\0 \r\n")
+    root = editing.new_packet() if root is None else root
+    for element in editing.properties(_parsed(blocks.more_xmp)).values():
+        if sum(map(len, editing.texts(element))) <= _LARGEST_EXTENDED:
+            editing.put(root, element)
+    etree.strip_attributes(root, _EXTENDED)
+    etree.strip_elements(root, _EXTENDED)
+    fields, iptc, exif = xmp.read_fields(root), _gathered(_iptc(blocks.iptc)), _gathered(_exif(blocks.exif))
+    for block in (iptc, _gathered(_windows(blocks.exif)), exif, _gathered(_png(blocks.text))):
+        for field in block.keys() & {*xmp.CAPTIONS, *xmp.OLDER_KEYWORDS}:
+            fields[field] = fields.get(field, []) + block[field]
+    for field in fields.keys() & xmp.CAPTIONS:
+        fields[field] = list(dict.fromkeys(fields[field]))
+    _complete(root, blocks, iptc, exif)
+    return Embedded(root, fields, is_whole)
+
+
+def _parsed(packet: bytes) -> etree._Element | None:
+    """Other readers step over control characters, and over what follows the packet's end."""
+    root = xmp.parse_xmp(packet) if packet else None
+    if root is None and packet:
+        root = xmp.parse_xmp(_CONTROLS.sub(b" ", packet.partition(b"<?xpacket end")[0]))
+    return None if root is None or xmp.graph_of(root) is None else root
+
+
+def _complete(root: etree._Element, blocks: Blocks, iptc: Fields, exif: Fields) -> None:
+    """Add what only IPTC or EXIF says. Where they differ, the choice is digiKam's."""
+    own, older = editing.properties(root), exif | iptc
+    older.pop(xmp.IPTC_KEYWORDS, None)
+    captions = [_user_comment(blocks.exif.get(Base.UserComment), blocks.byte_order)]
+    captions += exif.get(xmp.DESCRIPTION, []) + iptc.get(xmp.DESCRIPTION, [])
+    if captions := [text for text in captions if text and not is_filler(text)]:
+        first = [xmp.value_of(xmp.items(own[field.tag])[0]) for field in _OTHER_CAPTIONS if field.tag in own]
+        captions = [*filter(None, [*first, editing.clean(decoded(blocks.comment))]), *captions]
+    older[xmp.DESCRIPTION] = captions
+    urgency = [] if xmp.RATING in exif else older.get(_STARS, [])
+    older[_STARS] = [_PERCENT_OF_URGENCY[value] for value in urgency if value in _PERCENT_OF_URGENCY]
+    for field, values in older.items():
+        said = "".join(editing.texts(own[field.tag])) if field.tag in own else ""
+        # For places and credits, digiKam asks IPTC first. Its text may be XMP's, cut short.
+        comes_first = field.prefix in ("photoshop", "Iptc4xmpCore") and not field.container
+        if values and (not said or (comes_first and not said.startswith(values[0]))):
+            editing.set_values(root, field, values if field.container in ("Bag", "Seq") else values[:1])
+    if any(date.tag in own for date in _XMP_DATES):
+        _put_exif_dates(root, own, blocks.exif)
+
+
+def _put_exif_dates(root: etree._Element, own: dict[str, etree._Element], tags: dict[int, Any]) -> None:
+    """Inside a picture, EXIF's dates come before XMP's. In a sidecar, any date comes before the picture's."""
+    # digiKam goes by the first date that two fields agree on, so one EXIF field alone overrules nothing.
+    is_confirmed = tags.get(Base.DateTimeOriginal) == tags.get(Base.DateTimeDigitized)
+    for field, parts in _DATES.items():
+        date, fraction, zone = (str(tags.get(tag, "")).strip("\0 ") for tag in parts)
+        if found := _EXIF_DATE.match(date):
+            date = found.expand(r"\1-\2-\3T\4")
+            said = "".join(editing.texts(own[field.tag])) if field.tag in own else None
+            is_overruled = (
+                said is not None and not said.startswith(date) and (is_confirmed or field != _TAKEN)
+            )
+            if is_overruled or (said is None and field == _TAKEN):
+                date += f".{fraction}" * fraction.isdecimal() + zone * bool(_ZONE.fullmatch(zone))
+                editing.set_values(root, field, [date])
+
+
+def _gathered(block: Found) -> Fields:
+    fields: Fields = {}
+    with suppress(*BROKEN):
+        for field, text in block:
+            if value := editing.clean(text):
+                fields.setdefault(field, []).append(value)
     return fields
 
 
-def _is_filler(field: Field, value: str) -> bool:
-    return field in xmp.CAPTIONS and bool(_NO_CAPTION.fullmatch(value))
-
-
-def _blocks(file: IO[bytes]) -> list[Found]:
-    if file.read(2) in _TIFF_STARTS:
-        tags = tiff_tags(file)
-        tags.tagtype[ExifTags.Base.IPTCNAA] = 7  # These are bytes, though Photoshop calls them numbers.
-        return [_xmp(tags.get(ExifTags.Base.XMLPacket)), _iptc(tags.get(ExifTags.Base.IPTCNAA)), _exif(tags)]
-    with open_image(file) as image:
-        if image.format == "PNG":
-            return _png_blocks(file)
-        iptc = image.info.get("photoshop", {}).get(_IPTC_RESOURCE)
-        return [_xmp(image.info.get("xmp")), _iptc(iptc), _exif_block(image.info.get("exif"))]
-
-
-def _png_blocks(file: IO[bytes]) -> list[Found]:
-    """Text may follow the pixels, where Pillow would find it only by decoding them."""
-    file.seek(8)
-    stream = PngImagePlugin.PngStream(file)
-    with suppress(SyntaxError, struct.error, ValueError):
-        while (chunk := stream.read())[0] != b"IEND":
-            kind, start, length = chunk
-            if kind in (b"tEXt", b"zTXt", b"iTXt", b"eXIf"):
-                stream.call(kind, start, length)
-            file.seek(start + length + 4)
-    text = stream.im_text
-
-    def profile(name: str) -> bytes:
-        """ImageMagick's way to keep another format's block: a name, a length, then hexadecimal digits."""
-        with suppress(ValueError):
-            return bytes.fromhex(text.get(f"Raw profile type {name}", "").lstrip().split("\n", 2)[-1])
-        return b""
-
-    plain = [(field, text.get(key, "")) for key, field in _PNG.items()]
-    plain += [(xmp.SUBJECT, word) for word in re.split("[,;]", text.get("Keywords", ""))]
-    return [
-        _xmp(stream.im_info.get("xmp") or text.get("XML:com.adobe.xmp") or profile("xmp")),
-        _iptc(profile("iptc") or profile("8bim")),
-        _exif_block(stream.im_info.get("exif") or profile("exif") or profile("APP1")),
-        ((field, _repaired(value)) for field, value in plain),
-    ]
-
-
-def _xmp(packet: Any) -> Found:
-    packet = packet[0] if isinstance(packet, tuple) else packet
-    if packet:
-        fields = xmp.read_fields(xmp.parse_xmp(packet.encode() if isinstance(packet, str) else packet))
-        yield from ((field, value) for field, values in fields.items() for value in values)
-
-
-def _iptc(block: Any) -> Found:
+def _iptc(block: bytes) -> Found:
     """Pillow reads these records only from a JPEG or TIFF whose pixels it supports."""
-    records = io.BytesIO(block or b"")
-    if records.getvalue().startswith(b"8BIM"):  # Photoshop's wrapping: a name of even length, then a size
-        name = records.getvalue().index(b"8BIM\x04\x04") + 6
+    records = io.BytesIO(block)
+    if block.startswith(b"8BIM"):  # Photoshop's wrapping: a name of even length, then a size
+        name = block.index(b"8BIM\x04\x04") + 6
         records.seek(name + (block[name] + 2) // 2 * 2 + 4)
     while len(head := records.read(5)) == 5 and head[0] == 0x1C:
         length = int.from_bytes(head[3:])
@@ -125,20 +175,35 @@ def _iptc(block: Any) -> Found:
             yield _IPTC[head[2]], decoded(value)
 
 
-def _exif_block(block: bytes | None) -> Found:
-    if block:
-        exif = Image.Exif()
-        exif.load(block)
-        yield from _exif(exif)
-
-
-def _exif(tags: Mapping[int, Any]) -> Found:
-    for tag, field in _WINDOWS.items():
-        text = bytes(tags.get(tag, b"")).decode("utf-16-le", "replace")
-        yield from ((field, value) for value in (text.split(";") if field == xmp.SUBJECT else [text]))
+def _exif(tags: dict[int, Any]) -> Found:
     for tag, field in _EXIF.items():
         if isinstance(value := tags.get(tag), str | int):
             yield field, _repaired(str(value))
+
+
+def _windows(tags: dict[int, Any]) -> Found:
+    for tag, field in _WINDOWS.items():
+        text = bytes(tags.get(tag, b"")).decode("utf-16-le", "replace")
+        yield from ((field, value) for value in (text.split(";") if tag == Base.XPKeywords else [text]))
+
+
+def _png(text: dict[str, str]) -> Found:
+    for key, field in _PNG.items():
+        value = _repaired(text.get(key, ""))
+        yield from ((field, part) for part in (re.split("[,;]", value) if key == "Keywords" else [value]))
+
+
+def _user_comment(value: Any, byte_order: str) -> str:
+    """Eight bytes name its encoding. UTF-16 should have the file's byte order, unless its zeros differ."""
+    if not isinstance(value, bytes):
+        return editing.clean(_repaired(value)) if isinstance(value, str) else ""
+    kind, text = value[:8], value[8:]
+    if kind.startswith(b"UNICODE"):
+        zeros = text[::2].count(0) - text[1::2].count(0)
+        order = byte_order if 4 * abs(zeros) < len(text) else "be" if zeros > 0 else "le"
+        return editing.clean(text.decode(f"utf-16-{order}", "replace").removeprefix("\ufeff"))
+    text = text.rstrip(b"\0")  # Phones keep binary data of their own here.
+    return "" if _CONTROLS.search(text) else editing.clean(decoded(text))
 
 
 def decoded(value: bytes) -> str:

@@ -1,13 +1,14 @@
-"""The record, in a photo folder, of the keywords that `write-back` gave each photo.
+"""The record, at the top of a photo folder, of what `write-back` gave each picture and what was refused.
 
-A keyword's place in the hierarchy says that it is ours. The record is for when a program has flattened that.
+It remembers what a sidecar cannot: once that is lost, or in an export whose hierarchy has been dropped.
+Several run folders may share it, so it knows its pictures by `identity.follow`, and not by one run's keys.
 """
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import msgspec
@@ -16,7 +17,9 @@ from cdk_dask.archive.digest import picture_digest
 from cdk_dask.archive.identity import Sighting, follow
 from cdk_dask.archive.listing import modified_at
 from cdk_dask.archive.photos import PhotoFile, UnreadableImage, root_of
+from cdk_dask.archive.sidecar_note import mark
 from cdk_dask.errors import InputError
+from cdk_dask.readers.our_keywords import leaf, spelling
 from cdk_dask.readers.sources import PathLike, locate
 
 KEYWORD_LEDGER = ".cdk-dask-keywords.json"
@@ -26,17 +29,23 @@ class LedgerEntry(msgspec.Struct, frozen=True, omit_defaults=True):
     digest: str  # With `look`, this is the picture as it was last seen.
     size: int  # With `modified`, this tells whether the file has changed since.
     modified: float
-    written: tuple[str, ...] = ()  # in its sidecars now
+    written: tuple[str, ...] = ()  # our keywords in its sidecars now
     ever: tuple[str, ...] = ()  # also those withdrawn since, which a copy may still hold
-    refused: tuple[str, ...] = ()  # removed by a person
-    embedded: tuple[str, ...] = ()  # which a person had copied into the picture
+    refused: tuple[str, ...] = ()  # words that a person has removed
+    embedded: tuple[str, ...] = ()  # ours that a person had copied into the picture
     sidecars: tuple[str, ...] = ()  # the endings of those that hold `written`, such as `.jpg.xmp`
     look: str = ""
+    filed: tuple[str, ...] = ()  # those of `ever` that went into the owner's tree too
+    theirs: tuple[str, ...] = ()  # the `word_mark` of each of a person's keywords that is a concept
 
 
 Ledger = dict[
     str, LedgerEntry
-]  # by the photo's id; if another picture has taken that, `//` and its digest follow
+]  # by the photo's id; if another picture has taken that, `//` and a digest follow
+
+
+def word_mark(keyword: str) -> str:
+    return mark(leaf(keyword).casefold())
 
 
 def followed(ledger: Ledger, pictures: Sequence[Sighting]) -> dict[str, str]:
@@ -46,10 +55,11 @@ def followed(ledger: Ledger, pictures: Sequence[Sighting]) -> dict[str, str]:
     return {now.id: names[row] for now, row in zip(pictures, follow(seen, pictures), strict=True) if row >= 0}
 
 
-def renamed(ledger: Ledger, pictures: Sequence[Sighting]) -> Ledger:
-    """The `ledger` under the ids that the `pictures` have now. Those that are away keep their entries."""
+def renamed(ledger: Ledger, pictures: Sequence[Sighting]) -> tuple[Ledger, set[str]]:
+    """The `ledger` under the ids that the `pictures` have now, with no entry lost; and those that moved."""
     ids, taken = {name: id for id, name in followed(ledger, pictures).items()}, {now.id for now in pictures}
-    return {ids.get(n) or (f"{n}//{e.digest}" if n in taken else n): e for n, e in ledger.items()}
+    entries = {ids.get(n) or (f"{n}//{e.digest}" if n in taken else n): e for n, e in ledger.items()}
+    return entries, {id for name, id in ids.items() if name != id}
 
 
 def decode_ledger(content: bytes | None, label: str) -> Ledger:
@@ -63,46 +73,95 @@ def decode_ledger(content: bytes | None, label: str) -> Ledger:
         ) from None
 
 
-def recorded_keywords(folder: PathLike, photo: PhotoFile, in_picture: bool) -> set[str]:
-    """The keywords that we gave the `photo` below `folder`; with `in_picture`, withdrawn ones too.
+class Recollection:
+    """What the nearest ledger has on the `photo` below `folder`. Nothing is read until it is asked."""
 
-    A photo is found by its pixels. An exported or edited one is found by its name, and if it has another
-    name too, then every keyword that we gave any photo counts.
-    """
-    entry, by_name = _recorded(folder, photo)
-    entries = [entry] if entry else (by_name.get(_name(photo.id)) or by_name.get("", {})).values()
-    return {word for entry in entries for word in (entry.ever if in_picture else entry.written)}
+    def __init__(self, folder: PathLike, photo: PhotoFile) -> None:
+        self._folder, self._photo = folder, photo
+
+    def written_in(self, ending: str) -> tuple[str, ...]:
+        """What we last wrote into its sidecar with this `ending`."""
+        return entry.written if (entry := self._entry) and ending in entry.sidecars else ()
+
+    def among(self, flat: Sequence[str], withdrawn_too: bool) -> set[str]:
+        """Our keywords in a file of the photo that has these `flat` ones."""
+        if entry := self._entry:
+            return _ours(entry, entry.ever if withdrawn_too else entry.written)
+        return _common(_ours(entry, entry.ever) for entry in self._originals(flat))
+
+    def filed(self, flat: Sequence[str]) -> set[str]:
+        entries = [self._entry] if self._entry else self._originals(flat)
+        return _common(_ours(entry, entry.filed) for entry in entries)
+
+    def _originals(self, flat: Sequence[str]) -> list[LedgerEntry]:
+        """The pictures that it could be an export of. A keyword is then ours only if it is so in them all."""
+        if self._nearest is None:
+            return []
+        index, id = self._nearest
+        words = frozenset(word_mark(spelling(word)) for word in flat) & index.words
+        namesakes = [entry for entry in index.near.get(_name(id), {}).values() if _could_give(entry, words)]
+        return namesakes or index.giving(words)
+
+    @cached_property
+    def _entry(self) -> LedgerEntry | None:
+        if self._nearest is None:
+            return None
+        index, id = self._nearest
+        now = Sighting(id, "unreadable")
+        with suppress(UnreadableImage):
+            now = Sighting(id, picture_digest(self._folder, self._photo))
+        near = index.near.get(now.digest, {}) | index.near.get(_name(id), {})
+        return near.get(followed(near, [now]).get(id, "")) if near else None
+
+    @cached_property
+    def _nearest(self) -> tuple["_Index", str] | None:
+        """With the photo's id there. The folder being read may lie above or below the one written to."""
+        fs, root = locate(root_of(self._folder))
+        parent = path = f"{root.rstrip('/')}/{self._photo.id}"
+        while (parent := parent.rpartition("/")[0]) not in ("", "/"):
+            with suppress(FileNotFoundError, PermissionError, NotADirectoryError):
+                info = fs.info(file := f"{parent}/{KEYWORD_LEDGER}")
+                return _indexed(fs, file, info["size"], modified_at(info)), path[len(parent) + 1 :]
+        return None
 
 
-def sidecar_keywords(folder: PathLike, photo: PhotoFile, sidecar: PhotoFile) -> tuple[str, ...]:
-    """The keywords that we last wrote into this very `sidecar` of the `photo` below `folder`."""
-    entry, _ = _recorded(folder, photo)
-    return entry.written if entry and sidecar.id.removeprefix(photo.stem) in entry.sidecars else ()
+class _Index:
+    """Of the pictures that have had keywords of ours."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self.near: dict[str, Ledger] = defaultdict(dict)  # by digest, and by name
+        self._kinds = {}
+        for id, entry in ledger.items():
+            if entry.ever:
+                self.near[entry.digest][id] = self.near[_name(id.partition("//")[0])][id] = entry
+                self._kinds[entry.ever, entry.filed, entry.theirs] = entry
+        self._having = defaultdict(list)
+        for entry in self._kinds.values():
+            for word in {*map(word_mark, entry.ever), *entry.theirs}:
+                self._having[word].append(entry)
+        self.words = {word_mark(keyword) for entry in self._kinds.values() for keyword in entry.ever}
+
+    def giving(self, words: frozenset[str]) -> list[LedgerEntry]:
+        fewest = min((self._having[word] for word in words), key=len, default=[])
+        return [entry for entry in fewest if _could_give(entry, words)]
 
 
-def _recorded(folder: PathLike, photo: PhotoFile) -> tuple[LedgerEntry | None, dict[str, Ledger]]:
-    """The folder being read may lie above or below the one that was written to."""
-    fs, root = locate(root_of(folder))
-    parent = path = f"{root.rstrip('/')}/{photo.id}"
-    while (parent := parent.rpartition("/")[0]) not in ("", "/"):
-        with suppress(FileNotFoundError, PermissionError, NotADirectoryError):
-            info = fs.info(f"{parent}/{KEYWORD_LEDGER}")
-            index = _indexed(fs, f"{parent}/{KEYWORD_LEDGER}", info["size"], modified_at(info))
-            now = Sighting(path[len(parent) + 1 :], "unreadable")
-            with suppress(UnreadableImage):
-                now = now._replace(digest=picture_digest(folder, photo))
-            near = index.get(now.digest, {}) | index.get(_name(now.id), {})
-            return near.get(followed(near, [now]).get(now.id, "")), index
-    return None, {}
+@lru_cache(maxsize=2)
+def _indexed(fs: Any, path: str, *version: float) -> _Index:
+    return _Index(decode_ledger(fs.cat_file(path), path))
 
 
-@lru_cache(maxsize=1)
-def _indexed(fs: Any, path: str, *version: float) -> dict[str, Ledger]:
-    """The entries by digest and by name. The empty name has all."""
-    ledger, index = decode_ledger(fs.cat_file(path), path), defaultdict[str, Ledger](dict)
-    for id, entry in ledger.items():
-        index[entry.digest][id] = index[_name(id.partition("//")[0])][id] = entry
-    return {**index, "": ledger}
+def _could_give(entry: LedgerEntry, words: frozenset[str]) -> bool:
+    """Whether that picture has had all of these `words`, and at least one of them from us."""
+    return bool(ours := words.difference(entry.theirs)) and ours <= set(map(word_mark, entry.ever))
+
+
+def _ours(entry: LedgerEntry, keywords: Iterable[str]) -> set[str]:
+    return {keyword for keyword in keywords if word_mark(keyword) not in entry.theirs}
+
+
+def _common(sets: Iterable[set[str]]) -> set[str]:
+    return set.intersection(*(list(sets) or [set()]))
 
 
 def _name(id: str) -> str:

@@ -1,177 +1,197 @@
-"""One XMP sidecar's content: our keywords beside a person's own, with all else left as it is."""
+"""One sidecar's new content: all that programs showed of the photo before, and exactly our keywords.
 
-import re
-from collections.abc import Iterable, Sequence
+A sidecar hides the picture's own metadata, so a new one starts as a copy of that. The copy then follows
+edits to its source, except where a person has changed the copy. It stays when its source goes.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field
 
 from lxml import etree
 
+from cdk_dask.archive import managers
+from cdk_dask.archive import xmp_editing as editing
 from cdk_dask.archive import xmp_fields as xmp
-from cdk_dask.archive.keywords import Keywords, KeywordSource, spelling
-from cdk_dask.archive.xmp_fields import KEYWORD_ROOT, RDF, Field, Fields
-
-EMPTY = b"""\
-<x:xmpmeta xmlns:x="adobe:ns:meta/" x:xmptk="cdk-dask">
- <rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">
-  <rdf:Description rdf:about=""/>
- </rdf:RDF>
-</x:xmpmeta>
-"""
-_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-_LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
+from cdk_dask.archive.keywords import KeywordSource, details_of, marks_of, outdated_copies
+from cdk_dask.archive.photos import PhotoFile
+from cdk_dask.archive.raw import RAW_EXTENSIONS
+from cdk_dask.archive.sidecar_note import Note, mark, path_mark, property_mark
+from cdk_dask.archive.xmp_fields import Fields
+from cdk_dask.readers.our_keywords import KEYWORD_ROOT, spelling
 
 
-def as_keyword(concept: str) -> str:
-    """The `concept` as it reads once it is in a sidecar."""
-    return " ".join(_clean(concept).split())
+@dataclass
+class OurKeywords:
+    runs: Mapping[str, set[str]]  # each keyword, and the runs that want it
+    filed: set[str] = field(default_factory=set)  # those that go into the owner's tree too
+    removed: set[str] = field(default_factory=set)  # those that a person has just taken out
+    picture: str = ""  # its mark
+    flag: bool = True  # whether our parent is a plain keyword too
 
 
-def is_editable(content: bytes) -> bool:
-    root = xmp.parse_xmp(content)
-    return root is not None and xmp.graph_of(root) is not None
+def as_keyword(levels: Iterable[str]) -> str:
+    """A concept's `levels` as they read once they are in a sidecar."""
+    return "|".join(spelling(" ".join(editing.clean(level).split())) for level in levels)
 
 
-def merged(
-    content: bytes | None, name: str, sources: Sequence[KeywordSource], ours: Sequence[str], mark: bool
-) -> bytes:
-    """The sidecar `name` with exactly these keywords of `ours`.
+def sidecar_names(photo: PhotoFile) -> list[str]:
+    """`a.jpg.xmp`, the same for a raw twin, and last any `a.xmp`, which digiKam and Adobe prefer."""
+    pictures = [photo, *(file for file in photo.companions if file.is_a(RAW_EXTENSIONS))]
+    there = {file.stem: file.id for file in photo.companions if file.is_a(".xmp")}
+    names = [there.get(picture.id, f"{picture.id}.xmp") for picture in pictures]
+    return [*names, there[photo.stem]] if photo.stem in there else names
 
-    `content` is the sidecar now, if there is one. `sources` are the photo's files, whose keywords and details
-    are copied in, since a program that finds a sidecar may look no further. `mark` adds our parent as a
-    plain keyword.
+
+class Sidecar:
+    """The sidecar `name` of the photo with these `sources`, whether it is there or not.
+
+    `made_by_0_2` says that release 0.2.0 made it, and so left most of the picture's metadata out.
     """
-    root = xmp.parse_xmp(content or EMPTY)
-    assert root is not None
-    here = next((source for source in sources if source.file.id == name), None)
-    before = xmp.read_fields(root)
-    own = _own_values(here) if here else {}
-    offered = _keyword_values(source.keywords for source in sources) | _details(sources)
-    added, spelt = _our_values(ours, mark), set(map(spelling, ours))
-    after: Fields = {xmp.COPIED: []}
-    for field, values in offered.items():
-        kept = dict.fromkeys(own.get(field, ()))
-        wanted = [] if kept and field in xmp.DETAILS else [value for value in values if value not in kept]
-        deleted = set(xmp.copies(before, field)).difference(before.get(field, ()))  # by a person: not again
-        after[field] = [*kept, *(value for value in wanted if value not in deleted), *added.get(field, ())]
-        # A path to a word that we use too proves that it is also a person's, so it must count when read.
-        proofs = {value for value in wanted if field.separator and spelt.intersection(field.levels(value))}
-        after[xmp.COPIED] += [f"{field.name}={value}" for value in wanted if value not in proofs]
-    for field in set(xmp.HIERARCHIES).difference(offered):  # digiKam mirrors every keyword into these.
-        current = {*own.get(field, ()), *(field.spell((KEYWORD_ROOT, word)) for word in ours)}
-        after[field] = [value for value in before.get(field, ()) if value in current]
-    changed = {field: values for field, values in after.items() if set(values) != set(before.get(field, ()))}
-    if not changed:
-        return content or EMPTY
-    for field, values in changed.items():
-        _set(root, field, values)
-    return _serialised(root)
+
+    def __init__(self, name: str, sources: Sequence[KeywordSource], made_by_0_2: bool = False) -> None:
+        usable = [source for source in sources if source.root is not None]
+        self.here = next((source for source in usable if source.file.id == name), None)
+        pictures = [source for source in usable if not source.is_sidecar]
+        self.pictures = [source for source in pictures if source.file.id == name[:-4]] or pictures[::-1]
+        self._short = next((s for s in usable if s.ending.lower() == ".xmp" and s is not self.here), None)
+        self._origins = [*self.pictures[::-1], *filter(None, [self._short])]  # the later ones win
+        toolkit = self.here and self.here.root is not None and self.here.root.get(editing.TOOLKIT)
+        self.needs_repair = bool(self.here and not self.here.note and (made_by_0_2 or toolkit == "cdk-dask"))
+
+    def with_keywords(self, ours: OurKeywords) -> tuple[bytes, bool]:
+        """The content, and whether the sidecar is needless: without it, every program would show the same."""
+        here = self.here
+        root = editing.new_packet() if here is None else _copy(here)
+        note, before = self._note(), xmp.read_fields(root)
+        if note.made:
+            self._follow_details(root, note)
+        lists = self._peoples_lists(note, bool(ours.runs))
+        after = self._with_ours(lists, before, ours)
+        if (
+            before.get(xmp.LIGHTROOM) and not after[xmp.LIGHTROOM]
+        ):  # darktable would now show our plain copies.
+            after[xmp.SUBJECT] = [
+                word for word in after[xmp.SUBJECT] if mark(spelling(word)) not in note.copied
+            ]
+        self._note_ours(note, lists, ours)
+        after[xmp.COPIED] = []
+        after[xmp.NOTE] = [note.text()] if note.runs or note.made or note.copied else []
+        for each, values in after.items():
+            if set(values) != set(before.get(each, ())):
+                editing.set_values(root, each, values)
+        content = editing.serialised(root)
+        if here and here.content and content == editing.serialised(_copy(here)):
+            content = here.content
+        return content, note.made and not note.runs and self._is_mere_copy(root, lists)
+
+    def _note(self) -> Note:
+        here = self.here
+        if here is None or here.note:
+            return deepcopy(here.note) if here and here.note else Note(made=True)
+        note = Note(made=self.needs_repair)
+        if note.made or xmp.COPIED in here.fields:  # What 0.2.0 copied and is not here now, a person deleted.
+            copies = _copies_of_0_2(here)
+            note.copied = marks_of({each: copies[each] for each in xmp.KEYWORD_FIELDS})
+            note.keywords = {source.ending: note.copied | here.marks for source in self._origins}
+            note.details = {"": {mark(each.tag): "" for each, values in copies.items() if values}}
+        return note
+
+    def _follow_details(self, root: etree._Element, note: Note) -> None:
+        have, seen = details_of(root), deepcopy(note.details)
+        known = {tag for marks in seen.values() for tag in marks}
+        # A copy may be replaced only while a source that it came from is there, and the copy is untouched.
+        copies = {pair for source in self._origins for pair in seen.get(source.ending, {}).items()}
+        for source in self._origins:
+            for tag, element in source.details.items():
+                value = note.details.setdefault(source.ending, {})[tag] = property_mark(element)
+                if value == seen.get(source.ending, {}).get(tag):
+                    continue
+                if (tag, property_mark(have[tag])) in copies if tag in have else tag not in known:
+                    editing.put(root, element)
+
+    def _peoples_lists(self, note: Note, gets_ours: bool) -> Fields:
+        here = self.here
+        lists = dict(here.lists) if here else {}
+        if gets_ours or here is None:
+            lists = managers.starting_lists(self.pictures, here or self._short, is_new=here is None)
+        if here and not here.note and xmp.DIGIKAM in lists:  # 0.2.0 spelt a slash in a name as Immich does.
+            wrong = set(_copies_of_0_2(here)[xmp.DIGIKAM]).difference(
+                *(source.lists.get(xmp.DIGIKAM, ()) for source in self._origins)
+            )
+            lists[xmp.DIGIKAM] = [v.replace("|", "\\") if v in wrong else v for v in lists[xmp.DIGIKAM]]
+        outdated = outdated_copies(note, self._origins)
+        lists = {
+            f: [v for v in values if path_mark(f.levels(v)) not in outdated] for f, values in lists.items()
+        }
+        seen = set().union(*note.keywords.values())
+        for source in self._origins if here and (here.note or note.keywords) else ():
+            new = {f: [v for v in vs if path_mark(f.levels(v)) not in seen] for f, vs in source.lists.items()}
+            if any(new.values()):
+                managers.add_keywords(lists, new)
+        there = set().union(*(source.marks for source in self._origins))
+        note.copied = (note.copied | (marks_of(lists) - (here.marks if here else set()))) & there
+        inside = set().union(*(picture.marks for picture in self.pictures))
+        for source in self._origins:
+            marks = source.marks - inside if source.is_sidecar else source.marks
+            if marks or (source.lists and source.ending in note.keywords):
+                note.keywords[source.ending] = marks
+        return lists
+
+    def _with_ours(self, lists: Fields, before: Fields, ours: OurKeywords) -> Fields:
+        paths = [(KEYWORD_ROOT, *keyword.split("|")) for keyword in ours.runs]
+        paths += [tuple(keyword.split("|")) for keyword in ours.runs if keyword in ours.filed]
+        flat = set(map(spelling, before.get(xmp.SUBJECT, ()))) | {KEYWORD_ROOT}
+        levels = {
+            (level,) for path in paths for level in (path if flat >= {*path} else (KEYWORD_ROOT, path[-1]))
+        }
+        after = {}
+        for each in xmp.KEYWORD_FIELDS:
+            # A person may have moved our branch, and a program may have listed all of its levels.
+            there = {_from_root(each.levels(value)): value for value in before.get(each, ())}
+            values = [value for path, value in there.items() if path in (paths if each.separator else levels)]
+            if each in managers.written_fields(lists):
+                flag = [(KEYWORD_ROOT,)] if paths and ours.flag and not each.separator else []
+                wanted = paths if each.separator else [path[-1:] for path in paths + flag]
+                values += [each.spell(path) for path in wanted if path not in there]
+            after[each] = list(dict.fromkeys([*lists.get(each, ()), *values]))
+        # Without this field, digiKam and Immich would read on, and show what was deleted from it.
+        behind = [lists.get(each) for each in xmp.HIERARCHIES]
+        behind += [source.fields.get(each) for source in self.pictures for each in managers.IMMICH_READS]
+        if before.get(xmp.DIGIKAM) and not after[xmp.DIGIKAM] and any(behind):
+            after[xmp.DIGIKAM] = [KEYWORD_ROOT]
+        return after
+
+    def _note_ours(self, note: Note, lists: Fields, ours: OurKeywords) -> None:
+        withdrawn = set(map(mark, (self.here.keywords.ours if self.here else set()) - ours.removed))
+        removed = {
+            m: runs for m, runs in note.runs.items() if m not in withdrawn and note.picture == ours.picture
+        }
+        note.runs = removed | {mark(keyword): runs for keyword, runs in ours.runs.items()}
+        note.picture, note.filed = ours.picture, set(map(mark, ours.filed & ours.runs.keys()))
+        note.lacks_tags_list = bool(ours.runs) and xmp.DIGIKAM not in lists
+        levels = {level for keyword in ours.runs for level in keyword.split("|")}
+        note.theirs = set(map(mark, levels.intersection(map(spelling, lists.get(xmp.SUBJECT, ())))))
+
+    def _is_mere_copy(self, root: etree._Element, lists: Fields) -> bool:
+        def said(details: dict[str, etree._Element], lists: Fields) -> tuple[dict, dict]:
+            marks = {tag: property_mark(element) for tag, element in details.items()}
+            return marks, {each: set(values) for each, values in lists.items() if values}
+
+        details = {tag: element for source in self._origins for tag, element in source.details.items()}
+        fresh = said(details, managers.starting_lists(self.pictures, self._short, is_new=True))
+        return said(details_of(root), lists) == fresh and not any(s.keywords.ours for s in self.pictures)
 
 
-def is_needless(content: bytes) -> bool:
-    """Whether the sidecar `content` is one that we made, and holds nothing but copies."""
-    root = xmp.parse_xmp(content)
-    if root is None or root.get("{adobe:ns:meta/}xmptk") != "cdk-dask":
-        return False
-    fields = xmp.originals(xmp.read_fields(root))
-    spare = {field.tag for field, values in fields.items() if not values} | {xmp.COPIED.tag, f"{RDF}about"}
-    return all({*one.keys(), *(child.tag for child in one)} <= spare for one in xmp.descriptions(root))
+def _copy(source: KeywordSource) -> etree._Element:
+    return xmp.parse_xmp(source.content or b"")
 
 
-def without_keywords(content: bytes) -> bytes:
-    """All else in the sidecar `content`, as the start of another that programs will prefer to it."""
-    root = xmp.parse_xmp(content)
-    assert root is not None
-    for field in (xmp.SUBJECT, *xmp.HIERARCHIES, *xmp.DETAILS, xmp.COPIED):
-        _set(root, field, [])
-    return _serialised(root)
+def _from_root(path: tuple[str, ...]) -> tuple[str, ...]:
+    return path[path.index(KEYWORD_ROOT) :] if KEYWORD_ROOT in path else path
 
 
-def _own_values(source: KeywordSource) -> Fields:
-    """What a person put in this very sidecar."""
-    own = {field: source.fields.get(field, []) for field in xmp.DETAILS}
-    own[xmp.SUBJECT] = source.keywords.flat
-    paths = set(source.keywords.paths)
-    for field in xmp.HIERARCHIES:
-        own[field] = [value for value in source.fields.get(field, ()) if field.levels(value) in paths]
-    return own
-
-
-def _keyword_values(keywords: Iterable[Keywords]) -> Fields:
-    """People's keywords for each of the three fields, so that any one of them holds all."""
-    flat, paths = [], []
-    for found in keywords:
-        flat += found.flat
-        paths += found.paths
-    levels = {level for path in paths for level in path}
-    paths += [(word,) for word in flat if spelling(word) not in levels]
-    spelt = set(map(spelling, flat))
-    flat += [path[-1] for path in paths if path[-1] not in spelt]
-    values = {field: [field.spell(path) for path in paths] for field in (xmp.LIGHTROOM, xmp.DIGIKAM)}
-    return {field: list(dict.fromkeys(map(_clean, v))) for field, v in ({xmp.SUBJECT: flat} | values).items()}
-
-
-def _details(sources: Sequence[KeywordSource]) -> Fields:
-    """A sidecar's value comes before the picture's, which is listed first."""
-    details = {}
-    for field in xmp.DETAILS:
-        values = next((source.fields[field] for source in reversed(sources) if source.fields.get(field)), [])
-        details[field] = [_clean(value) for value in (values if field.container == "Seq" else values[:1])]
-    return details
-
-
-def _our_values(ours: Sequence[str], mark: bool) -> Fields:
-    values = {field: [field.spell((KEYWORD_ROOT, w)) for w in ours] for field in (xmp.LIGHTROOM, xmp.DIGIKAM)}
-    return values | {xmp.SUBJECT: [*ours, KEYWORD_ROOT] if ours and mark else list(ours)}
-
-
-def _set(root: etree._Element, field: Field, values: Sequence[str]) -> None:
-    """Items that stay keep their place, their language and their other attributes."""
-    descriptions = xmp.descriptions(root) or [_append(xmp.graph_of(root), f"{RDF}Description")]
-    wanted, missing, container = set(values), dict.fromkeys(values), None
-    for description in descriptions:
-        description.attrib.pop(field.tag, None)
-    for element in [element for found, element in xmp.properties(root) if found == field]:
-        for item in element.findall(f"*/{RDF}li"):
-            if (value := (item.text or "").strip()) in wanted:
-                missing.pop(value, None)
-                container = item.getparent()
-            else:
-                _remove(item)
-        if element.find(f"*/{RDF}li") is None:
-            _remove(element)
-    if missing and container is None:
-        container = _append(descriptions[0], field.tag, {field.prefix: xmp.NAMESPACES[field.prefix]})
-        if not field.container:
-            container.text = values[0]
-            return
-        container = _append(container, RDF + field.container)
-    for value in missing:
-        item = _append(container, f"{RDF}li")
-        item.text = value
-        if field.container == "Alt":
-            item.set(_LANGUAGE, "x-default")
-
-
-def _append(parent: etree._Element, tag: str, namespaces: dict[str, str] | None = None) -> etree._Element:
-    """A last child on a line of its own."""
-    indent = "\n" + " " * sum(1 for _ in parent.iterancestors())
-    if (last := next(parent.iterchildren(reversed=True), None)) is not None:
-        last.tail = indent + " "
-    else:
-        parent.text = indent + " "
-    child = etree.SubElement(parent, tag, nsmap=namespaces)
-    child.tail = indent
-    return child
-
-
-def _remove(element: etree._Element) -> None:
-    if (previous := element.getprevious()) is not None:
-        previous.tail = element.tail
-    element.getparent().remove(element)
-
-
-def _serialised(root: etree._Element) -> bytes:
-    return etree.tostring(root.getroottree(), encoding="utf-8") + b"\n"
-
-
-def _clean(text: str) -> str:
-    return _NOT_IN_XML.sub(" ", text).strip()
+def _copies_of_0_2(sidecar: KeywordSource) -> Fields:
+    entries = [entry.partition("=") for entry in sidecar.fields.get(xmp.COPIED, ())]
+    known = (*xmp.KEYWORD_FIELDS, xmp.TITLE, xmp.DESCRIPTION, xmp.CREATOR, xmp.RIGHTS, xmp.RATING, xmp.LABEL)
+    return {each: [value for name, _, value in entries if name == each.name] for each in known}

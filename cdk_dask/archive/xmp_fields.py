@@ -1,12 +1,14 @@
 """The XMP fields that matter here, and reading them from a packet."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from lxml import etree
 
-# Our keywords are filed under this parent. As a plain keyword, it says that a file holds some of ours.
-KEYWORD_ROOT = "cdk-dask (machine-made)"
+from cdk_dask.readers.bookkeeping import Levels
+from cdk_dask.readers.our_keywords import spelling
+
 MAX_XMP_BYTES = 16 * 2**20
 MAX_XMP_ELEMENTS = 200_000
 
@@ -14,15 +16,18 @@ RDF = "{http://www.w3.org/1999/02/22-rdf-syntax-ns#}"
 NAMESPACES = {
     "dc": "http://purl.org/dc/elements/1.1/",
     "xmp": "http://ns.adobe.com/xap/1.0/",
+    "exif": "http://ns.adobe.com/exif/1.0/",
+    "tiff": "http://ns.adobe.com/tiff/1.0/",
     "lr": "http://ns.adobe.com/lightroom/1.0/",
     "digiKam": "http://www.digikam.org/ns/1.0/",
     "photoshop": "http://ns.adobe.com/photoshop/1.0/",
+    "Iptc4xmpCore": "http://iptc.org/std/Iptc4xmpCore/1.0/xmlns/",
     "MicrosoftPhoto": "http://ns.microsoft.com/photo/1.0/",
     "mediapro": "http://ns.iview-multimedia.com/mediapro/1.0/",
+    "acdsee": "http://ns.acdsee.com/iptc/1.0/",
     "cdk": "urn:cdk-dask:xmp:1/",
 }
-
-Levels = tuple[str, ...]  # a hierarchical keyword, from the top down
+_CATEGORY = re.compile(r'<Category Assigned="(\d)">([^<]*)|</Category>')
 
 
 class Field(NamedTuple):
@@ -36,47 +41,46 @@ class Field(NamedTuple):
         return f"{{{NAMESPACES[self.prefix]}}}{self.name}"
 
     def levels(self, value: str) -> Levels:
-        """A level that holds the separator is spelt with the other field's, as Immich does."""
-        levels = (level.strip().replace("|", "/") for level in value.split(self.separator))
-        return tuple(filter(None, levels))
+        levels = value.split(self.separator) if self.separator else [value]
+        return tuple(filter(None, (spelling(level.strip()) for level in levels)))
 
     def spell(self, levels: Levels) -> str:
-        other = "|" if self.separator == "/" else "/"
-        return self.separator.join(level.replace(self.separator, other) for level in levels)
+        """A plain field takes the last level. A slash inside a level is written as digiKam writes it."""
+        if self.separator == "/":
+            return "/".join(level.replace("/", "\\") for level in levels)
+        return "|".join(map(spelling, levels)) if self.separator else levels[-1]
 
 
 SUBJECT = Field("dc", "subject", "Bag")
 LIGHTROOM = Field("lr", "hierarchicalSubject", "Bag", "|")
 DIGIKAM = Field("digiKam", "TagsList", "Seq", "/")
-HIERARCHIES = (
-    LIGHTROOM,
-    DIGIKAM,
-    Field("MicrosoftPhoto", "LastKeywordXMP", "Bag", "/"),
-    Field("mediapro", "CatalogSets", "Bag", "|"),
-)
-# Every photo manager reads at least one of these, so keywords are written to all of them.
-KEYWORD_FIELDS = (SUBJECT, LIGHTROOM, DIGIKAM)
+MICROSOFT = Field("MicrosoftPhoto", "LastKeywordXMP", "Bag", "/")
+MEDIA_PRO = Field("mediapro", "CatalogSets", "Bag", "|")
+ACDSEE = Field("acdsee", "categories", "", "/")  # one text, with a tree in XML of its own
+HIERARCHIES = (LIGHTROOM, DIGIKAM, MICROSOFT, MEDIA_PRO, ACDSEE)
+KEYWORD_FIELDS = (SUBJECT, *HIERARCHIES)
+# A picture's plain keywords outside its XMP.
+IPTC_KEYWORDS, WINDOWS_KEYWORDS, PNG_KEYWORDS = (Field(kind, "keywords") for kind in ("IPTC", "EXIF", "PNG"))
+OLDER_KEYWORDS = (IPTC_KEYWORDS, WINDOWS_KEYWORDS, PNG_KEYWORDS)
 
 TITLE = Field("dc", "title", "Alt")
 HEADLINE = Field("photoshop", "Headline")
 DESCRIPTION = Field("dc", "description", "Alt")
+CAPTIONS = (TITLE, HEADLINE, DESCRIPTION)
 CREATOR = Field("dc", "creator", "Seq")
 RIGHTS = Field("dc", "rights", "Alt")
 RATING = Field("xmp", "Rating")
 LABEL = Field("xmp", "Label")
-CAPTIONS = (TITLE, HEADLINE, DESCRIPTION)
-# darktable forgets a picture's own values of these when it has a sidecar.
-DETAILS = (TITLE, DESCRIPTION, CREATOR, RIGHTS, RATING, LABEL)
 
-# The values that we copied into a sidecar from elsewhere, each as `name=value`.
-COPIED = Field("cdk", "Copied", "Bag")
+NOTE = Field("cdk", "Note")  # see `sidecar_note`
+COPIED = Field("cdk", "Copied", "Bag")  # what 0.2.0 copied into a sidecar, each as `name=value`
 
 Fields = dict[Field, list[str]]
 
 # Programs disagree about a namespace's last slash.
-_BY_TAG = {
+BY_TAG = {
     tag: field
-    for field in (SUBJECT, *HIERARCHIES, HEADLINE, *DETAILS, COPIED)
+    for field in (*KEYWORD_FIELDS, *CAPTIONS, NOTE, COPIED)
     for tag in (field.tag, field.tag.replace("/}", "}"))
 }
 
@@ -103,10 +107,10 @@ def descriptions(root: etree._Element) -> list[etree._Element]:
     return [] if (graph := graph_of(root)) is None else graph.findall(f"{RDF}Description")
 
 
-def properties(root: etree._Element) -> Iterator[tuple[Field, etree._Element]]:
+def elements(root: etree._Element) -> Iterator[tuple[Field, etree._Element]]:
     """The known fields below `root` that are written as elements."""
     for description in descriptions(root):
-        yield from ((_BY_TAG[child.tag], child) for child in description if child.tag in _BY_TAG)
+        yield from ((BY_TAG[child.tag], child) for child in description if child.tag in BY_TAG)
 
 
 def items(element: etree._Element) -> list[etree._Element]:
@@ -114,32 +118,30 @@ def items(element: etree._Element) -> list[etree._Element]:
     return element.findall(f"*/{RDF}li") or [element]
 
 
+def value_of(item: etree._Element) -> str:
+    """An item with qualifiers has its value under `rdf:value`, as an element or an attribute."""
+    for part in item.iter(etree.Element):
+        if text := part.text if part.tag == f"{RDF}value" else part.get(f"{RDF}value"):
+            return str(text).strip()
+    return (item.text or "").strip()
+
+
 def read_fields(root: etree._Element | None) -> Fields:
-    """The values of each known field below `root` that has any."""
+    """The values of each known field below `root`. A field that was emptied is there, with none."""
     if root is None:
         return {}
-    found = [(field, item.text) for field, element in properties(root) for item in items(element)]
+    found = [(field, value_of(item)) for field, element in elements(root) for item in items(element)]
     for description in descriptions(root):
-        found += [(_BY_TAG[tag], value) for tag, value in description.items() if tag in _BY_TAG]
+        found += [(BY_TAG[tag], value.strip()) for tag, value in description.items() if tag in BY_TAG]
     fields: Fields = {}
-    for field, text in found:
-        if value := (text or "").strip():
-            fields.setdefault(field, []).append(value)
+    for field, value in found:
+        fields.setdefault(field, []).extend(_categories(value) if field == ACDSEE else filter(None, [value]))
     return fields
 
 
-def copies(fields: Fields, field: Field) -> list[str]:
-    """The values of `field` that we copied into the sidecar with these `fields`.
-
-    Once a program has dropped one of the keyword fields, a copy may be all that is left of a keyword.
-    """
-    if field in KEYWORD_FIELDS and not all(keywords in fields for keywords in KEYWORD_FIELDS):
-        return []
-    entries = (entry.partition("=") for entry in fields.get(COPIED, ()))
-    return [value for name, _, value in entries if name == field.name]
-
-
-def originals(fields: Fields) -> Fields:
-    """A sidecar's `fields` without our copies, which are read where they came from."""
-    copied = {field: set(copies(fields, field)) for field in fields}
-    return {field: [v for v in values if v not in copied[field]] for field, values in fields.items()}
+def _categories(tree: str) -> Iterator[str]:
+    levels: list[str] = []
+    for found in _CATEGORY.finditer(tree):
+        levels = [*levels, found[2]] if found[1] else levels[:-1]
+        if found[1] == "1":
+            yield ACDSEE.spell(tuple(levels))

@@ -10,6 +10,7 @@ from cdk_dask.errors import InputError
 from cdk_dask.readers import tag_cells
 from cdk_dask.readers.bookkeeping import Levels, without_bookkeeping
 from cdk_dask.readers.columns import plain
+from cdk_dask.readers.our_keywords import KEYWORD_ROOT, Memory, sort_keywords
 from cdk_dask.readers.sheets import Sheet
 from cdk_dask.tags import TagLists
 
@@ -61,8 +62,6 @@ def keywords_by_row(sheet: Sheet, columns: list[int]) -> TagLists:
 
 def record_keywords(fields: Iterable[tuple[str, list[str]]]) -> tuple[list[str], list[Levels]] | None:
     """People's plain keywords and paths in the `fields` of one record. None if ours cannot be told apart."""
-    from cdk_dask.archive.keywords import KEYWORD_ROOT, sort_keywords
-
     flat: list[str] = []
     paths: list[Levels] = []
     for name, words in fields:
@@ -72,17 +71,14 @@ def record_keywords(fields: Iterable[tuple[str, list[str]]]) -> tuple[list[str],
             flat += words
     if KEYWORD_ROOT in "".join(flat) and not any(KEYWORD_ROOT in path[:-1] for path in paths):
         return None
-    keywords = sort_keywords(flat, paths)
+    keywords = sort_keywords(flat, paths, Memory())
     return keywords.flat, keywords.paths
 
 
 def refuse_our_keywords(tags: TagLists, label: str) -> None:
     """A model must not learn from its own predictions, and a flat list does not say which they are."""
-    if found := [tag for tag in tags.vocabulary if tag.startswith("cdk-dask")]:
-        from cdk_dask.archive.keywords import KEYWORD_ROOT
-
-        if any(tag.startswith(KEYWORD_ROOT) for tag in found):
-            raise _cannot_tell(label)
+    if any(tag.startswith(KEYWORD_ROOT) for tag in tags.vocabulary):
+        raise _cannot_tell(label)
 
 
 def _cannot_tell(place: str) -> InputError:

@@ -13,10 +13,10 @@ import xxhash
 from fsspec.implementations.local import LocalFileSystem
 
 from cdk_dask.annotations import Annotations
-from cdk_dask.archive.keywords import read_sidecar, read_sources
+from cdk_dask.archive.keywords import read_sources
 from cdk_dask.archive.photos import PhotoFile, list_images
-from cdk_dask.archive.sidecar import as_keyword, is_editable, merged
-from cdk_dask.archive.sidecar_plan import first_content, sidecar_names
+from cdk_dask.archive.roots import Root
+from cdk_dask.archive.sidecar import OurKeywords, Sidecar, as_keyword, sidecar_names
 from cdk_dask.errors import InputError
 from cdk_dask.readers.sources import PathLike, label_of, locate
 from cdk_dask.store import Folder
@@ -33,12 +33,12 @@ class Sidecars:
         self._photos: dict[str, tuple[str, PhotoFile]] = {}
         for pictures in reversed(picture_folders):
             with suppress(InputError):  # A collection outlives its pictures.
-                self._photos |= {photo.id: (pictures, photo) for photo in list_images(pictures)}
+                self._photos |= {Root(pictures).prefix + p.id: (pictures, p) for p in list_images(pictures)}
 
     def write(self, block: Annotations) -> None:
         for image, concepts in zip(block.ids, block.assigned_lists(), strict=True):
             path = self.folder / sidecar_name(image)
-            content = self._content(image, [as_keyword(concept) for concept in concepts])
+            content = self._content(image, [as_keyword(concept.split("|")) for concept in concepts])
             try:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 with path.open("xb") as file:
@@ -48,13 +48,11 @@ class Sidecars:
 
     def _content(self, image: str, keywords: list[str]) -> bytes:
         """What can take the place of the photo's present sidecar without loss."""
-        if image not in self._photos:
-            return merged(None, "", [], keywords, mark=False)
-        folder, photo = self._photos[image]
-        name = sidecar_names(photo)[0]
-        present = read_sidecar(folder, name)
-        start = present if present and is_editable(present) else first_content(folder, photo)
-        return merged(start, name, read_sources(folder, photo), keywords, mark=False)
+        sidecar = Sidecar("", [])
+        if image in self._photos:
+            folder, photo = self._photos[image]
+            sidecar = Sidecar(sidecar_names(photo)[0], read_sources(folder, photo))
+        return sidecar.with_keywords(OurKeywords({keyword: set() for keyword in keywords}, flag=False))[0]
 
 
 def sidecar_name(image: str) -> str:

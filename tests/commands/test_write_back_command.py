@@ -1,3 +1,4 @@
+import shutil
 from xml.etree import ElementTree
 
 import numpy as np
@@ -7,7 +8,7 @@ from click.testing import CliRunner
 from PIL import Image
 
 import cdk_dask
-from cdk_dask.archive.write_back import confident
+from cdk_dask.archive.write_back import can_undo, confident, refuse_keywords
 from cdk_dask.cli import main
 from tests.images.archive import contents, packet, picture, tags
 
@@ -66,7 +67,7 @@ def test_it_says_where_the_photos_are_or_were(place):
 
 def test_sidecars_in_a_folder_of_their_own_hide_nothing(place, tmp_path):
     picture(0).save(tmp_path / "a.jpg", xmp=packet(["Ann"], attributes='xmp:Rating="3"'))
-    (tmp_path / "a.jpg.xmp").write_bytes(packet(["red"], other='<crop xmlns="urn:x">1</crop>'))
+    (tmp_path / "a.xmp").write_bytes(packet(["red"], other='<crop xmlns="urn:x">1</crop>'))
     cdk_dask.annotate(place / "result/model", images=tmp_path, out=tmp_path / "out", format="xmp", top=2)
     sidecar = ElementTree.parse((tmp_path / "out/a.jpg.xmp").replace(tmp_path / "a.jpg.xmp"))
     assert {item.text for item in sidecar.iterfind(".//{*}subject/*/*")} == {"Ann", "red", "blue"}
@@ -97,3 +98,53 @@ def test_a_tagged_photo_needs_a_higher_score():
     tagged = np.array([True, False])
     assert confident(found, tagged, None).assigned_lists() == [["x"], ["x", "y"]]
     assert confident(found, tagged, 0.4).assigned_lists() == [["x", "y", "z"]] * 2
+
+
+@pytest.fixture
+def disks(place, tmp_path):
+    """The same photos on two disks, and a run over them with a tree of concepts."""
+    for colour in ("red", "blue"):
+        (tmp_path / colour).mkdir()
+        for photo in (place / "photos").glob(f"{colour}-*.jpg"):
+            shutil.copy(photo, tmp_path / colour)
+    (listed := tmp_path / "concepts.txt").write_text("Paint|Warm|red\nPaint|blue\n")
+    images = [tmp_path / "red", tmp_path / "blue"]
+    cdk_dask.run(images=images, views="colour", concepts=listed, out=tmp_path / "result")
+    return tmp_path
+
+
+def test_trees_marks_refusals_and_several_disks(disks):
+    result, listed, sidecar = disks / "result", disks / "concepts.txt", disks / "red/red-0.jpg.xmp"
+    preview = cdk_dask.write_back(result, dry_run=True, confidence=0)
+    assert {word: len(keys) for word, keys in preview.by_keyword().items()} == {"red": 6, "blue": 6}
+    refuse_keywords(result, [(preview.keys["red/red-10.jpg"], "red")])
+    (disks / "red/red-10.jpg").rename(disks / "blue/moved.jpg")
+    assert (
+        not can_undo(result) and command("write-back", result, "--confidence", 0, "--own-tree").exit_code == 0
+    )
+    assert can_undo(result) and len(list(disks.glob("*/*.xmp"))) == 11
+    assert (
+        ">Paint|Warm|red<" in sidecar.read_text() and "(machine-made)|Paint|Warm|red<" in sidecar.read_text()
+    )
+
+    listed.write_text("Paint|Warm @no-write\nPaint|Warm|red\nPaint|blue\n")
+    assert len(cdk_dask.write_back(result, confidence=0).withdrawn) == 5 and not sidecar.exists()
+    listed.write_text("Paint|Warm|red\n")
+    assert repr(cdk_dask.write_back(result, confidence=0)).endswith("6 keywords withdrawn from 6 photos.")
+    listed.write_text("Paint|Warm|red: crimson\n")
+    assert "has changed since the run" in command("write-back", result).stderr
+
+    (disks / "blue").rename(disks / "away")
+    assert command("write-back", result, "--undo").exit_code == 1
+    (disks / "away").rename(disks / "blue")
+    assert [command("write-back", result, "--undo").exit_code for _ in range(3)] == [0] * 3
+    assert not can_undo(result) and not list(disks.glob("*/*.xmp"))
+
+
+def test_a_moved_run_folder_is_the_same_run_and_a_second_one_is_not(disks):
+    cdk_dask.write_back(disks / "result", confidence=0)
+    images = [disks / "red", disks / "blue"]
+    cdk_dask.run(images=images, views="colour", concepts=["red", "blue"], out=disks / "second")
+    assert not cdk_dask.write_back(disks / "second", confidence=1).withdrawn
+    (disks / "result").rename(disks / "moved")
+    assert len(cdk_dask.write_back(disks / "moved", confidence=1).withdrawn) == 12

@@ -8,9 +8,13 @@ import numpy as np
 from PIL import Image
 
 from cdk_dask.archive.identity import sight
+from cdk_dask.archive.ledger import word_mark
 from cdk_dask.archive.photo_text import photo_text
 from cdk_dask.archive.photos import list_images
-from cdk_dask.archive.sidecar_changes import Assignment, undo_keywords, write_keywords
+from cdk_dask.archive.sidecar_changes import undo_keywords, write_keywords
+from cdk_dask.archive.sidecar_files import PhotoFolders
+from cdk_dask.archive.sidecar_journal import Journal
+from cdk_dask.archive.sidecar_plan import Assignment, Author
 from cdk_dask.store import Folder
 
 NAMESPACES = (
@@ -99,12 +103,20 @@ class Archive:
         (self / name).parent.mkdir(exist_ok=True)
         picture(name).save(self / name, **options)
 
-    def write(self, *concepts, **options):
-        """Every photo gets the `concepts`."""
-        return write_keywords(str(self.folder), self.assignments(concepts), self.journal, **options)
+    def write(self, *concepts, run="run", dry_run=False, **options):
+        """Every photo gets the `concepts`. Each `run` has a journal of its own."""
+        author = Author(run, self._journal(run), set(map(word_mark, concepts)), **options)
+        return write_keywords(self._files, self._assignments(concepts), author, dry_run)
 
-    def undo(self, **options):
-        return undo_keywords(str(self.folder), self.assignments(()), self.journal, **options)
+    def undo(self, run="run", **options):
+        return undo_keywords(self._files, self._assignments(()), self._journal(run), **options)
 
-    def assignments(self, concepts):
+    @property
+    def _files(self):
+        return PhotoFolders({"": str(self.folder)})
+
+    def _journal(self, run):
+        return Journal(self.journal if run == "run" else self.journal.parent / run)
+
+    def _assignments(self, concepts):
         return [Assignment(photo, sight(self.folder, photo), concepts) for photo in list_images(self.folder)]

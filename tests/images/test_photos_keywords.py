@@ -7,8 +7,8 @@ from PIL import ExifTags, Image, PngImagePlugin
 
 from cdk_dask.archive.photo_text import photo_text
 from cdk_dask.archive.photos import list_images
-from cdk_dask.archive.sidecar import merged
-from cdk_dask.archive.xmp_fields import KEYWORD_ROOT
+from cdk_dask.archive.sidecar import OurKeywords, Sidecar
+from cdk_dask.readers.our_keywords import KEYWORD_ROOT
 from tests.images.archive import dng, packet, picture, tags
 
 PICTURE = Image.new("RGB", (8, 8))
@@ -53,7 +53,7 @@ def test_all_sources_are_merged(tmp_path):
 def test_our_own_sidecars_do_not_come_back_as_tags(tmp_path):
     PICTURE.save(tmp_path / "a.jpg", xmp=packet(["dog"]))
     (tmp_path / "a.jpg.xmp").write_bytes(
-        merged(None, "", [], ["dog", "sky", "black|white", "R&B"], mark=False)
+        Sidecar("", []).with_keywords(OurKeywords(dict.fromkeys(["dog", "sky", "a|b", "R&B"], set())))[0]
     )
     assert keywords_of(tmp_path, "a.jpg") == ["dog"]
 

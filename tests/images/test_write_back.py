@@ -9,9 +9,9 @@ import pytest
 from PIL import ExifTags, Image
 
 from cdk_dask.archive.ledger import KEYWORD_LEDGER
-from cdk_dask.archive.xmp_fields import KEYWORD_ROOT as ROOT
 from cdk_dask.archive.xmp_fields import NAMESPACES, RDF
 from cdk_dask.errors import InputError
+from cdk_dask.readers.our_keywords import KEYWORD_ROOT as ROOT
 from cdk_dask.store import disk
 from tests.images.archive import Archive, contents, dng, packet, picture, tags
 
@@ -38,18 +38,19 @@ def edit(path, pattern, replacement=""):
     path.write_text(text)
 
 
-def test_each_field_holds_our_keywords_and_a_persons_from_everywhere(archive):
+def test_each_field_holds_our_keywords_and_what_its_readers_showed(archive):
     archive.add("a.jpg", xmp=packet(["AC/DC", "cat"], ["pets|cat"], attributes='xmp:Rating="4"'))
     (archive / "a.xmp").write_bytes(packet(digikam=["places/Oslo"], other=HISTORY))
     before, sidecar = contents(archive.folder), archive / "a.jpg.xmp"
     assert archive.write("sky", "Cat", "R&B").added == {"a.jpg": ["sky", "R&B"]}
-    assert listed(sidecar, "subject") == ["AC/DC", "Oslo", "R&B", "cat", ROOT, "sky"]
-    assert listed(sidecar, FIELDS[1]) == ["AC/DC", f"{ROOT}|R&B", f"{ROOT}|sky", "pets|cat", "places|Oslo"]
-    assert listed(sidecar, "TagsList") == ["AC|DC", f"{ROOT}/R&B", f"{ROOT}/sky", "pets/cat", "places/Oslo"]
+    assert listed(sidecar, "subject") == ["Oslo", "R&B", "cat", ROOT, "sky"]
+    assert listed(sidecar, FIELDS[1]) == [f"{ROOT}|R&B", f"{ROOT}|sky", "pets|cat"]  # as darktable had it
+    assert listed(sidecar, "TagsList") == [f"{ROOT}/R&B", f"{ROOT}/sky", "places/Oslo"]  # as Immich had it
     root = ElementTree.parse(sidecar)
     assert root.findtext(".//{*}Rating") == "4" and root.find(".//{*}history") is not None
     assert listed(sidecar, "title") == ["Küste"]
-    assert before.items() < contents(archive.folder).items()
+    assert contents(archive.folder)["a.jpg"] == before["a.jpg"]
+    assert listed(archive / "a.xmp", "TagsList") == listed(sidecar, "TagsList")
     assert tags(archive.folder) == {"a.jpg": {"AC/DC", "cat", "pets", "places", "Oslo"}}
     assert archive.write("sky", "Cat", "R&B").sidecars == 0
 
@@ -69,7 +70,7 @@ def test_all_else_in_a_sidecar_survives_and_undo_is_exact(archive, encoding):
     archive.write("sky")
     states.append(contents(archive.folder))
     rest = {"with_comments": True, "strip_text": True}
-    keywords = r"<(\w+:(subject|hierarchicalSubject|TagsList|Copied))\b.*?</\1>"
+    keywords = r"<(\w+:(subject|hierarchicalSubject|TagsList|Note))\b.*?</\1>"
     was, now = (
         re.sub(keywords, "", text, flags=re.DOTALL) for text in (original.decode(), sidecar.read_text())
     )
@@ -216,15 +217,20 @@ def test_flat_copies_in_pictures_are_known_after_undo_and_in_exports(archive):
 def test_copies_follow_their_originals_but_outlive_a_dropped_field(archive):
     archive.add("a.jpg", xmp=packet(["dog"], attributes='xmp:Rating="1"'))
     sidecar = archive / "a.jpg.xmp"
-    sidecar.write_bytes(packet(lightroom=["people|Ann"]))
     archive.write("sky")
+    edit(sidecar, "<rdf:li>sky", r"<rdf:li>Ann</rdf:li>\g<0>")
+    for separator in "|/":
+        edit(
+            sidecar, "<rdf:li>" + re.escape(ROOT + separator), rf"<rdf:li>people{separator}Ann</rdf:li>\g<0>"
+        )
     archive.add("a.jpg", xmp=packet(["cat"], attributes='xmp:Rating="5"'))
     assert tags(archive.folder) == {"a.jpg": {"cat", "people", "Ann"}}
     archive.write("sky")
     assert listed(sidecar, "subject") == ["Ann", "cat", ROOT, "sky"] and ">5<" in sidecar.read_text()
     edit(sidecar, "<lr:hierarchicalSubject.*</lr:hierarchicalSubject>")
     archive.write("sky")
-    assert listed(sidecar, FIELDS[1]) == ["cat", f"{ROOT}|sky", "people|Ann"]
+    assert listed(sidecar, FIELDS[1]) == ["Ann", "cat", f"{ROOT}|sky"]
+    assert listed(sidecar, "TagsList") == ["cat", f"{ROOT}/sky", "people/Ann"]
 
 
 def test_withdrawn_keywords_leave_digikams_mirror_and_are_known_in_windows_field(archive):
@@ -247,8 +253,9 @@ def test_a_raw_twin_gets_the_keywords_too(archive):
     (archive / "a.DNG").write_bytes(dng(picture(0), xmp=packet(["dog"])))
     (archive / "a.xmp").write_bytes(packet(["Ann"]))
     archive.write("sky")
-    for name in ("a.jpg.xmp", "a.DNG.xmp", "a.xmp"):
-        assert listed(archive / name, "subject") == ["Ann", ROOT, "dog", "sky"]
+    assert listed(archive / "a.DNG.xmp", "subject") == ["Ann", ROOT, "dog", "sky"]
+    for name in ("a.jpg.xmp", "a.xmp"):
+        assert listed(archive / name, "subject") == ["Ann", ROOT, "sky"]
 
 
 def test_damaged_and_protected_sidecars_are_left_and_named(archive):
@@ -346,3 +353,82 @@ def test_the_ledger_and_the_journal_of_format_2_go_on_working(released):
     assert set(released.undo().left) == {"scan.jpg", "resaved.jpg"}
     assert (released / "theirs.jpg.xmp").read_bytes() == packet(["Ann"])
     assert not (released / "refused.jpg.xmp").exists()
+
+
+def test_the_sidecars_that_0_2_0_made_are_repaired(released):
+    edit(released / "scan.jpg.xmp", "<xmp:Rating.*</xmp:Rating>")
+    released.write("sky", "sea")
+    scan, resaved, theirs = ((released / f"{n}.jpg.xmp").read_text() for n in ("scan", "resaved", "theirs"))
+    assert ">a scan<" in scan and "PickLabel" in resaved and "PickLabel" not in theirs
+    assert "Rating" not in scan and "Music/AC\\DC" in scan and "AC|DC" not in scan
+    assert "boat" not in scan + resaved + theirs
+
+
+CAPTION = "<dc:description><rdf:Alt><rdf:li>Her birthday</rdf:li></rdf:Alt></dc:description>"
+
+
+@pytest.mark.parametrize("source", ["a.xmp", "a.jpg"])
+def test_a_copy_stays_when_its_source_has_gone(archive, source):
+    own = packet(["Grandma"], other=CAPTION)
+    older = packet(other=CAPTION.replace("Her", "An older"))
+    archive.add("a.jpg", xmp=own if source == "a.jpg" else older)
+    if source == "a.xmp":
+        (archive / "a.xmp").write_bytes(own)
+    archive.write("sky")
+    archive.add("a.jpg") if source == "a.jpg" else (archive / "a.xmp").unlink()
+    for believed in (["sky"], []):
+        archive.write(*believed)
+        assert listed(archive / "a.jpg.xmp", "description") == ["Her birthday"]
+        assert tags(archive.folder) == {"a.jpg": {"Grandma"}}
+
+
+def test_what_a_person_deleted_stays_deleted(archive):
+    archive.add("a.jpg", xmp=packet(["Ann", "Bo"], other=CAPTION))
+    archive.write("sky")
+    edit(archive / "a.jpg.xmp", "<dc:description.*</dc:description>|<rdf:li>Bo</rdf:li>")
+    for believed in (["sea"], [], ["sky"]):
+        archive.write(*believed)
+        assert not re.search("Bo|birthday", (archive / "a.jpg.xmp").read_text())
+
+
+def test_a_persons_deleted_keyword_does_not_return_as_ours(archive):
+    archive.add("a.jpg")
+    (archive / "a.jpg.xmp").write_bytes(packet(["sea"]))
+    archive.write("sky", "sea")
+    edit(archive / "a.jpg.xmp", "<rdf:li>sea</rdf:li>")
+    changes = archive.write("sky", "sea")
+    assert changes.held == {"a.jpg": ["sea"]} and "1 keywords are held back" in repr(changes)
+    assert archive.write("sky", "sea", put_back=True).added == {"a.jpg": ["sea"]}
+    assert not archive.write("sky", "sea").sidecars
+
+
+def test_a_keyword_with_qualifiers_stays(archive):
+    archive.add("a.jpg")
+    item = '<rdf:li><rdf:Description rdf:value="Grandpa" xmp:Label="person"/></rdf:li>'
+    (archive / "a.jpg.xmp").write_bytes(packet(["Ann"]).replace(b"</rdf:Bag>", f"{item}</rdf:Bag>".encode()))
+    archive.write("sky")
+    assert item in (archive / "a.jpg.xmp").read_text() and "Grandpa" in listed(
+        archive / "a.jpg.xmp", "TagsList"
+    )
+
+
+def test_a_renamed_export_keeps_a_word_that_we_gave_only_to_others(archive):
+    archive.add("door.jpg", xmp=packet(["red"]))
+    archive.add("other.jpg")
+    archive.write("red", "blue")
+    archive.add("print.jpg", xmp=packet(["red", "blue", ROOT]))
+    assert tags(archive.folder)["print.jpg"] == {"red"}
+
+
+def test_the_copy_in_the_owners_tree_is_ours_until_they_keep_only_that(archive):
+    for name in ("a.jpg", "b.jpg"):
+        archive.add(name, xmp=packet(["Animals"], ["Trips|Kiel"]))
+    archive.write("Animals|Birds|Heron", own_tree=True)
+    assert listed(archive / "a.jpg.xmp", "TagsList") == [
+        *("Animals/Birds/Heron", "Trips/Kiel", f"{ROOT}/Animals/Birds/Heron")
+    ]
+    edit(archive / "b.jpg.xmp", f"<rdf:li>{re.escape(ROOT)}[^<]*</rdf:li>")
+    archive.write()
+    own = {"Animals", "Trips", "Kiel"}
+    assert tags(archive.folder) == {"a.jpg": own, "b.jpg": own | {"Birds", "Heron"}}
+    assert not (archive / "a.jpg.xmp").exists()

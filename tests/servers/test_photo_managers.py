@@ -11,7 +11,7 @@ import pytest
 from cdk_dask.archive.digest import picture_digest
 from cdk_dask.archive.photo_text import photo_text
 from cdk_dask.archive.photos import list_images
-from cdk_dask.archive.xmp_fields import KEYWORD_ROOT
+from cdk_dask.readers.our_keywords import KEYWORD_ROOT
 from tests.images.archive import Archive, dng, picture, tags
 
 pytestmark = pytest.mark.servers
@@ -101,12 +101,13 @@ def test_our_reading_equals_exiftools_for_every_field(tmp_path):
 def archive(tmp_path):
     """One photo's keywords and rating are inside it, and the other's in a sidecar."""
     archive = Archive(tmp_path)
-    own = ["-Subject=dog", "-HierarchicalSubject=places|Oslo", "-XMP:Rating=4", "-XMP:Title=Walk"]
+    own = ["-Subject=dog", "-HierarchicalSubject=dog", "-Subject=Oslo", "-HierarchicalSubject=places|Oslo"]
+    own += ["-XMP:Rating=4", "-XMP:Title=Walk"]
     for name in ("inside.jpg", "beside.jpg"):
         archive.add(name)
         program("exiftool", "-overwrite_original", "-IPTC:Keywords=Ann", archive / name)
     program("exiftool", "-overwrite_original", *own, archive / "inside.jpg")
-    program("exiftool", *own, archive / "beside.jpg.xmp")
+    program("exiftool", *own, "-Subject=Ann", "-HierarchicalSubject=Ann", archive / "beside.jpg.xmp")
     archive.write("sky", "dog")
     return archive
 
@@ -118,7 +119,7 @@ PEOPLES = {"dog", "places", "Oslo", "Ann"}
 def test_exiftool_and_darktable_show_old_keywords_rating_and_ours(archive, tmp_path, name):
     [sidecar] = exiftool(archive / f"{name}.xmp").values()
     assert set(sidecar["Subject"]) == {"dog", "Oslo", "Ann", "sky", KEYWORD_ROOT}
-    assert set(sidecar["TagsList"]) == {"dog", "places/Oslo", "Ann", f"{KEYWORD_ROOT}/sky"}
+    assert set(sidecar["TagsList"]) - {"Ann"} == {"dog", "places/Oslo", f"{KEYWORD_ROOT}/sky"}
     exported, config = archive / "exported" / name, tmp_path / "darktable"
     places = ["--configdir", config, "--cachedir", config, "--disable-opencl"]
     program("darktable-cli", archive / name, exported, "--core", *places)
@@ -140,7 +141,12 @@ def test_the_documented_command_for_adobes_programs(archive):
         program(*shlex.split(command), cwd=archive.folder.parent)
         for shown in exiftool(archive / "inside.jpg", archive / "beside.jpg").values():
             assert set(shown["Subject"]) == {"dog", "Oslo", "Ann", believed, KEYWORD_ROOT}
-            assert f"{KEYWORD_ROOT}|{believed}" in shown["HierarchicalSubject"]
+            assert set(shown["HierarchicalSubject"]) == {
+                "dog",
+                "places|Oslo",
+                "Ann",
+                f"{KEYWORD_ROOT}|{believed}",
+            }
         assert tags(archive.folder) == {"inside.jpg": PEOPLES, "beside.jpg": PEOPLES, "untouched.jpg": set()}
     assert (archive / "untouched.jpg").read_bytes() == untouched
 

@@ -12,12 +12,12 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
-from cdk_dask.archive.keywords import KEYWORD_ROOT
 from cdk_dask.errors import InputError
 from cdk_dask.matching import keywords
 from cdk_dask.readers.alignment import align_tags
 from cdk_dask.readers.concept_file import read_concepts
 from cdk_dask.readers.ids import read_ids
+from cdk_dask.readers.our_keywords import KEYWORD_ROOT
 from cdk_dask.readers.tables import read_captions, read_tags, read_text
 from cdk_dask.tags import TagLists
 
