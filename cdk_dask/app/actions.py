@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from cdk_dask.app import answering, applying, browsing, checking, managing, why
+from cdk_dask.app import answering, applying, browsing, checking, managing, why, writing
 from cdk_dask.app.desk import Desk
 from cdk_dask.app.tabs import Conflict, Tab
 from cdk_dask.errors import InputError
@@ -22,7 +22,7 @@ def overview(desk: Desk, tab: Tab) -> dict[str, Any]:
     """What the frame of every page shows. `revision` changes whenever any page would."""
     is_refitting = desk.is_refitting
     with desk.current() as session:
-        is_working = is_refitting
+        is_working = is_refitting or desk.sidecars.is_working
         return {
             "name": desk.folder.name,
             "note": session.run.note,
@@ -52,11 +52,11 @@ def leave(desk: Desk, tab: Tab) -> None:
 _READINGS: list[Callable[..., Any]] = [
     *(overview, leave, answering.questions, browsing.pictures, browsing.covers, browsing.photo, why.why),
     *(managing.concepts, managing.concept, managing.concept_names, managing.listed_concept),
-    *(checking.audit, applying.applying),
+    *(checking.audit, applying.applying, writing.writing),
 ]
 _STEPS: list[Callable[..., Any]] = [
     *(undo, answering.answer, answering.skip, managing.choose, managing.edit_concept, checking.audit_answer),
-    applying.apply,
+    *(applying.apply, writing.refuse, writing.write_back, writing.undo_write_back),
 ]
 ACTIONS = {action.__name__: action for action in _READINGS + _STEPS}
 

@@ -63,6 +63,9 @@ def pictures(
         listed = [cell in places for cell in cells] + [True] * len(best)
         cells += zip(rows[best].tolist(), columns[best].tolist(), strict=True)
         items = [item | {"listed": is_in} for item, is_in in zip(session.items(cells), listed, strict=True)]
+        if source.kind == "keyword":
+            refused = desk.sidecars.refused(source.keyword)
+            items = [item | {"refused": row in refused} for item, (row, _) in zip(items, cells, strict=True)]
         return {"items": items, "total": len(rows), "waiting": int(is_waiting.sum()) - len(best)}
 
 
@@ -106,6 +109,8 @@ def _members(desk: Desk, source: Source) -> Members:
         return Members(np.arange(len(session.ids)), -1, _text_scores(session, source.text))
     if kind == "named":
         return _in_order([(row, -1) for row in _named(session, source.text)])
+    if kind == "keyword":
+        return _in_order([(row, -1) for row in desk.sidecars.rows(source.keyword)])
     if kind == "moved":
         if (step := desk.tabs.step(source.step)) is None:
             return _in_order([])

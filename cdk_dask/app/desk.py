@@ -14,6 +14,7 @@ from threading import RLock
 from cdk_dask.app.concept_list import ConceptList
 from cdk_dask.app.refitting import Refitting
 from cdk_dask.app.session import Change, Session
+from cdk_dask.app.sidecars import Sidecars
 from cdk_dask.app.tabs import Tabs
 from cdk_dask.archive.roots import Folders
 from cdk_dask.collection.catalogue import PictureFiles
@@ -30,6 +31,7 @@ class Desk:
         self.folder, self._images, self._lock = folder, images, RLock()
         self.tabs, self.skipped, self.revision = Tabs(), set[tuple[str, str]](), 0
         self.background = ThreadPoolExecutor(1)  # for the report and the sidecars, one job at a time
+        self.sidecars = Sidecars(folder, self.background)
         self.refitting: Refitting | None = None
         self.applied: dict[str, Change] | None = None  # what the last Apply changed, once it has ended
         self._show(Session(folder))

@@ -1,5 +1,6 @@
 """Answer, Browse, Concepts, Check, Apply and Write, through the server."""
 
+import shutil
 import time
 
 import numpy as np
@@ -234,3 +235,19 @@ def test_a_renamed_concept_keeps_its_answers_its_star_and_the_files_comments(cli
         and written(folder, ["crimson", *NAMES[1:]])[0].iat[0, 0] == 0
     )
     assert {name for _, name in pairs(client.questions(count=8))} == {"crimson"}
+
+
+def test_write_waits_for_apply_and_writes_nothing_that_was_not_shown(archive):
+    with cdk_dask.serve(archive / "run", wait=False) as app:
+        client = Client(app.url)
+        shutil.move(archive / "photos/00.jpg", archive / "00.jpg")
+        plan = until(client.writing, lambda state: state["plan"])["plan"]
+        client.answer(id="03.jpg", concept="blue", present=False, step="no")
+        with pytest.raises(RefusedError, match="Apply them first"):
+            client.write_back(version=plan["version"])
+        client.undo(target="no")
+        shutil.move(archive / "00.jpg", archive / "photos/00.jpg")
+        client.write_back(version=plan["version"])
+        state = until(client.writing, lambda state: state["plan"])
+        assert state["result"]["failed"] and state["plan"]["added"] == plan["added"] + 1
+        assert not list(archive.glob("photos/*.xmp"))

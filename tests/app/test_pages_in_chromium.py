@@ -145,6 +145,24 @@ def test_apply_says_what_it_changes_and_a_check_in_another_tab_goes_on(page, app
     expect(other.locator(".sheet .status")).to_contain_text("1 of 30")
 
 
+def test_keywords_are_refused_written_and_undone(page, archive):
+    with cdk_dask.serve(archive / "run", wait=False) as app:
+        page.goto(f"{app.url}#write")
+        keyword = page.locator(".keywords > li").first
+        refused, kept = (keyword.locator("img").nth(at).get_attribute("alt") for at in (0, 1))
+        word = keyword.locator("h2 bdi").inner_text()
+        button(keyword, "Refuse").first.click()
+        expect(keyword.locator("h2")).to_contain_text("1 refused")
+        promised = page.locator("h1").inner_text().replace("to add", "added")
+        button(page, "Write").click()
+        expect(page.locator(".verdict")).to_have_text(f"Written: {promised}.")
+        sidecars = {path.name.removesuffix(".xmp"): path.read_text() for path in archive.glob("photos/*.xmp")}
+        assert word in sidecars[kept] and word not in sidecars.get(refused, "")
+        button(page, "Undo the last write").click()
+        expect(page.locator(".verdict")).to_contain_text("Undone")
+        assert not list(archive.glob("photos/*.xmp"))
+
+
 def test_a_collection_without_pictures_says_so(page, tmp_path):
     cdk_dask.run(**synthetic(60).inputs(), concepts=CONCEPTS, out=tmp_path, inline=True)
     with cdk_dask.serve(tmp_path, wait=False) as app:
@@ -152,6 +170,8 @@ def test_a_collection_without_pictures_says_so(page, tmp_path):
         expect(page.locator("main .notice")).to_contain_text("--images")
         button(page, "Yes").click()
         expect(page.get_by_role("status")).to_contain_text("Yes for “cat”")
+        page.goto(f"{app.url}#write")
+        expect(page.locator(".empty")).to_contain_text("Apply")
 
 
 def test_the_app_works_in_a_frame_with_no_jupyter_server(page, app, client):

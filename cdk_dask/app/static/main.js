@@ -11,6 +11,7 @@ import { counted, empty, hint, number, pictureUrl, place } from "./parts.js";
 import { photo } from "./photo.js";
 import { questions } from "./questions.js";
 import { canUndo, follow, isBusy, isSaving, problem, read, run, tab, undo } from "./server.js";
+import { keyword, write } from "./write.js";
 
 const SECTIONS = {
   Answer: { answer: questions },
@@ -18,6 +19,7 @@ const SECTIONS = {
   Concepts: { concepts, edit },
   Check: { check },
   Apply: { apply, changes },
+  Write: { write, keyword },
 };
 const [header, main, footer] = ["header", "main", "footer"].map((tag) => document.querySelector(tag));
 const visits = []; // by depth in the history

@@ -26,6 +26,7 @@ let load = null;
 let readings = 0;
 let readingsUnderWay = 0;
 let isStale = true;
+let revisionShown; // What is on show is at least as new as this.
 
 export async function read(name, values = {}, patience = PATIENCE) {
   const request = { method: "POST", body: JSON.stringify(values), signal: AbortSignal.timeout(patience) };
@@ -89,7 +90,7 @@ export function follow(loader) {
 export async function refresh() {
   isStale = true;
   if (isSaving()) return;
-  const [turn, steps] = [++readings, stepsTaken];
+  const [turn, steps, revision] = [++readings, stepsTaken, run.revision];
   const isOvertaken = () => turn !== readings || steps !== stepsTaken;
   readingsUnderWay += 1;
   redraw();
@@ -100,7 +101,7 @@ export async function refresh() {
     if (run.edition && run.edition !== facts.edition) return location.reload();
     Object.assign(run, facts);
     show();
-    isStale = false;
+    [isStale, revisionShown] = [false, revision];
     if (!problem.isFromStep) problem.text = null;
   } catch (error) {
     if (!isOvertaken() && !(problem.text && problem.isFromStep)) Object.assign(problem, { text: error.message, isFromStep: false });
@@ -114,7 +115,7 @@ export async function refresh() {
 async function watch() {
   if (load && !document.hidden && !isSaving() && !readingsUnderWay) {
     const facts = isStale ? null : await read("overview", { tab }).catch(() => null);
-    if (facts?.revision !== run.revision || run.is_working) await refresh();
+    if (!facts || facts.revision !== revisionShown || run.is_working) await refresh();
   }
   setTimeout(watch, run.is_working ? 500 : 1500);
 }
