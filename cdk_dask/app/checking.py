@@ -6,6 +6,7 @@ import logging
 from typing import Any
 
 from cdk_dask.app.desk import Desk
+from cdk_dask.app.session import Session
 from cdk_dask.app.tabs import Conflict, Step, Tab, counted
 from cdk_dask.errors import CdkError
 from cdk_dask.reporting.checked import update_report
@@ -38,7 +39,7 @@ def audit_answer(desk: Desk, tab: Tab, version: str, id: str, present: list[str]
         )
     if audit.is_done(row):
         raise Conflict("That picture has been checked already, and its first ticks stand.")
-    audit.answer(row, present)
+    audit.answer(row, present and _with_parents(desk.session, row, present))
     _report(desk)
 
     def undo() -> None:
@@ -50,6 +51,14 @@ def audit_answer(desk: Desk, tab: Tab, version: str, id: str, present: list[str]
 
     title = "Left out of the check" if present is None else f"Checked, with {counted(len(present), 'tick')}"
     return Step(title, ", ".join(present or ()), undo, id)
+
+
+def _with_parents(session: Session, row: int, ticked: list[str]) -> list[str]:
+    """Whoever ticks "heron" has said "bird" too."""
+    above = {
+        session.concepts[c] for name in ticked for c in session.model.tree.ancestors(session.column(name))
+    }
+    return [*ticked, *above.intersection(session.audit.question(row)["concepts"])]
 
 
 def _report(desk: Desk) -> None:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
+from scipy.ndimage import binary_fill_holes
+
 from cdk_dask.api.explain import Explanation, explain
 from cdk_dask.app.desk import Desk
 
 _WEIGHTY = 0.15  # A reason that weighs less than this share of the greatest is left out.
 _MARKED = 0.5  # A region is marked where the concept is seen at least this strongly.
+_MOST = 0.75  # A greater share of the picture is not marked.
 
 
 def why(desk: Desk, id: str, concept: str) -> Any:
@@ -24,9 +27,12 @@ def why(desk: Desk, id: str, concept: str) -> Any:
     if concept in session.model.text_off:
         text += " The image-text model is off for this concept."
     seen = found.where if is_assigned else None
-    if seen is None or (region := seen >= _MARKED).all() or not region.any():
+    # A hole would draw the eye, and look like the part that is meant.
+    if seen is None or not (region := binary_fill_holes(seen >= _MARKED)).any():
         return {"sentence": text, "region": None}
-    return {"sentence": f"{text} It was seen in the marked part.", "region": region.tolist()}
+    if region.mean() > _MOST:
+        return {"sentence": f"{text} It was seen all over the picture.", "region": None}
+    return {"sentence": f"{text} It was seen in the bright part.", "region": region.tolist()}
 
 
 def sentence(found: Explanation, verdict: str, is_assigned: bool, follows_answers: bool) -> str:

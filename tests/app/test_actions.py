@@ -1,5 +1,6 @@
 """Answer, Browse, Concepts, Check, Apply and Write, through the server."""
 
+import json
 import shutil
 import time
 
@@ -158,8 +159,18 @@ def test_a_check_can_be_undone_outlives_the_server_and_is_not_replaced(client, f
             Client(again.url).audit_answer(**about, present=[])
     client.undo(target="skip")
     assert client.audit() == first
-    with pytest.raises(RefusedError, match="did not ask about 'owl'"):
+    with pytest.raises(RefusedError, match="no concept “owl”"):
         client.audit_answer(**about, present=["owl"])
+
+
+def test_a_tick_implies_its_parents(original, tmp_path):
+    tags = {image: [WORDS[row % 2]] for row, image in enumerate(IDS)}
+    inputs = {"images": original / "pictures", "views": "colour", "tags": tags}
+    cdk_dask.run(**inputs, concepts=["fruit", "fruit|cherry", "grass"], out=tmp_path, inline=True)
+    with cdk_dask.serve(tmp_path, wait=False) as app:
+        checks(Client(app.url), 1, lambda _: ["cherry"])
+    entry = json.loads((tmp_path / "audit.jsonl").read_text())
+    assert set(np.array(entry["concepts"])[entry["present"]]) == {"fruit", "cherry"}
 
 
 def test_the_verdict_owns_up_where_the_tags_win():

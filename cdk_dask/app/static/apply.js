@@ -21,24 +21,24 @@ function table(when, rows, memory) {
   ];
 }
 
-function totals(rows) {
-  const sum = (side) => rows.reduce((total, row) => total + row[side].count, 0);
-  return [counted(sum("added"), "keyword"), number(sum("removed"))];
+/** Such as "add 3 keywords and remove 2 keywords". */
+function totals(rows, ...verbs) {
+  const sums = ["added", "removed"].map((side) => rows.reduce((total, row) => total + row[side].count, 0));
+  return sums.flatMap((sum, at) => (sum ? [`${verbs[at]} ${counted(sum, "keyword")}`] : [])).join(" and ");
 }
 
 export function apply(_, memory) {
   let state;
   const load = () => read("applying").then((found) => () => (state = found));
 
-  function outcome() {
+  function outcome(isDue) {
     const { applied, rewritten, seconds, lines, reason } = state;
     if (state.state === "running") return [h("p", `Working, ${Math.round(seconds)} s so far. You can go on answering meanwhile.`), h("progress", { ariaLabel: "Applying" }), h("p.aside", lines.at(-1))];
     if (state.state === "failed") return [h("p.verdict.worse", h("b", "That did not work. Your answers are safe."), reason), h("details", h("summary", "Details"), h("pre", lines.join("\n")))];
-    if (state.state !== "done") return null;
+    if (state.state !== "done" || isDue) return null;
     if (!rewritten.length) return h("p.verdict", h("b", "There was nothing to do, so the files were left as they were."));
-    const [added, removed] = totals(applied);
     return h("p.verdict.better", h("b", `Done. Rewritten: the ${rewritten.join(" and the ")}.`),
-      applied.length ? `That added ${added} and removed ${removed}. ` : "No keyword changed. ",
+      applied.length ? `That ${totals(applied, "added", "removed")}. ` : "No keyword changed. ",
       h("a", { href: "#check" }, "Check how good they are"), ", or ", h("a", { href: "#write" }, "write them to your photos"), ".");
   }
 
@@ -46,17 +46,16 @@ export function apply(_, memory) {
     const { pending, applied, edits, is_current, obstacle } = state;
     const waits = [run.unapplied > 0 && counted(run.unapplied, "answer"), edits.length > 0 && `${counted(edits.length, "change")} to the concepts`].filter(Boolean);
     const isDue = waits.length > 0 || !is_current;
-    const [added, removed] = totals(pending);
     return h("section.medium.apply",
       h("div.bar",
         h("h1", waits.length ? `Waiting to be applied: ${waits.join(" and ")}` : isDue ? "The files are not up to date" : run.answers ? "The files hold all your answers" : "There is nothing to apply yet"),
         h("button.primary", { disabled: !isDue || state.state === "running" || isSaving(), onclick: () => act("apply", {}) }, "Apply")),
       h("p.aside", "Apply writes the annotations and the report in this run’s folder again, with your answers. It does not touch your photos."),
       obstacle && h("p.notice", obstacle),
-      h("div.outcome", { ariaLive: "polite" }, outcome()),
+      h("div.outcome", { ariaLive: "polite" }, outcome(isDue)),
       edits.length > 0 && [h("h2", "Concepts"), h("ul.chips", edits.map(({ name, waits }) => h("li", h("span", h("bdi", name), " ", h("small", waits))))),
         h("p.aside", "With other concepts the model is trained again, so more may change than is shown here.")],
-      run.unapplied > 0 && [h("h2", pending.length ? `Your answers add ${added} and remove ${removed}` : "Your answers change scores, but no keyword"), table("pending", pending, memory)],
+      run.unapplied > 0 && [h("h2", pending.length ? `Your answers ${totals(pending, "add", "remove")}` : "Your answers change scores, but no keyword"), table("pending", pending, memory)],
       applied.length > 0 && [h("h2", "What the last Apply changed"), table("applied", applied, memory)]);
   }
   return { load, draw };
