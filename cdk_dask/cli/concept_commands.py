@@ -30,6 +30,7 @@ def concepts(**arguments: Any) -> None:
 @click.option("--tags", metavar="FILE", help="A table of ids and their tags.")
 @click.option("--captions", metavar="FILE", help="A table of ids and free text.")
 @options.repeatable("--images", "DIR", "A folder of pictures, with their keywords and captions. Repeatable.")
+@click.option("--folder-tags", is_flag=True, help="With a folder of pictures: take folder names as tags too.")
 @options.concepts
 @click.option("--top", type=int, default=8, show_default=True, metavar="K", help="Tags listed a concept.")
 @options.as_json

@@ -21,6 +21,7 @@ from cdk_dask.readers.features.headings import in_order
 from cdk_dask.readers.features.source import MAX_ROWS
 from cdk_dask.readers.ids import read_ids
 from cdk_dask.readers.imageclef import find_split
+from cdk_dask.readers.pairing import check_paired
 from cdk_dask.readers.parts import table_files
 from cdk_dask.readers.sources import File, is_path
 from cdk_dask.readers.tables import TagTable, read_table, read_text
@@ -78,6 +79,7 @@ class Inputs:
         sources = _named_sources(features, most_ids)
         files += [file.location for source in sources.values() for file in source.files]
         models = _models_by_view(embedded_by, sources)
+        check_paired(sources.values(), ids)
         if all(source.files and source.rows > most_ids for source in sources.values()):
             check_counts([(source.label, source.rows) for source in sources.values()])
         else:

@@ -43,7 +43,10 @@ def draft_concepts(collection: Collection, count: int) -> list[Concept]:
         things = [thing for thing in view.things() if not has_word(held, thing)]
         listed = Matcher.from_concepts(drafted).match_tags(things).sum(axis=1)
         drafted += [Concept(thing) for thing, known in zip(things, listed, strict=True) if not known]
-    report({name: kind.value for name, kind in held.items() if kind is not Kind.OPINION}, "drafted")
+    report(
+        {name: kind.value for name, kind in held.items() if kind not in (Kind.OPINION, Kind.HEADING)},
+        "drafted",
+    )
     if not drafted:
         raise InputError(f"Cannot draft concepts: {_obstacle(tagged, bool(held))}")
     branches = list(dict.fromkeys(concept.levels[0] for concept in drafted[:count]))

@@ -13,6 +13,7 @@ import numpy as np
 
 from cdk_dask.archive.photo_text import PhotoFiling, photo_filing
 from cdk_dask.archive.photos import list_source
+from cdk_dask.archive.roots import Root
 from cdk_dask.collection.collection import Collection
 from cdk_dask.drafting.candidates import FEWEST_IMAGES
 from cdk_dask.errors import InputError
@@ -82,10 +83,10 @@ def _examples(tags: TagLists) -> np.ndarray:
 
 def _read(collection: Collection, ids: Iterable[str]) -> Iterator[PhotoFiling]:
     wanted = set(ids)
-    for folder in collection.picture_folders if wanted else ():
+    for root in map(Root, collection.picture_folders if wanted else ()):
         try:
-            photos = list_source(folder).photos
+            photos = list_source(root).photos
         except InputError:
             continue
-        with reaching(folder):
-            yield from (photo_filing(folder, photo) for photo in photos if photo.id in wanted)
+        with reaching(root):
+            yield from (photo_filing(root, photo) for photo in photos if root.prefix + photo.id in wanted)

@@ -23,6 +23,7 @@ from cdk_dask.tags import TagLists
 _NAMING = (Kind.NAME, Kind.PLACE)
 _TITLES = {*word_lists.PEOPLE_BRANCHES, *word_lists.PLACE_BRANCHES}
 _VOTERS = 12  # of a branch's keywords, whose kinds decide the branch's
+_MARKED = "concepts marked @no-write"
 _NAMES_SHOWN = 3
 log = logging.getLogger("cdk_dask")
 
@@ -114,7 +115,7 @@ def _below(branch: Kind | None, word: str) -> Kind | None:
 
 def held_back(collection: Collection, concepts: Sequence[Concept]) -> dict[str, str]:
     """The names of the `concepts` that are not written to the photos of the `collection`, and why."""
-    held = {concept.name: "concepts marked @no-write" for concept in concepts if concept.write is False}
+    held = {concept.name: _MARKED for concept in concepts if concept.write is False}
     if unmarked := [concept for concept in concepts if concept.write is None]:
         rows, paths = np.arange(len(collection)), [concept.levels for concept in concepts]
         asked, filing = [c.levels for c in unmarked], read_filing(collection, rows, collection.tags)
@@ -137,5 +138,6 @@ def report(held: Mapping[str, str], verb: str = "written") -> None:
         by_reason[reason].append(name)
     said = [f"{reason} ({some_of(names, _NAMES_SHOWN)})" for reason, names in by_reason.items()]
     if said:
-        example = f"{next(iter(held))} @write"
-        log.info("Not %s: %s. To have one, list it as in '%s'", verb, "; ".join(said), example)
+        unmarked = next((name for name, reason in held.items() if reason != _MARKED), None)
+        advice = f". To have one, list it as in '{unmarked} @write'" if unmarked else ""
+        log.info("Not %s: %s%s", verb, "; ".join(said), advice)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from cdk_dask.api.annotate_tasks import check_keep_scores
@@ -12,7 +13,8 @@ from cdk_dask.api.ingest import ingest
 from cdk_dask.archive.roots import Folders
 from cdk_dask.cluster import connect
 from cdk_dask.collection.collection import Collection
-from cdk_dask.errors import InputError
+from cdk_dask.drafting.suggestions import SEEN, follow_keywords
+from cdk_dask.errors import CdkError, InputError
 from cdk_dask.model.decision import Decision
 from cdk_dask.model.model import Model
 from cdk_dask.progress import Progress
@@ -111,6 +113,9 @@ def run(
     inputs["folder_tags"] = folder_tags
     is_first = place.record is None or place.record.folder is None  # under this release
     with connect(**cluster), place.changing():
+        if place.record and not (needs_draft or SEEN in place.folder.names()):
+            with suppress(CdkError):  # An earlier release kept no note of the keywords that it had seen.
+                follow_keywords(place.folder, Collection(place.path("collection")), read_concepts(concepts))
         Progress("ingest")
         ingest(
             place.path("collection"),
@@ -125,6 +130,7 @@ def run(
         if needs_draft:
             draft_concepts(place.path("collection"), out=concepts)
             log.info("Edit %s as you like; the next run follows it", concepts)
+        follow_keywords(place.folder, Collection(place.path("collection")), read_concepts(concepts))
         return write_results(place, asked, concepts, known, tables, forget_answers, overwrite)
 
 

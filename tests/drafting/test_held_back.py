@@ -5,6 +5,7 @@ import logging
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -59,7 +60,6 @@ def test_names_places_and_guesses_are_told_from_things(keywords, expected):
 
 
 @pytest.mark.servers
-@pytest.mark.skipif(not embedding.installed(), reason="needs the embed extra")
 def test_the_image_text_model_tells_words_that_no_list_has():
     words = {"bello": Kind.NAME, "крым": Kind.PLACE, "mädel": Kind.PERSON, "reiher": None, "Berg": None}
     kinds = Kinds(TagLists.empty(0), lambda texts: embedding.embed_texts(embedding.DEFAULT_MODEL, texts))
@@ -141,3 +141,30 @@ def test_a_new_frequent_keyword_is_named_once(tmp_path, caplog):
     said, seen = suggested("2", later, ["cat"], seen)
     assert said == "tent (15), kite (7)"
     assert not suggested("3", later | {"kite": 70}, ["cat"], seen)[0]
+
+
+def test_runs_over_two_disks_take_folder_names_and_name_new_keywords(tmp_path, caplog):
+    for folder, colour in {
+        "one/2019 Boats": (200, 40, 40),
+        "one/Anna": (40, 60, 200),
+        "two/x": (9, 180, 9),
+    }.items():
+        (tmp_path / folder).mkdir(parents=True)
+        add(tmp_path / folder, "a", colour, lightroom=["Things|Tent"] * (folder == "two/x"))
+    assert cdk_dask.labels(tmp_path / "one", ["boat"]).positives[0] == 0 and "--folder-tags" in caplog.text
+    assert cdk_dask.labels(tmp_path / "one", ["boat"], folder_tags=True).positives[0] == 12
+
+    def run():
+        caplog.clear()
+        with caplog.at_level(logging.INFO, "cdk_dask"):
+            disks = [tmp_path / "one", tmp_path / "two"]
+            found = cdk_dask.run(images=disks, out=tmp_path / "result", views="colour", folder_tags=True)
+        return sorted(pd.read_csv(found.annotations).columns[2:].str.removeprefix("score:")), [
+            m for m in caplog.messages if "list lacks" in m
+        ]
+
+    assert run() == (["Boats", "Tent"], [])
+    (tmp_path / "result" / "concepts.txt").write_text("Boats\n")
+    add(tmp_path / "two/x", "b", (220, 200, 40), lightroom=["Things|Kite"])
+    assert run()[1] == ["New frequent keywords that the concept list lacks: Things|Kite (12)"]
+    assert run() == (["Boats"], [])
