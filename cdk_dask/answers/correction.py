@@ -22,21 +22,22 @@ from cdk_dask.store import Folder, load, save
 DIRECTIONS = 64  # the principal components that stand for what a picture looks like
 
 LEVEL = 1.5  # the prior's standard deviation for the constant, in log odds
-SLOPE = 0.25  # the same, for the weight of the concept's own log odds
+SLOPE = 0.2  # the same, for the weight of the concept's own log odds
 MATCH = 1.0  # the same, for the weight of a tag that names the concept
 REGIONS = 0.4  # the same, for the weight of what the regions add to the text's score
-LOOKS = 3.0  # the same, for all the principal components together
+LOOKS = 2.4  # the same, for all the principal components together
 SURE = 0.9  # An answer about a surer pair counts for less, so that one slip cannot upset a concept.
 NEARNESS = 1.5  # how far from its cut-off a pair can be, in log odds, and still be moved across
 _STEPS = 50  # of the fit
 
-CONTRAST = 0.6  # what those standard deviations are multiplied by for picked answers
+CONTRAST = 0.75  # what those standard deviations are multiplied by for picked answers
 _FREE = 10.0  # the standard deviation of a prior that lets a constant be what it likes
-ALIKE = 0.3  # the least cosine between two looks, for a picked answer about one to move the other
-SURPRISE = 3.0  # A picked answer counts in full if the model was wrong by so many log odds.
-ALONE = 1.5  # the log odds by which one such answer moves a picture, for each unit of cosine above that
-AGREED = {-1: 40.0, 1: 20.0}  # the same, where several Nos or Yeses agree: see `_pull`
+ALIKE = 0.25  # the least cosine between two looks, for a picked answer about one to move the other
+SURPRISE = 4.5  # A picked answer counts in full if the model was wrong by so many log odds.
+ALONE = 0.7  # the log odds by which one such answer moves a picture, for each unit of cosine above the least
+AGREED = {-1: 200.0, 1: 40.0}  # the same, where many Nos or Yeses all agree
 BEYOND = 1.5  # Likeness alone takes a picture at most so many log odds past its cut-off.
+_BAND = 2048  # the pictures that are compared with the answers at a time
 
 
 class Likeness(NamedTuple):
@@ -112,21 +113,26 @@ class Correction(NamedTuple):
         margins = seen.odds + shift - seen.cutoffs
         for sign in np.unique(self.signs[self.strengths > 0]).astype(int).tolist():
             room = BEYOND - sign * margins
-            rows, pull = self._pull(seen.looks, room > 0, sign)
-            shift[rows] += sign * np.minimum(pull, room[rows])
+            movable = np.flatnonzero(room > 0)
+            for rows in np.array_split(movable, 1 + len(movable) // _BAND):
+                shift[rows] += sign * np.minimum(self._pull(seen.looks[rows], sign), room[rows])
         return shift
 
-    def _pull(self, looks: np.ndarray, movable: np.ndarray, sign: int) -> tuple[np.ndarray, np.ndarray]:
-        """The rows that the picked answers of this `sign` move, and how far."""
+    def _pull(self, looks: np.ndarray, sign: int) -> np.ndarray:
+        """How far the picked answers of this `sign` move each of these pictures."""
         picked = (self.signs == sign) & (self.strengths > 0)
-        cosines, floors = self.looks[picked] @ looks.T, self.floors[picked, None]
-        rows = np.flatnonzero(movable & (cosines > floors).any(axis=0))
+        cosines, floors = looks @ self.looks[picked].T, self.floors[picked]
+        rows, voters = np.divmod(np.flatnonzero(cosines > floors), len(floors))
         # A picture that is more like an answer of the other kind stays where it is.
-        others = (self.looks[self.signs != sign] @ looks[rows].T).max(axis=0, initial=0)
-        votes = np.maximum(cosines[:, rows] - np.maximum(floors, others), 0) * self.strengths[picked, None]
-        # Products of two votes are 0 for a lone answer. Among many answers, some agree by chance.
-        pairs = np.maximum(votes.sum(axis=0) ** 2 - (votes**2).sum(axis=0), 0)
-        return rows, ALONE * votes.max(axis=0) + AGREED[sign] * np.sqrt(pairs) / (picked.sum() + 2)
+        others, reached = np.zeros(len(looks), np.float32), np.flatnonzero(np.bincount(rows))
+        others[reached] = (self.looks[self.signs != sign] @ looks[reached].T).max(axis=0, initial=0)
+        excess = cosines[rows, voters] - np.maximum(floors[voters], others[rows])
+        votes = np.maximum(excess, 0) * self.strengths[picked][voters]
+        np.maximum.at(strongest := np.zeros(len(looks), np.float32), rows, votes)
+        total, squares = (np.bincount(rows, each, len(looks)) for each in (votes, votes.astype(float) ** 2))
+        # The effective number of other voters is 0 for a lone answer. Among many, some agree by chance.
+        agreement = np.maximum(total**2 / np.maximum(squares, 1e-12) - 1, 0) / (len(floors) + 2)
+        return ALONE * strongest + AGREED[sign] * agreement * total / (len(floors) + 2)
 
 
 def usual_sums(seen: Seen) -> np.ndarray:

@@ -26,10 +26,7 @@ def read_corrections(given: Any, ids: Iterable[str], concepts: Sequence[str]) ->
 def _answered(table: Any, ids: Container[str], concepts: Container[str]) -> Iterator[Answer]:
     label = label_of(table) if is_path(table) else "the corrections"
     said: dict[tuple[str, str], bool | None] = {}
-    try:
-        rows = read_rows(table, ["id", "concept", ANSWER, LIST])
-    except InputError:
-        rows = read_rows(table, ["id", "concept", ANSWER]).assign(**{LIST: ""})
+    rows = read_rows(table, ["id", "concept", ANSWER], optional=[LIST])
     for line, image, concept, text, kind in rows.itertuples():
         word, place = text.strip().lower().removesuffix(".0"), f"{label}, row {line}"
         if not word:

@@ -43,7 +43,8 @@ class Review:
 
     @property
     def questions(self) -> pd.DataFrame:
-        return self._list(QUESTION)
+        """Their `list` tells `train` that the answers were asked for."""
+        return self._list(QUESTION).assign(list=QUESTION)
 
     @property
     def precision(self) -> dict[str, float | None]:

@@ -95,8 +95,8 @@ def read_table(source: Any, wanted: Wanted) -> TagTable:
         raise NoHeader(f"{error} If that is a header, name its ids as {file.whole}#COLUMN") from None
 
 
-def read_rows(source: Any, names: Sequence[str]) -> pd.DataFrame:
-    """The columns `names` of a small table, as text. The index holds the rows' numbers, for messages."""
+def read_rows(source: Any, names: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:
+    """These columns of a small table, as text. The index holds the rows' numbers, for messages."""
     import pandas as pd
 
     wanted = {columns.plain(name) for name in names}
@@ -107,6 +107,9 @@ def read_rows(source: Any, names: Sequence[str]) -> pd.DataFrame:
     )
     sheet = sheets.read_sheet(source, layout)
     cells = {name: sheet.text(sheet.column(name)).to_pylist() for name in names}
+    for name in optional:
+        is_there = list(map(columns.plain, sheet.names)).count(name) == 1
+        cells[name] = sheet.text(sheet.column(name)).to_pylist() if is_there else [""] * len(sheet.rows)
     if sheet.is_delimited:
         cells = {name: list(map(unescape, values)) for name, values in cells.items()}
     return pd.DataFrame(cells, index=pd.Index(sheet.rows, name="row"), dtype=str)

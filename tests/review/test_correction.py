@@ -62,8 +62,8 @@ def test_a_yes_shields_the_pictures_that_are_like_it(rock):
 
 
 def test_picked_yeses_bring_in_their_own_scene(rock):
-    assigned = corrected(rock, yes=range(120, 126)) > 0
-    assert assigned[126:180].mean() > 0.3 and not assigned[180:].any()
+    assigned = corrected(rock, yes=range(120, 135)) > 0
+    assert assigned[135:180].mean() > 0.3 and not assigned[180:].any()
 
 
 def test_picked_answers_leave_the_level_alone_and_asked_ones_move_it():
