@@ -22,7 +22,7 @@ from cdk_dask.descriptors.embedding import DEFAULT_MODEL
 from cdk_dask.recipe import regions
 
 SETS = ("coco", "mirflickr-1k", "nuswide", "fashion", "posters", "aerial")
-CONSTANTS = {"WEIGHT": (0.45, 0.6, 0.75), "PEAK_SLOPE": (0.55, 0.7)}
+CONSTANTS = {"WEIGHT": (0.45, 0.6, 0.75), "MEAN_SLOPE": (0.1, 0.3)}
 
 
 def words_of(folder: Path) -> dict[str, Path]:

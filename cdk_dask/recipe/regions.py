@@ -17,7 +17,7 @@ from cdk_dask.collection.views import REGION_ROWS, spans
 from cdk_dask.descriptors.regions import MOST_REGIONS, Regions, rotated
 
 WEIGHT = 0.6  # of the excess in the text score. Answers move it for each concept.
-MEAN_SLOPE, PEAK_SLOPE = 0.4, 0.7  # of the mean and of the soft maximum in the regional score
+MEAN_SLOPE, PEAK_SLOPE = 0.3, 0.7  # of the mean and of the soft maximum in the regional score
 SHARPNESS = 2.0  # of the soft maximum
 NOISE = 0.6  # the variance of regions that is taken for noise, as a share of that along a usual axis
 PRIOR_IMAGES = 30  # the covariance of regions is drawn towards a round one, as by so many pictures

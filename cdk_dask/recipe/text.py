@@ -2,7 +2,7 @@
 
 The score is the cosine between the picture and the concept's direction: its text, less the mean text of a
 fixed list of everyday things. That takes away what makes a picture suit any text, and it leaves each concept
-independent of the others. Only the client runs the text tower; tasks read its vectors.
+independent of the others. Regions add to it. Only the client runs the text tower; tasks read its vectors.
 """
 
 from __future__ import annotations
@@ -61,7 +61,7 @@ Embedder = Callable[[Sequence[str]], np.ndarray]  # texts to unit rows
 class TextScores(Evidence, frozen=True):
     """Gives the score "text", from the embeddings in view number `view`.
 
-    If it was trained with regions, `usual_excess` is that of everyday things there. Images that have regions
+    If it was trained with regions, `usual_excess` is what says nothing there. Images that have regions
     then also get "regions": their excess beyond that, of which "text" holds the usual weight.
     """
 
@@ -195,12 +195,11 @@ def _fit_regions(job: Training, view: int, regions: Array) -> float:
     rows = (chunks[:, None] * REGION_ROWS + np.arange(REGION_ROWS)).ravel()
     rows = np.sort(np.random.default_rng(0).permutation(rows[rows < job.images])[:_SAMPLED_IMAGES])
     sample, directions = regions.take(rows, slice(None)), load(job.data / "text_directions")[: -len(BLANKS)]
-    own, everyday = np.split(regional.filtered(directions, sample), [job.concepts])
-    save(job.data / "region_directions", own)
-    vectors = job.arrays[view].vectors(rows)
-    return float(
-        np.median(regional_excess(vectors, sample.__getitem__, directions[job.concepts :], everyday))
-    )
+    for_regions = regional.filtered(directions, sample)
+    save(job.data / "region_directions", for_regions[: job.concepts])
+    excess = regional_excess(job.arrays[view].vectors(rows), sample.__getitem__, directions, for_regions)
+    # In a collection of one kind, such as aerial views, every region suits all its concepts a little.
+    return float(max(map(np.median, np.hsplit(excess, [job.concepts]))))
 
 
 def _read(view: View, concepts: Sequence[Concept]) -> np.ndarray:

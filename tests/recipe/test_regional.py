@@ -70,7 +70,9 @@ def test_scores_equal_a_plain_loop_by_every_route(tmp_path, siglip, photos):
     model = cdk_dask.train(collection, CONCEPTS, tmp_path / "m", inline=True)
     directions = model.sets[0].arrays.get("text_directions")
     excess = plain_excess(vectors, stored, SCALE * directions[: -len(BLANKS)])
-    text = text_scores(vectors, directions) + regions.WEIGHT * (excess[:, :2] - np.median(excess[:, 2:]))
+    text = text_scores(vectors, directions) + regions.WEIGHT * (
+        excess[:, :2] - max(np.median(excess[:, :2]), np.median(excess[:, 2:]))
+    )
 
     part = model.score(collection.images(slice(None))).parts["text"]
     np.testing.assert_allclose(part, 0.95 * text, atol=1e-3)
