@@ -49,7 +49,6 @@ RULES: dict[str, tuple[Any, dict[str, Any]]] = {
     "tags define: the text is flat": (text_calibration, {"TAG_SLOPE": ALWAYS[::-1]}),
     "easing": (cutoffs, {"MOST_EASED": 1}),
     "a cut-off is above the usual score": (cutoffs, {"LEAST_LIFT": 0}),
-    "a cut-off keeps most of its own": (cutoffs, {"LEAST_OWN": 0}),
     "no cut-off under 0.1": (cutoffs, {"LOWEST": 0}),
 }
 

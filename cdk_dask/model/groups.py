@@ -23,7 +23,7 @@ from cdk_dask.training.labelling import Labelling
 IMAGES, AT_ONCE = 2048, 256  # that are scored, and how many at a time
 NONES = np.linspace(0, -4, 17)  # the log odds of having no member that are tried
 DEVIATION = 1.5  # of their normal prior around 0, at which the members only compete
-COVERING = (0.8, 0.9)  # a group covers all images as the share with a member rises through this range
+COVERING = (0.78, 0.84)  # a group covers all images as the share with a member rises through this range
 COVERING_CUTOFF = 0.2  # the share of its members' cut-offs that is then left
 
 
@@ -59,4 +59,4 @@ def none_odds(seen: np.ndarray, tagged: np.ndarray) -> tuple[float, float]:
     chance = present * (tagged.sum() / present.sum(axis=1, keepdims=True)).clip(1e-9, 0.999)
     likelihood = np.log(np.where(tagged, chance, 1 - chance)).sum(axis=1)
     best = np.argmax(likelihood - (NONES / DEVIATION) ** 2 / 2)
-    return float(NONES[best]), float(present[best].mean())
+    return float(NONES[best]), float(np.maximum(present[best], tagged).mean())

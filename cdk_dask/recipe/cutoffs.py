@@ -14,7 +14,6 @@ MAX_IMAGES = 20_000  # whose scores choose the cut-offs
 TRIED_CELLS = 2_000_000  # images x concepts, on which the common level is chosen
 LEVELS = np.geomspace(0.03, 1.2, 20)  # the common levels that are tried
 NEARLY_AS_GOOD = 0.0005  # a level whose F measure is this much lower weighs 1 / e as much
-LEAST_OWN = 0.75  # the least share of a concept's own cut-off that the common level leaves
 LOWEST = 0.1  # no cut-off is lower before easing
 MOST_EASED = 0.5  # the least share of a cut-off that easing leaves
 # With little evidence, the best F measure comes from giving a concept to every image, which helps nobody. So
@@ -60,8 +59,7 @@ def common_level(own: np.ndarray, scores: np.ndarray) -> float:
 
 def towards(own: np.ndarray, level: float) -> np.ndarray:
     """The `own` cut-offs, drawn towards the common `level`."""
-    # The F measure by image ignores images that show no concept, so with few concepts it would give them all.
-    return np.maximum(np.sqrt(own * level), np.maximum(LEAST_OWN * own, LOWEST))
+    return np.maximum(np.sqrt(own * level), LOWEST)
 
 
 def easing(scores: np.ndarray) -> np.ndarray:

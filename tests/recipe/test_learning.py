@@ -154,3 +154,11 @@ def test_cutoffs_come_near_the_best_in_hindsight_and_truth_repairs_bad_ones():
     assert mf_samples(scores >= 0.9 * easing(scores), truth) < best - 0.1
     assert mf_samples(scores >= refined[:, 1] * easing(scores), truth) > best - 0.06
     np.testing.assert_array_equal(refined[:, 0], bad[:, 0])
+
+
+def test_a_lone_concept_and_an_absent_one_keep_their_cutoffs_up():
+    """The F measure by image would give the first to every image, and its own F measure would the second."""
+    random, match = np.random.default_rng(0), np.zeros((2000, 1), bool)
+    for scores, share in (random.beta(0.3, 1.5, match.shape), 0.35), (random.beta(0.3, 100, match.shape), 0):
+        own, least = own_cutoffs(scores, match, np.zeros(1), tagged=True)
+        assert (scores >= np.maximum(towards(own, common_level(own, scores)), least)).mean() <= share
