@@ -37,6 +37,7 @@ from cdk_dask.collection.views import spans
 from cdk_dask.errors import InputError
 from cdk_dask.readers.tables import TagTable
 from cdk_dask.store import Array, Folder, Work, fingerprint, save
+from cdk_dask.store.manifest import read_contents
 from cdk_dask.store.pieces import Runs, write_piece
 from cdk_dask.tags import TagLists
 
@@ -61,6 +62,8 @@ class PictureRows:
         self.prefixes = (
             {} if old is None else old.manifest.prefixes | {r: r.prefix for r in old.picture_folders}
         )
+        if old is None and len(inputs.roots) > 1:  # Ids outlast --overwrite too.
+            self.prefixes = (read_contents(store, Collection.kind) or {}).get("prefixes", {})
         self.roots = roots_of(inputs.roots, self.prefixes)
         self.label, self.paths = inputs.label, [root_of(root) for root in self.roots]
         like = None if template in (None, old) else template and template.version

@@ -55,6 +55,8 @@ def test_a_second_disk_changes_no_id_and_an_unplugged_one_loses_nothing(disks, t
     first = update(tmp_path, disks[0])
     both = update(tmp_path, disks)
     assert first.items() < both.items() and "photos/trip/0.jpg" in both and len(both) == 20
+    again = cdk_dask.ingest(tmp_path / "c", images=disks, views="colour", overwrite=True, inline=True)
+    assert again.ids == list(both)
     monkeypatch.setattr(descriptors, "describe", lambda *_: pytest.fail("described again"))
     disks[0].rename(tmp_path / "unplugged")
     before = written(tmp_path / "c")
