@@ -43,7 +43,7 @@ def review(**arguments: Any) -> None:
 @options.as_json
 @options.cluster
 def search(as_json: bool, **arguments: Any) -> None:
-    """List a COLLECTION's best images for a CONCEPT."""
+    """List a COLLECTION's best images for a CONCEPT, or for any words in quotes."""
     found = cdk_dask.search(**arguments)
     return show_json(found.to_dict("records")) if as_json else show_frame(found)
 
