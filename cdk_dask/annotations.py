@@ -47,11 +47,6 @@ def block_rows(concepts: int, cells: int | None = None) -> int:
     return min(_MOST_ROWS, 1 << max(((cells or BLOCK_CELLS) // max(concepts, 1)).bit_length() - 1, 0))
 
 
-def cell_blocks(images: int, concepts: int) -> list[slice]:
-    rows = block_rows(concepts)
-    return [slice(first, min(first + rows, images)) for first in range(0, images, rows)]
-
-
 def regrouped(parts: Iterable[Annotations], cells: int | None = None) -> Iterator[Annotations]:
     """The same images in whole blocks, and then the rest, which may be none."""
     held: list[Annotations] = []
@@ -87,7 +82,8 @@ class Blockwise(ABC):
         return self.column(column)[0]
 
     def row_blocks(self) -> list[slice]:
-        return cell_blocks(len(self), len(self.concepts))
+        rows = block_rows(len(self.concepts))
+        return [slice(first, min(first + rows, len(self))) for first in range(0, len(self), rows)]
 
     def parts(self, stage: str | None = None) -> Iterator[Annotations]:
         """Each block as it is held, sparse or dense. With a `stage`, progress is shown under that name."""

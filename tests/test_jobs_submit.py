@@ -1,6 +1,7 @@
 """`cdk-dask submit` in this process. tests/servers/test_terminal.py has the detached job."""
 
 import json
+import time
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from click.testing import CliRunner
 import cdk_dask
 from cdk_dask.cli import main
 from cdk_dask.jobs.record import Record
+from cdk_dask.progress import Progress
 from tests.synthetic import synthetic
 
 INPUTS = {"features": ["view0.npy", "view1.npy"], "ids": "ids.txt", "tags": "tags.csv"}
@@ -62,6 +64,36 @@ def test_a_job_is_done_once_and_then_follows_its_inputs(submit, tmp_path):
         assert file.exists()
     log = submit("--log").output
     assert (log.count("Started"), log.count("Finished"), log.count("Failed")) == (4, 3, 1)
+
+
+def test_the_status_has_the_stage_and_its_progress(submit, tmp_path, monkeypatch):
+    record, seen = Record(tmp_path / "job.yaml.record"), []
+
+    def perform(*_):
+        with Progress("calibration", 8, 2) as progress:
+            progress.update()
+            deadline = time.monotonic() + 30
+            while record.last_written().done < 3 and time.monotonic() < deadline:
+                time.sleep(0.05)
+            seen.append(str(record.last_written()))
+            raise cdk_dask.CdkError("stopped")
+
+    monkeypatch.setattr("cdk_dask.jobs.work.perform", perform)
+    assert submit().exit_code == 1
+    assert seen[0].startswith("running") and "stage 'calibration', 3 of 8 done" in seen[0]
+    status = json.loads(submit("--status", "--json").stdout)
+    assert [status[name] for name in ("state", "stage", "done", "total")] == ["failed", "calibration", 3, 8]
+
+
+def test_a_job_keeps_few_scores(submit, tmp_path):
+    files = [tmp_path / f"out/{folder}annotations.csv" for folder in ("", "annotate/new/")]
+    with cdk_dask.connect(inline=True):
+        times = []
+        for _ in range(2):
+            assert submit(outputs={"directory": "out", "keep_scores": 1}).exit_code == 0
+            times.append([file.stat().st_mtime_ns for file in files])
+    assert times[0] == times[1]
+    assert all(file.read_text().startswith("id,concepts,scored,scores\n") for file in files)
 
 
 @pytest.mark.parametrize(

@@ -15,10 +15,11 @@ from typing import Any
 
 from cdk_dask.annotations import Annotations
 from cdk_dask.api.annotate_tasks import Annotator, annotate_on, check_keep_scores
+from cdk_dask.api.given_pictures import GivenPictures
 from cdk_dask.api.ingest import ingest_inputs
 from cdk_dask.api.query import open_query, read_inputs, view_order
 from cdk_dask.archive.decoding import EXTENSIONS
-from cdk_dask.archive.roots import Folders, each_photo
+from cdk_dask.archive.roots import each_photo
 from cdk_dask.cluster import Cluster, check_keywords, connect, is_attached
 from cdk_dask.cluster.tasks import thread_pools
 from cdk_dask.collection.collection import Collection
@@ -35,6 +36,7 @@ from cdk_dask.writers.parts import Parts, as_part, part_names
 log = logging.getLogger("cdk_dask")
 # Up to these, the work takes less time than starting a cluster.
 _FEW_ROWS, _FEW_PICTURES = 2048, 64
+Query = Collection | Inputs | GivenPictures
 
 
 def annotate(
@@ -45,7 +47,7 @@ def annotate(
     ids: Any = None,
     tags: Any = None,
     captions: Any = None,
-    images: Folders | None = None,
+    images: Any = None,
     folder_tags: bool = False,
     imageclef: PathLike | None = None,
     split: str | None = None,
@@ -66,6 +68,8 @@ def annotate(
 
     `features`, `ids`, `tags`, `captions`, `images`, `imageclef`, `split`, `embedded_by`,
     `folder_tags`: as for `ingest`.
+        `images` may also be a picture, a list of them or a mapping from their ids: each a path, bytes, an
+        open file, a PIL image or an array. These are described in this process.
     `out`: a file to stream the result to. Its suffix gives the `format`, unless that is named.
         A folder of parquet-parts that exists gains the new images.
     `top`: assign each image this many concepts, its best.
@@ -87,7 +91,12 @@ def annotate(
     if out is not None:
         format = "parquet-parts" if not format and part_names(Output(out)) else format_of(out, format)
     check_keep_scores(keep_scores, format)
-    query = open_query(
+    given = None if images is None else GivenPictures.open(images, ids, tags, captions)
+    if given and (
+        folder_tags or any(x is not None for x in (collection, features, imageclef, split, embedded_by))
+    ):
+        raise InputError("single pictures go only with ids, tags and captions, and with no other input")
+    query = given or open_query(
         collection, features, ids, tags, images, imageclef, split, embedded_by, captions, folder_tags
     )
     if out is not None:
@@ -99,7 +108,7 @@ def annotate(
     annotator = Annotator(model, decision, keep_scores)
     origin = annotator.origin(collection=getattr(query, "version", None), top=top)
     parts = Parts(out, annotator.empty(), overwrite, origin) if out and format == "parquet-parts" else None
-    folders = query.picture_folders if isinstance(query, Collection) else query.roots
+    folders = query.picture_folders if isinstance(query, Collection) else getattr(query, "roots", [])
     kept, total, visual_only = [], 0, 0
     with ExitStack() as stack:
         blocks = annotation_blocks(
@@ -128,7 +137,7 @@ def work_place(model: Model, out: PathLike | None, scratch: PathLike | None) -> 
 
 def annotation_blocks(
     model: Model,
-    query: Collection | Inputs,
+    query: Query,
     decision: Decision,
     place: Any,
     cluster: dict,
@@ -144,13 +153,16 @@ def annotation_blocks(
     if few := _few_images(model, query, cluster):
         yield from _in_process(annotator, *few, parts)
         return
+    assert not isinstance(query, GivenPictures)
     with _on_cluster(model, query, place, cluster) as (workers, source, store):
         yield from annotate_on(workers, annotator, source, view_order(model, source), store, parts, collect)
 
 
-def _few_images(model: Model, query: Collection | Inputs, cluster: dict) -> tuple[list[str], Images] | None:
+def _few_images(model: Model, query: Query, cluster: dict) -> tuple[list[str], Images] | None:
     """The ids and images, if this process is to score them itself."""
     here = not any(value is not None for value in cluster.values())
+    if isinstance(query, GivenPictures):
+        return query.read(model)
     if isinstance(query, Collection):
         views = view_order(model, query)
         if here and len(query) <= _FEW_ROWS:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from cdk_dask.annotations import Annotations, block_rows, cell_blocks
+from cdk_dask.annotations import Annotations, block_rows
 from cdk_dask.cluster import Cluster
 from cdk_dask.cluster.plan import Cost, Plan
 from cdk_dask.collection.collection import Collection
@@ -25,6 +25,7 @@ from cdk_dask.store import Folder, writing
 from cdk_dask.store.arrays import checked, checksum
 from cdk_dask.writers.parts import Parts, as_part
 
+_SCORED_CELLS = 2**23  # at a time; each such block reads the model's arrays again
 _TASK_CELLS = 2**24  # dense scores that a task holds until it writes them
 _WORKING_BYTES = 80  # for each cell of a block, while it is scored
 
@@ -45,7 +46,7 @@ class Annotator:
     keep_scores: int | None = None
 
     def blocks(self, ids: Sequence[str], images: Images) -> Iterator[Annotations]:
-        blocks = cell_blocks(len(ids), len(self.model.concepts))
+        blocks = list(spans(len(ids), block_rows(len(self.model.concepts), _SCORED_CELLS)))
         for rows in blocks:
             some = images if len(blocks) == 1 else images.take(np.arange(rows.start, rows.stop))
             yield self._kept(self.decision.annotate(self.model, ids[rows], some))
@@ -108,7 +109,7 @@ def _task_rows(annotator: Annotator, images: int, task_memory: int, store: Folde
     rows = CHUNK_ROWS * int(np.clip(images // (6 * CHUNK_ROWS), 1, 4)) if images >= 2 * CHUNK_ROWS else 1024
     if images >= 8 * BLOCK_ROWS and block_rows(concepts) >= BLOCK_ROWS:
         rows = BLOCK_ROWS  # so that a block's vocabulary is folded and matched once
-    rows = min(rows, max(block_rows(concepts, _TASK_CELLS), CHUNK_ROWS if annotator.keep_scores else 1))
+    rows = min(rows, max(block_rows(concepts, _TASK_CELLS), 2 * CHUNK_ROWS if annotator.keep_scores else 1))
     while (cost := _cost(annotator, images, rows)).memory > task_memory and rows > 256:
         rows //= 2
     Plan([cost], task_memory, store, "train with --compact, or give --keep-scores").check()
@@ -117,7 +118,10 @@ def _task_rows(annotator: Annotator, images: int, task_memory: int, store: Folde
 
 def _cost(annotator: Annotator, images: int, rows: int) -> Cost:
     concepts, kept = len(annotator.model.concepts), annotator.keep_scores
-    at_once, image_bytes = min(rows, block_rows(concepts)), 12 * min(kept, concepts) if kept else 4 * concepts
+    at_once, image_bytes = (
+        min(rows, block_rows(concepts, _SCORED_CELLS)),
+        12 * min(kept, concepts) if kept else 4 * concepts,
+    )
     parts = {
         "model": max(each.memory(at_once) for each in annotator.model.sets),
         "scoring": _WORKING_BYTES * at_once * concepts,

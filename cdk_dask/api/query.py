@@ -69,19 +69,28 @@ def read_inputs(model: Model, inputs: Inputs, photos: Sequence[Photo]) -> tuple[
         tags = pictures.own_tags(photos) if inputs.table is None else tags
         tags = tags.plus(folder_tags(photo.file.id for photo in photos)) if inputs.folder_tags else tags
         ids, tags = found.ids, tags.take(np.flatnonzero([name not in found.skipped for name in ids]))
-        regions = found.views.get(pictures.REGIONS)
-        raw, labels = (
-            [found.views[view.name if model.manifest.pixels else pictures.EMBEDDING] for view in model.views],
-            [label] * len(model.views),
-        )
-    else:
-        inputs.check_embeddings()
-        regions, sources = None, inputs.sources_for(model.views, str(model.store))
-        raw = [np.vstack(list(source.blocks(source.rows))) for source in sources]
-        labels = [view.label(source) for view, source in zip(model.views, sources, strict=True)]
+        return ids, described_images(model, ids, found.views, tags, label)
+    inputs.check_embeddings()
+    sources = inputs.sources_for(model.views, str(model.store))
+    raw = [np.vstack(list(source.blocks(source.rows))) for source in sources]
+    labels = [view.label(source) for view, source in zip(model.views, sources, strict=True)]
+    return ids, _held_images(model, ids, raw, tags, labels)
+
+
+def described_images(
+    model: Model, ids: list[str], views: Mapping[str, np.ndarray], tags: TagLists, label: str
+) -> Images:
+    """From the `views` that describing their pictures gave."""
+    raw = [views[view.name if model.manifest.pixels else pictures.EMBEDDING] for view in model.views]
+    images, regions = _held_images(model, ids, raw, tags, [label] * len(raw)), views.get(pictures.REGIONS)
+    return images if regions is None else replace(images, regions=regions.__getitem__)
+
+
+def _held_images(
+    model: Model, ids: list[str], raw: list[np.ndarray], tags: TagLists, labels: list[str]
+) -> Images:
     histograms = [
         view.encode(rows, label) for view, rows, label in zip(model.views, raw, labels, strict=True)
     ]
     fingerprints = fingerprints_of(ids, [row_digests(rows) for rows in histograms])
-    images = Images.held(model.views, histograms, raw, tags, fingerprints).named(lambda: ids)
-    return ids, images if regions is None else replace(images, regions=regions.__getitem__)
+    return Images.held(model.views, histograms, raw, tags, fingerprints).named(lambda: ids)

@@ -34,6 +34,7 @@ TRUTH = {image: list(RANDOM.choice(["cat", "é", "never"], 2, replace=False)) fo
 @pytest.fixture(autouse=True)
 def _small_blocks(monkeypatch):
     monkeypatch.setattr("cdk_dask.annotations.BLOCK_CELLS", 100)
+    monkeypatch.setattr("cdk_dask.api.annotate_tasks._SCORED_CELLS", 200)
 
 
 def assert_same(found, expected):
