@@ -163,6 +163,19 @@ def test_keywords_are_refused_written_and_undone(page, archive):
         assert not list(archive.glob("photos/*.xmp"))
 
 
+def test_a_page_starts_afresh_when_a_run_renames_its_photos(page, archive):
+    with cdk_dask.serve(archive / "run", wait=False) as app:
+        page.goto(app.url)
+        image, _ = asked(page)
+        (archive / "photos" / image).rename(archive / "photos/renamed.jpg")
+        tags = cdk_dask.Collection(archive / "run/collection").to_frame().set_index("id")["tags"]
+        tags = {id.replace(image, "renamed.jpg"): list(own) for id, own in tags.items()}
+        with page.expect_event("load", timeout=120_000):
+            inputs = {"images": archive / "photos", "views": "colour", "tags": tags}
+            cdk_dask.run(**inputs, concepts=["red", "blue"], out=archive / "run", inline=True)
+        assert asked(page)[0] != image
+
+
 def test_a_collection_without_pictures_says_so(page, tmp_path):
     cdk_dask.run(**synthetic(60).inputs(), concepts=CONCEPTS, out=tmp_path, inline=True)
     with cdk_dask.serve(tmp_path, wait=False) as app:

@@ -87,6 +87,13 @@ export function follow(loader) {
   return refresh();
 }
 
+/** Once a `run` elsewhere has given the pictures other names, nothing on the page can be trusted. */
+function ofThisEdition(facts) {
+  if (!run.edition || run.edition === facts.edition) return facts;
+  location.reload();
+  throw new Error("A new run has changed the photos.");
+}
+
 export async function refresh() {
   isStale = true;
   if (isSaving()) return;
@@ -95,10 +102,8 @@ export async function refresh() {
   readingsUnderWay += 1;
   redraw();
   try {
-    const [facts, show] = await Promise.all([read("overview", { tab }), load()]);
+    const [facts, show] = await Promise.all([read("overview", { tab }).then(ofThisEdition), load()]);
     if (isOvertaken()) return;
-    // A `run` elsewhere has given the pictures other names, so nothing on the page can be trusted.
-    if (run.edition && run.edition !== facts.edition) return location.reload();
     Object.assign(run, facts);
     show();
     [isStale, revisionShown] = [false, revision];
