@@ -34,7 +34,8 @@ class _Commands(click.Group):
 
     def main(self, *args: Any, **options: Any) -> Any:
         # On Windows, Click would expand a quoted pattern such as "data/*.tar" into many arguments.
-        return super().main(*args, **{"windows_expand_args": False} | options)
+        options["windows_expand_args"] = False
+        return super().main(*args, **options)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
