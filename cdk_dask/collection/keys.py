@@ -106,6 +106,8 @@ def _sightings(rows: Rows, catalogue: Catalogue | None) -> Sightings:
     if catalogue is None:
         return Sightings(marks)
     marks["content"] = np.where((contents := catalogue.contents()) > 0, contents, marks["content"])
+    # With no look, an edit cannot be told from another picture under the name, which must inherit nothing.
+    marks["gone"] = contents != catalogue.contents_with_looks()
     return Sightings(marks, lambda at: catalogue.texts("looks", at).tolist())
 
 

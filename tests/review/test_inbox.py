@@ -121,3 +121,10 @@ def test_a_run_folder_of_format_2(tmp_path):
     Photo(2, "blue", ["blue"]).save(archive.folder / "back.jpg")
     assert held(archive.run())["back.jpg", "red"]
     assert all(each.key for each in AnswerLog(archive.out / "answers.jsonl").lines().values())
+
+
+def test_another_photo_under_an_answered_name_of_format_2_inherits_nothing(tmp_path):
+    shutil.unpack_archive(Path(__file__).parents[1] / "fixtures" / "answered-format-2.zip", tmp_path)
+    archive = Archive(tmp_path)
+    Photo(99, "red", []).save(archive.folder / "3.jpg")
+    assert set(held(archive.run())) == {("1.jpg", "green"), ("1.jpg", "red"), ("0.jpg", "red")}
