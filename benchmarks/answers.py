@@ -21,7 +21,7 @@ from cdk_dask.matching import Concept
 from cdk_dask.measures import mf_samples
 
 SETS = ("nuswide", "mirflickr-1k", "coco", "mirflickr-15k", "fashion", "posters", "aerial")
-CURVE = (2, 4, 6, 10, 20, 50)  # answers a concept, by the end of each round
+CURVE = (2, 4, 10, 20)  # answers a concept, by the end of each round
 DRAWS = 3
 
 
@@ -66,12 +66,12 @@ def each_trial(folder: Path, names: Iterable[str], described: Path | None) -> It
 
 def picked(trials: Iterable[Trial]) -> None:
     """Random mistakes of one kind, through `--corrections`. The gain is over mending only those pairs."""
-    columns = [f"{kind}, {count}" for kind in ("No", "Yes") for count in (6, 20)]
+    columns = [f"{kind}, {count}" for kind in ("No", "Yes") for count in (6,)]
     print_heading("MF-samples gained, mean (worst) of three draws", "set", "before", *columns)
     for trial in trials:
         assigned, cells = trial.before.assigned, []
         for wrong in (assigned & ~trial.truth, ~assigned & trial.truth):
-            for count in (6, 20):
+            for count in (6,):
                 gains = []
                 for seed in range(DRAWS):
                     lots = np.where(wrong, np.random.default_rng(seed).random(wrong.shape), 2)
