@@ -105,7 +105,7 @@ def print_rate(source: Path, count: int, released: Path | None, scratch: Path) -
 
 
 def print_large(source: Path, count: int, released: Path | None, scratch: Path) -> None:
-    """One synthetic 12-megapixel photo, with a sensor's noise. Its copies differ in a byte of the pixels."""
+    """One synthetic 12-megapixel photo, with a sensor's noise. Its copies differ in their last bytes."""
     import pillow_heif
 
     pillow_heif.register_heif_opener()
@@ -119,7 +119,7 @@ def print_large(source: Path, count: int, released: Path | None, scratch: Path) 
         (folder := scratch / kind).mkdir()
         data = first.read_bytes()
         for number in range(count):
-            (folder / f"{number}.{kind}").write_bytes(data[:-4] + bytes([number % 255]) + data[-3:])
+            (folder / f"{number}.{kind}").write_bytes(data[:-200] + bytes([number % 255]) * 8 + data[-192:])
         seconds = [ingest_seconds(python, folder) for python in (sys.executable, released) if python]
         against = (
             f"; released {seconds[1]:.1f} s, {seconds[1] / seconds[0]:.2f} times that" if released else ""
