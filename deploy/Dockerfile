@@ -1,5 +1,5 @@
 # One image for the scheduler, the workers, the job and Jupyter. From the repository's root:
-#   docker build -f deploy/Dockerfile -t REGISTRY/cdk-dask:0.2.0 .
+#   docker build -f deploy/Dockerfile -t REGISTRY/cdk-dask:0.3.0 .
 FROM python:3.11-slim
 
 # The default model needs none of these. Add embed for other models.

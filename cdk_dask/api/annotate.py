@@ -88,9 +88,6 @@ def annotate(
     if untagged == "neighbours" and (model.manifest.settings.run or 0) < 3:
         raise InputError(f"--untagged neighbours has no effect on {model.store}, only on runs 3 to 6")
     check_keywords(cluster)
-    if out is not None:
-        format = "parquet-parts" if not format and part_names(Output(out)) else format_of(out, format)
-    check_keep_scores(keep_scores, format)
     given = None if images is None else GivenPictures.open(images, ids, tags, captions)
     if given and (
         folder_tags or any(x is not None for x in (collection, features, imageclef, split, embedded_by))
@@ -103,7 +100,9 @@ def annotate(
         check_apart(out, [model, *([query] if isinstance(query, Collection) else query.files)])
         if isinstance(query, Inputs) and os.fspath(out).lower().endswith(EXTENSIONS):
             check_apart(out, query.roots)
+        format = "parquet-parts" if not format and part_names(Output(out)) else format_of(out, format)
         check_output(out, format, overwrite or format == "parquet-parts")  # which gains more
+    check_keep_scores(keep_scores, format)
     place = work_place(model, out, scratch)
     annotator = Annotator(model, decision, keep_scores)
     origin = annotator.origin(collection=getattr(query, "version", None), top=top)

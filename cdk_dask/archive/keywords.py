@@ -110,7 +110,10 @@ def _sort(source: KeywordSource, filed: set[str], ledger: Recollection) -> None:
         is_theirs=lambda word: note is not None and mark(word) in note.theirs,
     )
     source.keywords = found = sort_keywords(flat, paths, memory)
-    theirs = {True: set(found.paths), False: {(spelling(word),) for word in found.flat}}
+    theirs: dict[bool, set[tuple[str, ...]]] = {
+        True: set(found.paths),
+        False: {(spelling(word),) for word in found.flat},
+    }
     source.lists = {
         field: [value for value in fields[field] if field.levels(value) in theirs[bool(field.separator)]]
         for field in (*xmp.KEYWORD_FIELDS, *xmp.OLDER_KEYWORDS)

@@ -84,7 +84,7 @@ class PhotoFolders:
 
     def read_ledger(self) -> Ledger:
         """Those of all the folders as one, since a photo may move from one disk to another."""
-        ledger = {}
+        ledger: Ledger = {}
         for start in self.roots:
             with reaching(path := self.path(start + KEYWORD_LEDGER)):
                 entries = decode_ledger(disk.read(str(path)), str(path))

@@ -86,7 +86,7 @@ def _weigh(job: SvmTraining) -> list[float]:
     pool, grams, weights = _sample(job), [], np.zeros(len(job.views))
     for term in (replace(term, weight=1.0) for term in job.view_terms):
         gram = np.zeros((len(pool), len(pool)), np.float32)
-        for columns in spans(term.width, term.step):
+        for columns in spans(term.width, KERNEL_COLUMNS):
             term.add_square(gram, job.support(term).take(pool, columns), columns)
         grams.append(mirror(gram))
     labels = load_sparse(job.scratch / "labels")[job.members().rows[pool]].toarray()

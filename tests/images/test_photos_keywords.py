@@ -118,7 +118,7 @@ def test_a_broken_image_keeps_its_sidecar_and_broken_xmp_its_iptc(tmp_path):
 @settings(derandomize=True, deadline=None, max_examples=150, database=None)
 @given(st.integers(0, 800), st.binary(min_size=1, max_size=4))
 def test_damaged_metadata_never_raises(tmp_path_factory, place, noise):
-    path = tmp_path_factory.getbasetemp() / "damaged.jpg"
+    path = tmp_path_factory.mktemp("damaged") / "a.jpg"
     PICTURE.save(path, xmp=packet(["one"]), extra=iptc_segment([b"two", b"three"], utf8=True))
     content = path.read_bytes()
     path.write_bytes(content[:place] + noise + content[place + len(noise) :])

@@ -178,7 +178,7 @@ def test_lists_of_ids_must_agree(data, shards, shrink, tmp_path):
     features = shards("look", id=IDS, v=list(data.features["view0"]))
     with pytest.raises(InputError, match="row 299 is '0399' in .*swapped but '0398' in .*look"):
         cdk_dask.ingest(tmp_path / "c", features, ids=shards("swapped", 90, id=IDS[:-2] + IDS[:-3:-1]))
-    with pytest.raises(InputError, match="look has 300 rows but .*short has 299"):
+    with pytest.raises(InputError, match="look/part-4.parquet has 20 rows but .*short/part-4.parquet has 19"):
         cdk_dask.ingest(tmp_path / "c", features, ids=shards("short", id=IDS[1:]))
 
 

@@ -29,7 +29,7 @@ def store(tmp_path):
 def machines(monkeypatch):
     """Every claim seems to come from another machine, and lapses soon."""
     names = iter(range(100))
-    monkeypatch.setattr(claim, "_process_space", lambda: f"machine {next(names)}")
+    monkeypatch.setattr(claim, "process_space", lambda: f"machine {next(names)}")
     monkeypatch.setattr(claim, "BEAT_SECONDS", 0.02)
     monkeypatch.setattr(claim, "LAPSE_SECONDS", 0.1)
 

@@ -30,7 +30,6 @@ class ViewTerm:
     width: int
     weight: float
     units: list[float] = field(default_factory=list)
-    step = KERNEL_COLUMNS
 
     @property
     def name(self) -> str:
