@@ -84,7 +84,8 @@ def read_digests(work: Work, copies: Sequence[ViewCopy], rows: slice = slice(Non
     start, stop, _ = rows.indices(bands[-1].stop)
     bands = [band for band in bands if band.start < stop and band.stop > start]
     cut = slice(max(start - bands[0].start, 0), stop - bands[0].start)
-    return [np.concatenate([load(_digests(work, copy, band)) for band in bands])[cut] for copy in copies]
+    places = ([_digests(work, copy, band) for band in bands] for copy in copies)
+    return [np.concatenate(work.scratch.each(load, each))[cut] for each in places]
 
 
 def _task_bands(copy: ViewCopy) -> list[list[slice]]:

@@ -80,6 +80,8 @@ def storage_options(protocol: str) -> dict[str, Any]:
     from fsspec.config import conf
 
     options: dict[str, Any] = {"use_listings_cache": False}
+    if protocol in ("s3", "s3a"):
+        options["max_concurrency"] = 1  # With more, s3fs asks for each object's size before it fetches it.
     if protocol in ("s3", "s3a") and "AWS_MAX_ATTEMPTS" not in os.environ:
         # The pauses are random, and add up to 85 s on average and almost never to less than 20 s.
         retries = {"retries": {"mode": "standard", "total_max_attempts": 13}}

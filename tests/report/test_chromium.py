@@ -107,7 +107,7 @@ def test_every_column_is_printed(job, visit, tmp_path):
     page = visit(tmp_path / "r.html", width=680)  # A4, less its margins
     page.emulate_media(media="print")
     last = page.locator(".headings th").last.bounding_box()
-    page.emulate_media(media="screen")
+    page.emulate_media(media="null")  # the tab is shared, and "screen" would hold for later printing too
     assert last["x"] + last["width"] <= 680
 
 

@@ -96,7 +96,7 @@ def _gather_view(job: SvmTraining, slab: tuple[list[ViewTerm], slice]) -> dict[s
     )
     if not mapped:
         rows, references = np.split(np.arange(len(values)), [len(rows)])
-    for band in spans(len(rows), CHUNK_ROWS):
+    for band in spans(len(rows), 8 * CHUNK_ROWS):
         job.support(plain)[band, columns] = values.take(rows[band], axis=0)
     if job.references:
         job.reference_rows(plain.view)[:, columns] = values[references]

@@ -21,7 +21,7 @@ from cdk_dask.kernels.intersection import mirror
 from cdk_dask.paper.svms.fold_layout import Batch, Members
 from cdk_dask.paper.svms.kernel_terms import ViewTerm, layer_of
 from cdk_dask.paper.svms.state import MapTerm, SvmTraining
-from cdk_dask.store import Array, Folder, load, save
+from cdk_dask.store import Array
 from cdk_dask.training.steps import step
 
 STRIP = 768  # rows of a whole Gram matrix in one task
@@ -136,8 +136,10 @@ def _cut_from_whole(job: SvmTraining, members: Members, batch: Batch, fold: int)
         del gram, to_pool  # before the next layer's are read
 
 
-def _pool_folder(job: SvmTraining, fold: int) -> Folder:
-    return job.scratch / "blocks" / f"pool-{fold}"
+def _pool_triangles(job: SvmTraining, fold: int, size: int) -> Array:
+    """Only each layer's lower triangle is stored, since every batch fetches it."""
+    shape = (job.layers, size * (size + 1) // 2)
+    return Array.planned(job.scratch / "blocks" / f"pool-{fold}", shape, np.float32, (1, shape[1]))
 
 
 def _write_pools(job: SvmTraining, folds: range) -> None:
@@ -148,12 +150,11 @@ def _write_pools(job: SvmTraining, folds: range) -> None:
         for pool, block in zip(pools, blocks, strict=True):
             term.add_square(block[layer_of(term, job.mix)], pooled[pool], columns)
     for fold, block in zip(folds, blocks, strict=True):
-        save(_pool_folder(job, fold), block[:, np.tri(block.shape[1], dtype=bool)].ravel())
+        _pool_triangles(job, fold, block.shape[1])[:] = block[:, np.tri(block.shape[1], dtype=bool)]
 
 
 def _load_pool(job: SvmTraining, fold: int, size: int) -> Iterator[np.ndarray]:
-    """Each layer. Only the lower triangles are stored, since every batch fetches them."""
-    for triangle in np.split(load(_pool_folder(job, fold)), job.layers):
+    for triangle in _pool_triangles(job, fold, size)[:]:
         block = np.empty((size, size), np.float32)
         block[np.tri(size, dtype=bool)] = triangle
         yield mirror(block)

@@ -82,15 +82,24 @@ class SvmScorer:
                         yield term, columns, rounded(rows, 1 / term.unit(columns))
 
     def _add_from_tables(self, sums: list[np.ndarray], slabs: Iterator, members: Sequence) -> None:
-        for term, columns, values in slabs:
-            tops, name = self.shared.get(f"tops/{term.name}", columns), f"tables/{term.name}"
-            if self.sets.array(name).dtype == np.int16:
-                units = self.sets.get(f"units/{term.name}", ALL, columns)
-            else:
-                units = np.ones((len(members), len(tops)), np.float32)
-            for number, rows in enumerate(members):
-                if len(out := sums[number][:, term.head * self.concepts :]):
-                    add_lookups(out, values[rows], tops, self.sets.get(name, number, columns), units[number])
+        for slab in slabs:
+            self._add_slab(sums, members, *slab)
+
+    def _add_slab(
+        self, sums: list[np.ndarray], members: Sequence, term: ViewTerm, columns: slice, values: np.ndarray
+    ) -> None:
+        tops, name = self.shared.get(f"tops/{term.name}", columns), f"tables/{term.name}"
+        if self.sets.array(name).dtype == np.int16:
+            units = self.sets.get(f"units/{term.name}", ALL, columns)
+        else:  # a model from before format 3
+            units = np.ones((len(members), len(tops)), np.float32)
+
+        def add_set(number: int) -> None:
+            if len(out := sums[number][:, term.head * self.concepts :]):
+                table = self.sets.get(name, number, columns)
+                add_lookups(out, values[members[number]], tops, table, units[number])
+
+        self.sets.folder.each(add_set, range(len(members)))
 
     def _add_from_support(self, sums: list[np.ndarray], slabs: Iterator, members: Sequence) -> None:
         kernels: dict[int, tuple[ViewTerm, np.ndarray]] = {}
