@@ -62,6 +62,7 @@ def train_and_annotate(name, python, work, run):
     folder, model = work / name, work / name / "model"
     warm(python, folder, work / "small", run)
     options = "--concepts", work / "train/concepts.txt", "--model", model, "--run", run
+    command("inspect", folder / "train", "--verify", python=python)  # so that both find theirs in the cache
     training = timed(f"{name}: train run {run}", python, work, "train", folder / "train", *options)
     print("    " + ", ".join(f"{stage} {s:.0f}" for stage, s in cdk_dask.Model(model).seconds.items()))
     out = folder / f"run-{run}.parquet"
