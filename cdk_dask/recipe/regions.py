@@ -9,7 +9,6 @@ but is not the subject.
 from __future__ import annotations
 
 import numpy as np
-from scipy.ndimage import gaussian_filter
 from scipy.special import expit
 
 from cdk_dask.collection.view_rows import RegionReader
@@ -66,6 +65,8 @@ def memory(columns: int, concepts: int) -> int:
 
 def marks(stored: np.ndarray, direction: np.ndarray) -> np.ndarray:
     """From 0 to 1 for each cell of a grid over one picture: how plainly it shows the scaled `direction`."""
+    from scipy.ndimage import gaussian_filter  # slow to import, and scoring does without it
+
     regions = Regions.decode(stored, len(direction))
     scores = gaussian_filter((regions.vectors[0] @ rotated(direction))[regions.places[0]], _MARK_BLUR)
     return expit(_MARK_SHARPNESS * (scores - max(_MARKED_SHARE * scores.max(), _LEAST_MARKED)))

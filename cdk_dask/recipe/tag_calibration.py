@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy  # It imports `optimize` at its first use. That is slow, and scoring does without it.
 from scipy.special import expit, logit
 
 from cdk_dask.recipe.calibration import Calibration, Signals, effort
@@ -133,7 +133,7 @@ def _prevalence(sample: TagSample, parameters: np.ndarray) -> float:
 def _intercept(sample: TagSample, slopes: np.ndarray, prevalence: float) -> float:
     """The one with which the probabilities average `prevalence`."""
     odds = sample.features[:, 1:] @ slopes
-    return brentq(
+    return scipy.optimize.brentq(
         lambda base: np.average(expit(odds + base), weights=sample.importance) - prevalence,
         logit(prevalence) - odds.max() - 1,
         logit(prevalence) - odds.min() + 1,
