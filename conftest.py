@@ -7,6 +7,8 @@ import signal
 def pytest_configure(config):
     # A shell ignores Ctrl-C for a program in the background, and so would the programs that the tests start.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:  # under nohup
+        signal.signal(signal.SIGHUP, lambda *_: None)  # unlike ignoring, a handler is not passed on
     os.environ["CDK_DASK_EMBED"] = "none"  # a test that wants a model names it
     os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
     if config.option.markexpr == "not servers":
