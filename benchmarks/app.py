@@ -87,6 +87,10 @@ def measure(url, started):
     call("start a check", "audit")
     call("what Apply would change", "applying")
 
+    print_times(times, images)
+
+
+def print_times(times, images):
     scores, before = np.random.default_rng(0).random(images, np.float32), time.perf_counter()
     np.argsort(scores, kind="stable")
     sort = time.perf_counter() - before
@@ -97,15 +101,21 @@ def measure(url, started):
         )
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+def chosen_run(description):
+    """The folder of the run that the command line asks for. It is made unless it is there."""
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--images", type=int, default=250_000)
     parser.add_argument("--columns", type=int, default=768)
     arguments = parser.parse_args()
     if not (arguments.folder / "run" / ANSWERS).exists():
         make_run(**vars(arguments))
+    return arguments.folder / "run"
+
+
+if __name__ == "__main__":
+    folder = chosen_run(__doc__)
     started = time.perf_counter()
-    with command(arguments.folder / "run") as (_, address):
+    with command(folder) as (_, address):
         print(f"The address came after {time.perf_counter() - started:.2f} s.")
         measure(address, started)

@@ -13,7 +13,6 @@ from PIL import ExifTags, Image
 from xxhash import xxh3_64_intdigest
 
 from cdk_dask.archive.decoding import BROKEN, to_rgb
-from cdk_dask.archive.digest import SIDE, picture_digest
 from cdk_dask.archive.photos import PhotoFile, open_picture
 from cdk_dask.readers.sources import PathLike
 
@@ -109,11 +108,6 @@ def marks_of(ids: Sequence[str], contents: np.ndarray) -> np.ndarray:
 
 def text_digests(texts: Iterable[str]) -> np.ndarray:
     return np.fromiter(map(xxh3_64_intdigest, map(str.encode, texts)), np.uint64)
-
-
-def sight(folder: PathLike, photo: PhotoFile) -> Sighting:
-    """The `photo` below `folder` as it is now. Raises `UnreadableImage`."""
-    return Sighting(photo.id, picture_digest(folder, photo), load_with_look(folder, photo, SIDE)[1])
 
 
 def load_with_look(folder: PathLike, photo: PhotoFile, longest: int) -> tuple[np.ndarray, str]:

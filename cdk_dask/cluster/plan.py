@@ -61,10 +61,8 @@ class Plan:
         """Each stage's tasks, the memory of one of them, and the most disk that the job then holds."""
         import pandas as pd
 
-        stages = zip(self.costs, self.disk(), strict=True)
-        rows = [
-            (cost.stage, cost.tasks, size(cost.memory), size(disk)) for cost, disk in stages if cost.tasks
-        ]
+        stages = self.to_dict()["stages"]
+        rows = [(each["stage"], each["tasks"], size(each["memory"]), size(each["disk"])) for each in stages]
         return pd.DataFrame(rows, columns=["stage", "tasks", "memory a task", "disk"])
 
     def to_dict(self) -> dict[str, Any]:

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cdk_dask.collection.views import id_digests, spans
+from cdk_dask.archive.identity import text_digests
+from cdk_dask.collection.views import spans
 from cdk_dask.store import Array, Folder, load, save
 from cdk_dask.tags import TagLists
 
@@ -57,7 +58,7 @@ class Rows:
         return values_at(self.ids, rows)
 
     def id_digests(self) -> np.ndarray:
-        return np.concatenate([id_digests(self.ids_at(block)) for block in self.blocks])
+        return np.concatenate([text_digests(self.ids_at(block)) for block in self.blocks])
 
     def keys_at(self, rows: slice | np.ndarray) -> np.ndarray:
         return values_at(self.keys, rows)
@@ -85,7 +86,7 @@ class Rows:
         seen = np.empty(0, np.uint64)
         for block in self.blocks:
             vocabulary = load(self._tags_folder(block.start) / "vocabulary").tolist()
-            seen = np.sort(np.concatenate([seen, np.sort(id_digests(vocabulary))]), kind="stable")
+            seen = np.sort(np.concatenate([seen, np.sort(text_digests(vocabulary))]), kind="stable")
             seen = np.append(seen[:1], seen[1:][seen[1:] != seen[:-1]])
         return len(seen)
 

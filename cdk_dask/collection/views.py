@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
+from cdk_dask.archive.identity import text_digests
 from cdk_dask.errors import InputError
 from cdk_dask.kernels.histograms import TOTAL, fill_histograms
 from cdk_dask.kernels.intersection import SLAB, add_intersections
@@ -94,13 +95,9 @@ def row_digests(rows: np.ndarray) -> np.ndarray:
     return np.fromiter(map(xxh3_64_intdigest, rows), np.uint64, len(rows))
 
 
-def id_digests(ids: Sequence[str]) -> np.ndarray:
-    return np.fromiter((xxh3_64_intdigest(name.encode()) for name in ids), np.uint64, len(ids))
-
-
 def fingerprints_of(ids: Sequence[str], digests: Sequence[np.ndarray]) -> np.ndarray:
     """One number an image, from its id and each view's digest, whatever the order of the views."""
-    return id_digests(ids) + np.sum(digests, axis=0, dtype=np.uint64)
+    return text_digests(ids) + np.sum(digests, axis=0, dtype=np.uint64)
 
 
 def add_visual_kernel(out: np.ndarray, views: Sequence[View], left: Reader, right: Reader | None) -> None:

@@ -44,11 +44,6 @@ def read_concepts(source: ConceptSource) -> list[Concept]:
     return concepts
 
 
-def text_with(path: PathLike, concept: Concept) -> bytes:
-    """The bytes of the concept file at `path`, with `concept` added at its end in the file's own layout."""
-    return edit_concept(path, None, concept)
-
-
 def edit_concept(path: PathLike, name: str | None, concept: Concept | None) -> bytes:
     """The bytes of the concept file at `path`, with `concept` in place of the one called `name`.
 

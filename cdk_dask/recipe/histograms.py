@@ -107,7 +107,7 @@ def _solve(job: SvmTraining, batch: Batch, fold: int, blocks: FoldBlocks, rows: 
     if job.folds == 1:
         left_out = solver.left_out(np.array([duals for duals, _ in fits]), graded)
         save(job.scratch / "left_out" / str(batch.number), left_out)
-    return ((n, *fit) for n, fit in enumerate(fits))
+    return fits
 
 
 def _keep_left_out(job: SvmTraining) -> None:

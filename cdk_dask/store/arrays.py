@@ -6,6 +6,7 @@ lost chunk as zeros, and takes about twice the processor time. Any Zarr reader o
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -150,8 +151,9 @@ class Array:
     ) -> Iterator[tuple[np.ndarray, Region, Region]]:
         """Each chunk is valid only until the next, since they share one buffer."""
         buffer = np.empty(self.chunks, self.dtype) if self.compressed else None
-        count = np.clip(_FETCHED_BYTES // (np.prod(self.chunks) * self.dtype.itemsize), 2, _MOST_FETCHED)
-        while batch := list(islice(cover, 1 if self.folder.is_local else int(count))):
+        fitting = _FETCHED_BYTES // (math.prod(self.chunks) * self.dtype.itemsize)
+        count = 1 if self.folder.is_local else min(max(fitting, 2), _MOST_FETCHED)
+        while batch := list(islice(cover, count)):
             files = self.folder.read_many([name for name, _, _ in batch])
             for (name, in_chunk, in_region), raw in zip(batch, files, strict=True):
                 yield self._decode(name, raw, buffer), in_chunk, in_region

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from cdk_dask.errors import InputError
 from cdk_dask.matching import Concept, Matcher
-from cdk_dask.readers.concept_file import read_concepts, text_with
+from cdk_dask.readers.concept_file import edit_concept, read_concepts
 from cdk_dask.readers.concept_table import LARGEST_FILE
 
 EXPECTED = [Concept("cat", ("kitten",), ("tiger",)), Concept("polar bear"), Concept("sunrise/sunset")]
@@ -72,12 +72,12 @@ def test_a_description(text):
 )
 def test_a_concept_is_added_in_the_file_s_own_layout(text):
     before, new = read(text), Concept("red bus", description="a bus; red, and tall")
-    content = text_with("memory://concepts.txt", new)
+    content = edit_concept("memory://concepts.txt", None, new)
     assert content.startswith(text.encode())
     assert read(content) == [*before, new]
     for wrong, message in [(new, "already listed"), (Concept("a: b"), "cannot hold")]:
         with pytest.raises(InputError, match=message):
-            text_with("memory://concepts.txt", wrong)
+            edit_concept("memory://concepts.txt", None, wrong)
 
 
 def test_python_values():

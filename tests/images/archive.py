@@ -7,7 +7,8 @@ import zlib
 import numpy as np
 from PIL import Image
 
-from cdk_dask.archive.identity import sight
+from cdk_dask.archive.digest import SIDE, picture_digest
+from cdk_dask.archive.identity import Sighting, load_with_look
 from cdk_dask.archive.ledger import word_mark
 from cdk_dask.archive.photo_text import photo_text
 from cdk_dask.archive.photos import list_images
@@ -120,3 +121,7 @@ class Archive:
 
     def _assignments(self, concepts):
         return [Assignment(photo, sight(self.folder, photo), concepts) for photo in list_images(self.folder)]
+
+
+def sight(folder, photo):
+    return Sighting(photo.id, picture_digest(folder, photo), load_with_look(folder, photo, SIDE)[1])

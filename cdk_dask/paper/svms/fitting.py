@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import product
 
 import numpy as np
@@ -19,9 +19,7 @@ from cdk_dask.store import Folder, load_sparse, save, save_all, save_sparse
 from cdk_dask.training.steps import step
 
 COST = 1.0  # of the six runs' SVMs
-Fits = Iterator[
-    tuple[int, np.ndarray, float]
-]  # in turn, each concept's place in its batch, duals and intercept
+Fits = Iterable[tuple[np.ndarray, float]]  # each concept's duals and intercept, in the order of its batch
 
 
 def _tasks(job: SvmTraining) -> list[tuple[Batch, range]]:
@@ -59,12 +57,11 @@ def _fit(job: SvmTraining, solve: Callable[..., Fits], task: tuple[Batch, range]
     values, images, intercepts = [], [], []
     for fold, heads in zip(folds, batch_blocks(job, members, batch, folds), strict=True):
         drawn = [np.concatenate([members.pools[fold], members.extras[c][fold]]) for c in batch.concepts]
+        rows = [members.rows[each] for each in drawn]
         for blocks in heads:
-            for n, duals, intercept in solve(
-                job, batch, fold, blocks, [members.rows[each] for each in drawn]
-            ):
+            for own, (duals, intercept) in zip(drawn, solve(job, batch, fold, blocks, rows), strict=True):
                 values.append(duals[duals != 0])
-                images.append(drawn[n][duals != 0])
+                images.append(own[duals != 0])
                 intercepts.append(float(intercept))
     parts = (np.concatenate(values), np.concatenate(images), np.cumsum([0, *map(len, values)]))
     save_sparse(_fitted(job, batch, folds), sparse.csr_array(parts, shape=(len(values), len(members.rows))))
@@ -75,7 +72,7 @@ def _hinge(job: SvmTraining, batch: Batch, fold: int, blocks: FoldBlocks, rows: 
     labels = load_sparse(job.scratch / "labels")
     for n, (cross, own) in enumerate(zip(blocks.crosses, blocks.owns, strict=True)):
         positive = labels[rows[n]][:, [batch.concepts[n]]].toarray().ravel()
-        yield n, *fit_svm(blocks.pool, cross, own, positive, COST)
+        yield fit_svm(blocks.pool, cross, own, positive, COST)
 
 
 def _average(job: SvmTraining, results: list[list[float]]) -> None:
